@@ -1,0 +1,1 @@
+"""Ours beside the peers, in one run, on equal work. Run `make bench`."""

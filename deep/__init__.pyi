@@ -1,0 +1,5 @@
+from .agent import Agent as Agent
+from .checking import check as check
+from .runs import load as load
+from .sweeps import sweep as sweep
+from .training import train as train

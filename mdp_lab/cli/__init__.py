@@ -1,0 +1,1 @@
+"""The mdp-lab command. Modules here import heavy libraries only inside a command."""

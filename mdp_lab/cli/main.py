@@ -1,0 +1,48 @@
+"""The command table, and the exit codes: 0 for success, 1 for a failed audit or proof, 2 for bad input."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from mdp_lab.display import printable
+
+# Named as strings, so that a command's module is imported only when it is asked for.
+COMMANDS = {
+    "demo": ("mdp_lab.cli.demo:demo", "The whole story on FrozenLake, in a minute."),
+    "solve": ("mdp_lab.cli.solve:solve", "Exact V, Q and A of a model."),
+    "zoo": ("mdp_lab.cli.zoo:zoo", "List the built-in models."),
+    "estimators": ("mdp_lab.cli.estimators:estimators", "Exact bias and variance, side by side."),
+    "train": ("deep.cli:train", "Train an agent."),
+    "check": ("deep.cli:check", "Set a trained agent against the truth."),
+    "audit": ("mdp_lab.cli.audit:audit", "Test your own advantage code, and name its bug."),
+    "prove": ("proofs.cli:prove", "Prove the identities symbolically."),
+    "study": ("deep.cli:study", "Test the rules of thumb of actor-critic, and write a report."),
+    "sweep": ("deep.cli:sweep", "Run a grid of training runs, locally or on a cluster."),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    app = App(
+        name="mdp-lab",
+        help="Ground truth for actor-critic.",
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        app.command(target, name=name, help=summary, sort_key=order)
+    try:
+        status = app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (CycloptsError, ValueError, OSError) as error:
+        print("error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return status or 0

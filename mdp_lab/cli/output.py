@@ -1,0 +1,65 @@
+"""Tables for people and JSON for programs, on stdout; progress on stderr."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+from cyclopts import Parameter
+
+from mdp_lab.display import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+JsonFlag: TypeAlias = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON for programs.")]
+
+
+def print_json(data: object) -> None:
+    """Print strict JSON, which has no infinity or NaN: they become "inf", "-inf" and null."""
+    print(json.dumps(_plain(data), allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Print a table whose cells are never cut or read as markup. Floats get four significant digits."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(value: object) -> Text:
+        return Text(f"{value:.4g}" if isinstance(value, float) else printable(value))
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    body = list(rows)
+    for column, name in enumerate(header):
+        is_text = all(isinstance(row[column], str) for row in body)
+        table.add_column(cell(name), justify="left" if is_text else "right", overflow="fold")
+    for row in body:
+        table.add_row(*map(cell, row))
+    if title:
+        print(printable(title))
+    console = Console()
+    (console if console.is_terminal else Console(width=10_000)).print(table)
+
+
+def progress_bar() -> "Progress":
+    """A progress display on stderr, to use in a `with` block. Descriptions are plain text."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    description = TextColumn("{task.description}", markup=False)
+    columns = description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+
+
+def _plain(data: object) -> object:
+    if hasattr(data, "tolist"):
+        data = data.tolist()
+    if isinstance(data, Mapping):
+        return {str(key): _plain(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_plain(value) for value in data]
+    if isinstance(data, float) and not math.isfinite(data):
+        return None if math.isnan(data) else str(data)
+    return data

@@ -1,0 +1,193 @@
+"""Each advantage estimator, described once as arithmetic on a single step.
+
+    estimate = c0 + w0 G'    for the first step, with (c0, w0) = first(step)
+    G        = c  + w  G'    for later steps,    with (c, w)   = rest(step)
+
+G' is 0 once the episode ends, the samples run out, or `window` steps have been used. The masks belong to
+whatever runs the description: `scan` on samples, `exact.moments` on the table of outcomes, `proofs` on
+symbols. So a description sticks to + - * / and `clip`, which suit floats, arrays and symbols alike.
+"""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Quantity: TypeAlias = Any  # A float, an array with one entry per step, or a sympy expression.
+Terms: TypeAlias = tuple[Quantity, Quantity]
+
+
+class Step(NamedTuple):
+    """What an estimator may know about one transition (s, a, r, s').
+
+    `value` is critic(s), or critic(s, a) for a Q critic. `next_value` is critic(s'), or the policy's mean of
+    critic(s', .), and is 0 if the step terminated. `ratio` is policy(a | s) / behaviour(a | s).
+    """
+
+    reward: Quantity
+    value: Quantity
+    next_value: Quantity
+    gamma: Quantity
+    ratio: Quantity = 1
+
+
+def td_error(step: Step) -> Quantity:
+    """delta = r + gamma critic' - critic."""
+    return step.reward + step.gamma * step.next_value - step.value
+
+
+def gae_terms(step: Step, lam: Quantity) -> Terms:
+    """G = delta + gamma lam G'. A plain function, so that `ml.gae` can compile it into its scan."""
+    return td_error(step), step.gamma * lam
+
+
+def clip(ratio: Quantity, limit: Quantity) -> Quantity:
+    """min(ratio, limit)."""
+    if limit == math.inf:
+        return ratio
+    if _is_symbolic(ratio) or _is_symbolic(limit):
+        return (ratio + limit - abs(ratio - limit)) / 2
+    return np.minimum(ratio, limit)
+
+
+class Estimator:
+    """Subclass this and write `rest`; samples, exact moments and the agents then all accept it.
+
+    >>> class Halved(Estimator):
+    ...     def rest(self, step):
+    ...         return td_error(step), step.gamma / 2
+    >>> Halved().first(Step(reward=1.0, value=2.0, next_value=4.0, gamma=0.5))
+    (1.0, 0.25)
+    """
+
+    q_critic = False  # True if the critic is [S, A] and the estimate is of Q, not of A.
+
+    @property
+    def steps(self) -> int | None:
+        """The window: how many steps an estimate uses, the first included. None is all of them."""
+        return getattr(self, "window", None)
+
+    def rest(self, step: Step) -> Terms:
+        """(c, w) for every step after the first."""
+        raise NotImplementedError(f"{type(self).__name__} must define rest(step), which returns (c, w)")
+
+    def first(self, step: Step) -> Terms:
+        """(c0, w0) for the step whose estimate this is."""
+        return self.rest(step)
+
+
+@dataclass(frozen=True)
+class MonteCarlo(Estimator):
+    """The discounted return minus critic(s_0). Where samples are cut short, the critic supplies the rest."""
+
+    def rest(self, step: Step) -> Terms:
+        return gae_terms(step, 1)
+
+
+@dataclass(frozen=True)
+class NStep(Estimator):
+    """r_0 + ... + gamma^(n-1) r_(n-1) + gamma^n critic(s_n) - critic(s_0), as a sum of n TD errors."""
+
+    n: int
+
+    def __post_init__(self) -> None:
+        _check_steps("n", self.n)
+
+    @property
+    def steps(self) -> int:
+        return self.n
+
+    def rest(self, step: Step) -> Terms:
+        return gae_terms(step, 1)
+
+
+@dataclass(frozen=True)
+class TD(Estimator):
+    """The TD error of the first step."""
+
+    def rest(self, step: Step) -> Terms:
+        return gae_terms(step, 0)
+
+
+@dataclass(frozen=True)
+class GAE(Estimator):
+    """The sum over t < window of (gamma lam)^t delta_t (Schulman et al., 2016)."""
+
+    lam: float
+    window: int | None = None
+
+    def __post_init__(self) -> None:
+        check_fraction("lam", self.lam)
+        if self.window is not None:
+            _check_steps("window", self.window)
+
+    def rest(self, step: Step) -> Terms:
+        return gae_terms(step, self.lam)
+
+
+@dataclass(frozen=True)
+class VTrace(Estimator):
+    """delta_0 + the sum over t >= 1 of (gamma lam)^t c_1 ... c_(t-1) rho_t delta_t (Espeholt et al., 2018).
+
+    rho and c are the ratio clipped at `rho_max` and `c_max`; `math.inf` turns a clip off. The first step's
+    ratio weights the gradient term and is no part of the estimate.
+    """
+
+    lam: float = 1
+    rho_max: float = 1
+    c_max: float = 1
+
+    def __post_init__(self) -> None:
+        check_fraction("lam", self.lam)
+        _check_clip("rho_max", self.rho_max)
+        _check_clip("c_max", self.c_max)
+
+    def first(self, step: Step) -> Terms:
+        return gae_terms(step, self.lam)
+
+    def rest(self, step: Step) -> Terms:
+        delta, decay = gae_terms(step, self.lam)
+        return clip(step.ratio, self.rho_max) * delta, clip(step.ratio, self.c_max) * decay
+
+
+@dataclass(frozen=True)
+class Retrace(Estimator):
+    """critic(s_0, a_0) + the sum over t of gamma^t c_1 ... c_t delta_t, with c = lam min(1, ratio).
+
+    It takes a Q critic and estimates Q (Munos et al., 2016).
+    """
+
+    lam: float = 1
+    q_critic = True
+
+    def __post_init__(self) -> None:
+        check_fraction("lam", self.lam)
+
+    def first(self, step: Step) -> Terms:
+        return step.value + td_error(step), step.gamma
+
+    def rest(self, step: Step) -> Terms:
+        trace = self.lam * clip(step.ratio, 1)
+        return trace * td_error(step), trace * step.gamma
+
+
+def check_fraction(name: str, value: Quantity) -> None:
+    """Refuse a gamma or a lambda outside [0, 1]."""
+    if not (_is_symbolic(value) or (isinstance(value, numbers.Real) and 0 <= float(value) <= 1)):
+        raise ValueError(f"{name} must be a number in [0, 1], got {value!r}")
+
+
+def _check_clip(name: str, value: Quantity) -> None:
+    if not (_is_symbolic(value) or (isinstance(value, numbers.Real) and float(value) > 0)):
+        raise ValueError(f"{name} must be above 0 (math.inf for no clip), got {value!r}")
+
+
+def _check_steps(name: str, value: Quantity) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
+        raise ValueError(f"{name} must be a whole number of steps, at least 1, got {value!r}")
+
+
+def _is_symbolic(value: Quantity) -> bool:
+    return bool(getattr(value, "free_symbols", None))

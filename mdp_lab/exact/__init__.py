@@ -1,0 +1,1 @@
+"""Exact quantities, from linear solves on the table of outcomes. Nothing here samples."""
