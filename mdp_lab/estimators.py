@@ -173,6 +173,14 @@ class Retrace(Estimator):
         return trace * td_error(step), trace * step.gamma
 
 
+def check_estimator(estimator: object) -> None:
+    """Refuse what is not an estimator, or has a window that makes no sense."""
+    if not isinstance(estimator, Estimator):
+        raise ValueError(f"expected an Estimator, such as GAE(0.95) or TD(), got {estimator!r}")
+    if estimator.steps is not None:
+        _check_steps("window", estimator.steps)
+
+
 def check_fraction(name: str, value: Quantity) -> None:
     """Refuse a gamma or a lambda outside [0, 1]."""
     if not (_is_symbolic(value) or (isinstance(value, numbers.Real) and 0 <= float(value) <= 1)):
