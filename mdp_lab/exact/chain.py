@@ -1,0 +1,98 @@
+"""The weighted Markov chain of a policy, and expectations over the table of outcomes."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mdp_lab.arrays import Floats
+from mdp_lab.exact.errors import Divergent, Uncertified
+from mdp_lab.exact.linear import Series, Solution
+from mdp_lab.mdp import MDP
+
+
+class Chain:
+    """M[s, s'] = E[weight; s' | s] over the rows that do not terminate, and sums of M^k b.
+
+    `policy` is a checked [S, A] table. `weight` is a number or one per row, of any sign and size. Right-hand
+    sides are [S] or [S, K], and all of them share one factorisation.
+    """
+
+    def __init__(self, mdp: MDP, policy: Floats, weight: float | Floats) -> None:
+        self.mdp, self.policy = mdp, policy
+        rows = np.where(mdp.terminated, 0.0, policy.ravel()[mdp.pair] * mdp.probability * weight)
+        self.matrix = _gather(mdp, rows)
+        magnitude = _gather(mdp, np.abs(rows)) if rows.min() < 0 else None
+        self.series = Series(self.matrix, magnitude, int(np.diff(mdp.offsets[:: mdp.n_actions]).max()))
+
+    def expect(self, x: Floats) -> Floats:
+        """E[x | s], for x with one entry or one vector per row."""
+        return self._expectation @ x
+
+    def solve(self, b: Floats, what: str = "value", transpose: bool = False) -> Floats:
+        """The sum of M^k b. Where it diverges, the error calls it `what`."""
+        return self.certified(b, what, transpose).x
+
+    def solve_or_inf(self, b: Floats, transpose: bool = False) -> Floats:
+        """The sum of M^k b, with inf where it diverges."""
+        return self._bounded(b, "sum", transpose).x
+
+    def certified(
+        self, b: Floats, what: str = "value", transpose: bool = False, guess: Floats | None = None
+    ) -> Solution:
+        """As `solve`, with the bound on the error."""
+        solution = self._bounded(b, what, transpose, guess)
+        diverges = np.isinf(solution.x)
+        if diverges.any():
+            raise Divergent.at(
+                self.mdp,
+                diverges.reshape(len(b), -1).any(axis=1),
+                f"the {what} diverges",
+                "from there the episode can go on for ever, adding terms that do not shrink",
+            )
+        return solution
+
+    def _bounded(self, b: Floats, what: str, transpose: bool, guess: Floats | None = None) -> Solution:
+        solution = self.series.solve(b, transpose, guess)
+        if solution.error_bound == np.inf:
+            t = np.nan_to_num(np.abs(self.series.lifetime[0]), nan=np.inf)
+            raise Uncertified.at(
+                self.mdp,
+                t >= t.max() / 2,
+                f"the {what} cannot be certified",
+                "episodes from there are too long, or the numbers too large, for double precision",
+            )
+        return solution
+
+    @cached_property
+    def _expectation(self) -> csr_array:
+        mdp = self.mdp
+        return _sums(self.policy.ravel()[mdp.pair] * mdp.probability, mdp.offsets[:: mdp.n_actions])
+
+
+def following(mdp: MDP, f: Floats) -> Floats:
+    """f at each row's next state, and 0 on terminated rows. f is [S] or [S, K]."""
+    after = f[mdp.next_state]
+    after[mdp.terminated] = 0
+    return after
+
+
+def per_pair(mdp: MDP, x: Floats) -> Floats:
+    """E[x | s, a], for x with one entry or one vector per row."""
+    means: Floats = _sums(mdp.probability, mdp.offsets) @ x
+    return means.reshape(mdp.n_states, mdp.n_actions, *x.shape[1:])
+
+
+def _sums(weights: Floats, offsets: "np.ndarray") -> csr_array:
+    """The matrix that takes weighted sums over runs of rows. Zero weights are dropped, so 0 * inf is 0."""
+    matrix = csr_array((weights, np.arange(len(weights)), offsets), shape=(len(offsets) - 1, len(weights)), copy=True)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _gather(mdp: MDP, rows: Floats) -> csr_array:
+    shape = (mdp.n_states, mdp.n_states)
+    matrix = csr_array((rows, mdp.next_state, mdp.offsets[:: mdp.n_actions]), shape=shape, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,0 +1,33 @@
+"""The two ways in which an exact answer can fail to exist, each naming its states."""
+
+import numpy as np
+
+from mdp_lab.arrays import Bools
+from mdp_lab.display import printable
+from mdp_lab.mdp import MDP
+
+NAMED = 8  # A message lists this many states, and counts the rest.
+
+
+class Unsolvable(ValueError):
+    """No certified answer exists at `states`, an array of indices."""
+
+    states = np.empty(0, dtype=np.intp)
+
+    @classmethod
+    def at(cls, mdp: MDP, where: Bools, problem: str, reason: str) -> "Unsolvable":
+        states = np.flatnonzero(where)
+        names = ", ".join(printable(mdp.state_label(int(state))) for state in states[:NAMED])
+        rest = f" and {len(states) - NAMED:,} more" if len(states) > NAMED else ""
+        noun = "state" if len(states) == 1 else "states"
+        error = cls(f"{problem} at {noun} {names}{rest}: {reason}")
+        error.states = states
+        return error
+
+
+class Divergent(Unsolvable):
+    """The sum has no finite limit."""
+
+
+class Uncertified(Unsolvable):
+    """The sum may well converge, but double precision cannot bound its error."""

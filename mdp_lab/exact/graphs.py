@@ -1,0 +1,44 @@
+"""Questions about which states lead to which, whatever the probabilities."""
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from mdp_lab.arrays import Bools, Floats, Ints
+
+
+def steps_to(graph: csr_array, targets: Bools) -> Floats:
+    """The fewest edges from each node to a target, or inf."""
+    sources = np.flatnonzero(targets)
+    if not len(sources):
+        return np.full(len(targets), np.inf)
+    steps: Floats = csgraph.dijkstra(graph.T, indices=sources, unweighted=True, min_only=True)
+    return steps
+
+
+def reaches(graph: csr_array, targets: Bools) -> Bools:
+    """The nodes with a path to a target, the targets included."""
+    return np.isfinite(steps_to(graph, targets))
+
+
+def classes(graph: csr_array) -> Ints:
+    """A label for each node, shared by nodes that lead to one another."""
+    return csgraph.connected_components(graph, connection="strong")[1]
+
+
+def throughout(labels: Ints, holds: Bools) -> Bools:
+    """Whether `holds` is true of every node in each node's class."""
+    everywhere: Bools = np.bincount(labels, ~holds)[labels] == 0
+    return everywhere
+
+
+def sources(graph: csr_array) -> Ints:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(graph.shape[0], dtype=np.int32), np.diff(graph.indptr))
+
+
+def keeping(graph: csr_array, entries: Bools) -> csr_array:
+    """A copy with only the chosen stored entries."""
+    kept = graph.copy()
+    kept.data[~entries] = 0
+    kept.eliminate_zeros()
+    return kept
