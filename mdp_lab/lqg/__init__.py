@@ -1,0 +1,5 @@
+"""Linear dynamics, quadratic rewards and Gaussian noise: the truth for continuous actions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

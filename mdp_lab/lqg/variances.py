@@ -1,0 +1,75 @@
+"""Exact mean and variance of one-sample estimates of the actor's gradient, given the true Q.
+
+Write the action as mean + std * e. Then Q(s, a) = V(s) + g.e + (e.He - tr H), with g = std * dQ/da at the
+mean and H the curvature scaled by std on both sides, and every moment is one of a Gaussian polynomial.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mdp_lab.arrays import Floats
+from mdp_lab.display import Displayed
+from mdp_lab.lqg.system import LQG, LinearGaussian, points
+from mdp_lab.lqg.values import Gradient, evaluate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EstimatorMoments(Displayed):
+    """The mean that all three estimators share, and the variance of each, parameter by parameter."""
+
+    mean: Gradient
+    score: Gradient  # grad log pi(a | s) Q(s, a)
+    score_with_baseline: Gradient  # grad log pi(a | s) (Q(s, a) - V(s))
+    reparameterised: Gradient  # grad Q(s, mean + std * e)
+
+    def __str__(self) -> str:
+        rows = {
+            "squared norm of the mean": self.mean.flat**2,
+            "variance, score": self.score.flat,
+            "variance, score with V as baseline": self.score_with_baseline.flat,
+            "variance, reparameterised": self.reparameterised.flat,
+        }
+        return "\n".join(f"{name:<36}{parts.sum():.6g}" for name, parts in rows.items())
+
+
+def estimator_moments(system: LQG, policy: LinearGaussian, states: ArrayLike) -> EstimatorMoments:
+    """One sample is a state drawn uniformly from `states`, as from a buffer, and a fresh action there.
+
+    `states` is [..., state]; pass a single state for the moments given that state. The mean of a batch of
+    n samples has 1 / n of the variance.
+    """
+    truth = evaluate(system, policy)
+    std = truth.policy.std
+    if not std.all():
+        raise ValueError(f"the score needs a random action, but std[{std.argmin()}] is 0")
+    states = points("states", states, system.state_size).reshape(-1, system.state_size)
+    if not len(states):
+        raise ValueError("states is empty")
+    slope = truth.slope(states, policy.mean(states))
+    g, h = std * slope, std[:, None] * truth.curvature * std
+    h_own, h_row = np.diag(h), np.sum(h**2, axis=1)
+
+    # The mean action's derivative in (gain, offset) is (s, 1), and the same for every action coordinate.
+    x = np.column_stack([states, np.ones(len(states))])
+    mean = slope.T @ x / len(x)
+    centred = (slope[:, i, None] * x - mean[i] for i in range(system.action_size))
+    between_states = np.array([np.mean(term**2, axis=0) for term in centred])
+
+    def variance(of_mean_action: Floats, of_log_std: Floats) -> Gradient:
+        total = between_states + np.broadcast_to(of_mean_action, g.shape).T @ x**2 / len(x)
+        return Gradient(total[:, :-1], total[:, -1], of_log_std.mean(axis=0))
+
+    def score(level: Floats) -> Gradient:
+        """For a weight f whose mean over actions is `level`, by Stein's identity on f^2."""
+        square = level**2 + np.sum(g**2, axis=1, keepdims=True) + 2 * h_row.sum()  # E f^2
+        bend = 2 * g**2 + 8 * h_row + 4 * level * h_own  # E d^2(f^2)/de^2
+        return variance((square + bend - g**2) / std**2, 2 * square + 4 * bend + 20 * h_own**2)
+
+    return EstimatorMoments(
+        mean=Gradient(mean[:, :-1], mean[:, -1], 2 * h_own),
+        score=score(truth.v(states)[:, None]),
+        score_with_baseline=score(np.zeros((len(states), 1))),
+        reparameterised=variance(4 * h_row / std**2, g**2 + 4 * (h_row + h_own**2)),
+    )
