@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats, Ints
-from mdp_lab.naming import Axis
+from mdp_lab.naming import Axis, checked_names
 from mdp_lab.validation import as_floats, shown
 
 MAX_PAIRS = 50_000_000
@@ -39,6 +39,9 @@ def index_columns(kind: str, names: Names, **columns: Any) -> tuple[list[Ints], 
         cells = (cell for column in columns.values() for cell in column)
         names = tuple(dict.fromkeys(str(cell) for cell in cells if _is_text(cell)))
         _refuse_mixture(kind, columns, named=True)
+        if all(map(str.isdecimal, names)):  # Quoted numbers keep their order, whatever the order of the rows.
+            names = tuple(sorted(names, key=int))
+        checked_names(names, kind)
     return [_indices(column, title, kind, names) for title, column in columns.items()], names
 
 

@@ -189,6 +189,9 @@ class MDP(Displayed):
         sizes = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
         return f"{printable(self.name)}: {sizes}, gamma {self.gamma:.10g}"
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "MDP":
+        return self  # Nothing in it can change.
+
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: vars(self)[field.name] for field in fields(self)}
 

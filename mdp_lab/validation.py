@@ -1,5 +1,6 @@
 """Turn what a caller passed into numbers, or say what is wrong with it."""
 
+import sys
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
@@ -10,22 +11,30 @@ from mdp_lab.arrays import Floats, Ints
 
 # Wide enough for float32 and for six printed decimals. What passes is rescaled to sum to 1.
 SUM_TOLERANCE = 5e-6
-EPSILON = float(np.finfo(np.float64).eps)
+EPSILON = sys.float_info.epsilon
 
 
 def whole_number(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
     """`value` as an int. 3.0 is accepted; 2.5 and True are not."""
-    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0 or value < least:
+    is_whole = type(value) is int or (isinstance(value, Real) and type(value) is not bool and value % 1 == 0)
+    if not is_whole or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {shown(value)}")
     if most is not None and value > most:
         raise ValueError(f"{name} is {value}, past the limit of {most:,}")
-    return int(value // 1)
+    return int(value)
 
 
 def fraction(value: Any, name: str) -> float:
     """`value` as a float from 0 to 1."""
     if isinstance(value, bool) or not isinstance(value, Real) or value < 0 or not value <= 1:
         raise ValueError(f"{name} must be a number from 0 to 1, not {shown(value)}")
+    return float(value)
+
+
+def finite(value: Any, name: str) -> float:
+    """`value` as a finite float."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= sys.float_info.max:
+        raise ValueError(f"{name} must be a finite number, not {shown(value)}")
     return float(value)
 
 
