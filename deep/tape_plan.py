@@ -103,13 +103,17 @@ def _bind(operation: Operation) -> Callable[[], object]:
         return partial(getattr(Tensor, name, None) or getattr(torch, name, func), *args, **kwargs)
     if name in ("clone", "_to_copy"):
         return partial(result.copy_, args[0])
-    binding = getattr(torch._C._VariableFunctions, name, None) or getattr(torch._C._nn, name, None)
-    if binding and isinstance(result, Tensor) and (keyword := _out_keyword(func)):
-        return partial(binding, *args, **kwargs, **{keyword: result})
+    if name == "relu":
+        return partial(torch.clamp_min, args[0], 0, out=result)
+    if name in _ARITHMETIC:
+        return partial(getattr(torch, name), *args, **kwargs, out=result)
+    if isinstance(result, Tensor) and (writer := _writing_version(func)):
+        binding = getattr(torch._C._VariableFunctions, name, writer._op)
+        return partial(binding, *args, **kwargs, **{writer._schema.arguments[-1].name: result})
     buffers = _tensors(result)
 
     def compute_and_copy() -> None:
-        fresh = (binding or func)(*args, **kwargs)
+        fresh = func._op(*args, **kwargs)
         parts = [fresh] if isinstance(fresh, Tensor) else [part for part in fresh if part is not None]
         for buffer, part in zip(buffers, parts, strict=True):
             buffer.copy_(part)
@@ -117,19 +121,15 @@ def _bind(operation: Operation) -> Callable[[], object]:
     return compute_and_copy
 
 
-def _out_keyword(func: Any) -> str | None:
-    """The name of the output argument, if the operation has a hand-written version that takes one."""
-    if func.overloadpacket.__name__ in _ARITHMETIC:
-        return "out"
-    if func.overloadpacket.__name__.endswith("_loss"):  # These resize their output to hold every term.
-        return None
+def _writing_version(func: Any) -> Any:
+    """The overload that writes into a given output, unless it would only compute and copy."""
     inputs = [(argument.name, argument.type) for argument in func._schema.arguments]
     for name in func.overloadpacket.overloads():
         overload = getattr(func.overloadpacket, name)
         arguments = overload._schema.arguments
         matches = [(argument.name, argument.type) for argument in arguments if not argument.is_out] == inputs
         if matches and len(arguments) == len(inputs) + 1 and torch.Tag.generated not in overload.tags:
-            return str(arguments[-1].name)
+            return overload
     return None
 
 

@@ -77,6 +77,10 @@ class Estimator:
         """(c0, w0) for the step whose estimate this is."""
         return self.rest(step)
 
+    def target(self, step: Step) -> Terms:
+        """(c0, w0) for the critic's target, less critic(s_0); for a Q critic, the target itself."""
+        return self.first(step)
+
 
 @dataclass(frozen=True)
 class MonteCarlo(Estimator):
@@ -150,6 +154,9 @@ class VTrace(Estimator):
     def rest(self, step: Step) -> Terms:
         delta, decay = gae_terms(step, self.lam)
         return clip(step.ratio, self.rho_max) * delta, clip(step.ratio, self.c_max) * decay
+
+    def target(self, step: Step) -> Terms:
+        return self.rest(step)
 
 
 @dataclass(frozen=True)

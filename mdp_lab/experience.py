@@ -11,7 +11,7 @@ FLOAT32, FLOAT64, BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np
 
 
 class Experience(NamedTuple):
-    """Contiguous arrays of one shape; the first three share one float type."""
+    """Arrays of one shape; the first three share one float type."""
 
     rewards: Floats
     values: Floats
@@ -20,16 +20,35 @@ class Experience(NamedTuple):
     truncated: Bools
 
 
+def is_ready(rewards: Any, values: Any, next_values: Any, terminated: Any, truncated: Any) -> bool:
+    """Whether there is nothing to convert. A small batch takes less time to scan than to convert."""
+    return bool(
+        type(rewards)
+        is type(values)
+        is type(next_values)
+        is type(terminated)
+        is type(truncated)
+        is np.ndarray
+        and (dtype := rewards.dtype) is values.dtype is next_values.dtype
+        and (dtype is FLOAT32 or dtype is FLOAT64)
+        and terminated.dtype is truncated.dtype is BOOL
+        and rewards.shape == values.shape == next_values.shape == terminated.shape == truncated.shape
+        and rewards.ndim in (1, 2)
+    )
+
+
 def as_experience(*given: Any) -> Experience:
     """Check and convert the five arrays. Floats narrower than 64 bits give float32; all else float64."""
     arrays = [as_array(name, array) for name, array in zip(Experience._fields, given, strict=True)]
+    if is_ready(*arrays):
+        return Experience(*arrays)
     shape = arrays[0].shape
     if len(shape) not in (1, 2):
         raise ValueError(f"rewards must be time-major, [T] or [T, N], got shape {shape}")
     for name, array in zip(Experience._fields, arrays, strict=True):
         require_shape(name, array, shape)
     widths = [array.itemsize for array in arrays[:3] if array.dtype.kind == "f"]
-    dtype = FLOAT32 if max(widths, default=8) < 8 else FLOAT64
+    dtype: Any = FLOAT32 if max(widths, default=8) < 8 else FLOAT64
     rewards, values, next_values = (np.ascontiguousarray(array, dtype) for array in arrays[:3])
     flags = _as_flags("terminated", arrays[3]), _as_flags("truncated", arrays[4])
     return Experience(rewards, values, next_values, *flags)
@@ -39,7 +58,7 @@ def as_array(name: str, given: Any) -> Any:
     """A NumPy array of real numbers, sharing memory with `given` where it can."""
     if _is_tensor(given):
         narrow = given.dtype.itemsize < 4 and given.is_floating_point()  # NumPy has no bfloat16.
-        given = (given.float() if narrow else given).numpy(force=True)
+        given = (given.float() if narrow else given).numpy(force=given.requires_grad or not given.is_cpu)
     try:
         array = np.asarray(given)
     except ValueError as error:

@@ -9,17 +9,14 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators import GAE, Estimator, Step, check_estimator, check_fraction
 from mdp_lab.experience import (
-    BOOL,
-    FLOAT32,
-    FLOAT64,
     Experience,
     as_array,
     as_experience,
+    is_ready,
     like,
     require,
     require_finite,
@@ -46,18 +43,10 @@ def gae(
     """
     if not (type(gamma) is type(lam) is float and 0 <= gamma <= 1 and 0 <= lam <= 1):
         gamma, lam = _fraction("gamma", gamma), _fraction("lam", lam)
-    # A small batch takes less time to scan than to convert, so arrays that are ready go straight in.
-    if not (
-        type(rewards) is type(values) is type(next_values) is type(terminated) is type(truncated) is ndarray
-        and (dtype := rewards.dtype) is values.dtype is next_values.dtype
-        and (dtype is FLOAT32 or dtype is FLOAT64)
-        and terminated.dtype is truncated.dtype is BOOL
-        and rewards.shape == values.shape == next_values.shape == terminated.shape == truncated.shape
-        and rewards.ndim in (1, 2)
-    ):
-        given = rewards, values, next_values, terminated, truncated
-        return like(_gae(*as_experience(*given), gamma, lam), *given)
-    return _gae(rewards, values, next_values, terminated, truncated, gamma, lam)
+    given = rewards, values, next_values, terminated, truncated
+    if is_ready(*given):
+        return _gae(*given, gamma, lam)
+    return like(_gae(*as_experience(*given), gamma, lam), *given)
 
 
 def estimate(
@@ -69,18 +58,21 @@ def estimate(
     truncated: Any,
     gamma: float = 0.99,
     ratios: Any = None,
+    *,
+    target: bool = False,
 ) -> Any:
     """Any estimator's estimate at every step. Arguments and result are as in `gae`.
 
     `ratios` holds policy(a | s) / behaviour(a | s) for each step; None means on-policy. With a Q critic,
-    `values` is critic(s, a) and `next_values` is the policy's mean of critic(s', .).
+    `values` is critic(s, a) and `next_values` is the policy's mean of critic(s', .). `target=True`
+    gives the critic's regression targets instead of advantages.
 
     >>> from mdp_lab.estimators import NStep
     >>> estimate(NStep(2), [1, 2, 4], [0, 0, 0], [0, 0, 8], [0, 0, 0], [0, 0, 0], gamma=0.5)
     array([2., 6., 8.])
     """
     given = rewards, values, next_values, terminated, truncated
-    if type(estimator) is GAE and estimator.window is None and ratios is None:
+    if type(estimator) is GAE and estimator.window is None and ratios is None and not target:
         return gae(*given, gamma, estimator.lam)
     check_estimator(estimator)
     steps = as_experience(*given)
@@ -88,12 +80,14 @@ def estimate(
     ratios = np.ones_like(steps.rewards) if ratios is None else as_array("ratios", ratios)
     require_shape("ratios", ratios, steps.rewards.shape)
     require("ratios", ratios, np.isfinite(ratios) & (ratios >= 0), "finite and at least 0")
-    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, _kernels().scan)
+    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, _kernels().scan, target)
     require(f"{type(estimator).__name__}'s estimate", estimates, np.isfinite(estimates), "finite")
     return like(estimates, *given)
 
 
-def run_description(estimator: Estimator, steps: Experience, gamma: Any, ratios: Any, scan: Any) -> Any:
+def run_description(
+    estimator: Estimator, steps: Experience, gamma: Any, ratios: Any, scan: Any, target: bool = False
+) -> Any:
     """Apply the masks and run `scan`, with no checks: the proofs call this on arrays of symbols."""
     shape, dtype = steps.rewards.shape, steps.rewards.dtype
     columns = (shape[0], 1) if len(shape) == 1 else shape
@@ -101,13 +95,13 @@ def run_description(estimator: Estimator, steps: Experience, gamma: Any, ratios:
     next_values = np.where(steps.terminated, 0, steps.next_values)
     step = Step(steps.rewards.copy(), steps.values.copy(), next_values, gamma, ratios.copy())
     terms = np.empty((4, *shape), dtype)
-    terms[0], terms[1] = estimator.first(step)
+    terms[0], terms[1] = estimator.target(step) if target else estimator.first(step)
     terms[2], terms[3] = estimator.rest(step)
     out = np.empty(shape, dtype)
     ended = (steps.terminated | steps.truncated).reshape(columns)
     window = int(min(estimator.steps or shape[0], shape[0]))
     scan(*terms.reshape(4, *columns), ended, window, out.reshape(columns))
-    return out
+    return out + steps.values if target and not estimator.q_critic else out
 
 
 def _gae(

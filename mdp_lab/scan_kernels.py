@@ -12,16 +12,20 @@ from mdp_lab.arrays import Bools, Floats
 from mdp_lab.compiled import kernel
 from mdp_lab.estimators import Quantity, Step, gae_terms, td_error
 
-register_jitable(td_error)
-register_jitable(gae_terms)
+NARROW = 8  # Up to this many columns are quicker one at a time than as vectors.
 
 
-def masked(quantity: Quantity, hidden: bool, zero: Quantity) -> Quantity:
-    """A choice and not a product, since 0 * NaN is NaN. `zero` has the type that the result must keep."""
-    return zero if hidden else quantity
+def _advantage(
+    step: Step, terminated: bool, truncated: bool, lam: Quantity, later: Quantity, zero: Quantity
+) -> Quantity:
+    # A choice and not a product, since 0 * NaN is NaN. `zero` keeps the arithmetic in the arrays' type.
+    next_value = zero if terminated else step.next_value
+    c, w = gae_terms(Step(step.reward, step.value, next_value, step.gamma, step.ratio), lam)
+    return c + (zero if terminated | truncated else w) * later
 
 
-register_jitable(masked)
+for function in td_error, gae_terms, _advantage:
+    register_jitable(function)
 
 
 @kernel
@@ -63,22 +67,23 @@ def _gae_scan(description_checksum: int) -> Callable[..., bool]:
         width = len(out) // length
         gamma, lam, zero = out.dtype.type(gamma), out.dtype.type(lam), out.dtype.type(0)
 
-        def advantage(at: Quantity, later: Quantity) -> Quantity:
-            next_value = masked(next_values[at], terminated[at], zero)
-            c, w = gae_terms(Step(rewards[at], values[at], next_value, gamma, 1), lam)
-            return c + masked(w, terminated[at] | truncated[at], zero) * later
-
-        # Unsigned indices need no check for wrapping around, which lets the loops be vectorised.
-        if width == 1:
-            running = zero
-            for t in range(length - 1, -1, -1):
-                out[np.uintp(t)] = running = advantage(np.uintp(t), running)
+        if width <= NARROW:
+            for n in range(width):
+                running = zero
+                for position in range(len(out) - width + n, -1, -width):
+                    at = np.uintp(position)  # Unsigned, so that it needs no check for wrapping around.
+                    step = Step(rewards[at], values[at], next_values[at], gamma, 1)
+                    out[at] = running = _advantage(step, terminated[at], truncated[at], lam, running, zero)
         else:
             later = np.full(width, zero)
             for t in range(length - 1, -1, -1):
+                now = slice(t * width, (t + 1) * width)  # Only a loop along slices is vectorised.
+                r, v, v_next, row = rewards[now], values[now], next_values[now], out[now]
+                ends, is_cut = terminated[now], truncated[now]
                 for n in range(width):
-                    at = np.uintp(t * width + n)
-                    out[at] = later[n] = advantage(at, later[n])
+                    step = Step(r[n], v[n], v_next[n], gamma, 1)
+                    row[n] = _advantage(step, ends[n], is_cut[n], lam, later[n], zero)
+                later = row
         # A NaN or an infinity survives every product with w, so it always reaches the first step.
         finite = True
         for n in range(width):
