@@ -35,20 +35,22 @@ class LQG:
     ) -> None:
         if not (isinstance(gamma, numbers.Real) and 0 <= gamma < 1):
             raise ValueError(f"gamma must be in [0, 1), since an LQG episode never ends, got {gamma!r}")
-        self.gamma = float(gamma)
-        self.control = _matrix("control", control)
-        self.state_size, self.action_size = n, m = self.control.shape
-        self.dynamics = _matrix("dynamics", dynamics)
+        self.gamma: float = float(gamma)
+        self.control: Floats = _matrix("control", control)
+        n, m = self.control.shape
+        self.state_size: int = n
+        self.action_size: int = m
+        self.dynamics: Floats = _matrix("dynamics", dynamics)
         if self.dynamics.shape != (n, n):
             raise ValueError(
                 f"dynamics must be [state, state] and control [state, action], "
                 f"got {self.dynamics.shape} and {self.control.shape}"
             )
-        self.state_cost = _semidefinite("state_cost", state_cost, n)
-        self.action_cost = _semidefinite("action_cost", action_cost, m)
-        self.noise = _semidefinite("noise", noise, n)
-        self.initial_mean = _vector("initial_mean", initial_mean, n)
-        self.initial_covariance = _semidefinite("initial_covariance", initial_covariance, n)
+        self.state_cost: Floats = _semidefinite("state_cost", state_cost, n)
+        self.action_cost: Floats = _semidefinite("action_cost", action_cost, m)
+        self.noise: Floats = _semidefinite("noise", noise, n)
+        self.initial_mean: Floats = _vector("initial_mean", initial_mean, n)
+        self.initial_covariance: Floats = _semidefinite("initial_covariance", initial_covariance, n)
 
     def with_gamma(self, gamma: float) -> "LQG":
         """The same system under another discount."""
@@ -92,7 +94,7 @@ class LinearGaussian:
 
 def double_integrator(gamma: float = 0.9, dt: float = 0.5, noise: float = 0.01) -> LQG:
     """A mass on a line. The state is position and velocity, and the action a force held for `dt`."""
-    return LQG([[1, dt], [0, 1]], [[dt**2 / 2], [dt]], dt, dt, gamma=gamma, noise=noise)
+    return LQG([[1.0, dt], [0.0, 1.0]], [[dt**2 / 2], [dt]], dt, dt, gamma=gamma, noise=noise)
 
 
 def points(name: str, values: ArrayLike, size: int) -> Floats:

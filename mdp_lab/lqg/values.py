@@ -109,7 +109,7 @@ def evaluate(system: LQG, policy: LinearGaussian | ArrayLike) -> Values:
             f"the policy has no finite value: under gain {policy.gain.round(6).tolist()} the state grows by "
             f"{growth:.6g} a step, and gamma {gamma:g} only offsets growth below {gamma**-0.5:.6g}"
         )
-    reward, mean_step = -block_diag(system.state_cost, 0, system.action_cost), _mean_step(policy)
+    reward, mean_step = -block_diag(system.state_cost, [0.0], system.action_cost), _mean_step(policy)
     v = solve_discrete_lyapunov(np.sqrt(gamma) * step.T, mean_step.T @ reward @ mean_step)
     v = (v + v.T) / 2
     v[n, n] += (gamma * np.sum(v * spread) - np.diag(system.action_cost) @ policy.std**2) / (1 - gamma)
@@ -133,12 +133,13 @@ def optimal(system: LQG) -> Values:
 
 
 def _form(matrix: Floats, vectors: Floats) -> Floats:
-    return np.einsum("...i,...i->...", vectors @ matrix, vectors)  # type: ignore[no-any-return]
+    form: Floats = np.vecdot(vectors @ matrix, vectors)
+    return form
 
 
 def _start_moment(system: LQG) -> Floats:
     mean = np.append(system.initial_mean, 1)
-    return np.asarray(block_diag(system.initial_covariance, 0) + np.outer(mean, mean))
+    return np.asarray(block_diag(system.initial_covariance, [0.0]) + np.outer(mean, mean))
 
 
 def _mean_step(policy: LinearGaussian) -> Floats:
@@ -148,10 +149,10 @@ def _mean_step(policy: LinearGaussian) -> Floats:
 
 def _transition(system: LQG) -> Floats:
     """The matrix that takes (s, 1, a) to the mean of (s', 1)."""
-    return np.hstack([block_diag(system.dynamics, 1), np.pad(system.control, ((0, 1), (0, 0)))])
+    return np.hstack([block_diag(system.dynamics, [1.0]), np.pad(system.control, ((0, 1), (0, 0)))])
 
 
 def _closed_loop(system: LQG, policy: LinearGaussian) -> tuple[Floats, Floats]:
     """x' = step x + noise, and that noise's covariance, the policy's own share included."""
     shaken = system.control * policy.std
-    return _transition(system) @ _mean_step(policy), block_diag(system.noise + shaken @ shaken.T, 0)
+    return _transition(system) @ _mean_step(policy), block_diag(system.noise + shaken @ shaken.T, [0.0])
