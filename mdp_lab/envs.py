@@ -102,4 +102,4 @@ def zoo_env(name: str, render_mode: str | None = None, **options: Any) -> MDPEnv
 
 
 for _name in catalogue.names():
-    gym.register(f"mdp_lab/{_name}-v0", f"{__name__}:zoo_env", kwargs={"name": _name})
+    gym.register(catalogue.gym_id(_name), f"{__name__}:zoo_env", kwargs={"name": _name})

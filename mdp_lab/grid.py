@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.validation import shown
@@ -37,7 +38,7 @@ class Grid:
         return len(self.rows), len(self.rows[0])
 
     @cached_property
-    def marks(self) -> np.ndarray[tuple[int, ...], np.dtype[np.str_]]:
+    def marks(self) -> NDArray[np.str_]:
         """The map as an array of characters."""
         return np.array(self.rows).view("U1").reshape(self.shape)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Bools, Floats
 from mdp_lab.mdp import MDP
 from mdp_lab.naming import Axis
 from mdp_lab.validation import as_floats, rescale, shown
@@ -62,7 +62,7 @@ def as_critic(mdp: MDP, critic: Any, name: str = "critic", ndim: int | None = No
     return table.copy()
 
 
-def final_states(mdp: MDP) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+def final_states(mdp: MDP) -> Bools:
     """Which states are already over, [S]: every action ends the episode there and pays nothing."""
     is_over = mdp.terminated & (mdp.reward == 0) & (mdp.next_state == mdp.state)
     return np.asarray(np.logical_and.reduceat(is_over, mdp.offsets[: -1 : mdp.n_actions]))

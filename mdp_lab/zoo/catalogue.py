@@ -49,6 +49,11 @@ def defaults(name: str) -> dict[str, Any]:
     return {key: option.default for key, option in inspect.signature(BUILDERS[name]).parameters.items()}
 
 
-def summary(name: str) -> str:
-    """One line on what the model is."""
-    return (inspect.getdoc(BUILDERS[name]) or "").partition("\n")[0]
+def description(name: str) -> str:
+    """What the model is. The first line stands alone."""
+    return inspect.getdoc(BUILDERS[name]) or ""
+
+
+def gym_id(name: str) -> str:
+    """The id under which `mdp_lab.envs` registers the model."""
+    return f"mdp_lab/{name}-v0"

@@ -1,0 +1,44 @@
+"""What every picture shares: colours that colour-blind readers can tell apart, and one way to save."""
+
+import os
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mdp_lab.atomic import replacing
+from mdp_lab.display import printable
+
+# Okabe and Ito's palette: blue, vermilion, green, purple, orange, sky blue, black, yellow.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+SEQUENTIAL = "viridis"
+DIVERGING = "RdBu_r"
+FORMATS = (".png", ".svg", ".pdf")
+
+
+def new_figure(width: float = 6.0, height: float = 4.5) -> Figure:
+    """A figure, sized in inches, that needs no display and that pyplot does not hold on to."""
+    return Figure(figsize=(width, height), dpi=130, layout="constrained")
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write the format that the suffix names. If this fails, an old file stays whole."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in FORMATS:
+        raise ValueError(f"cannot write {path}: a picture's name must end in one of {', '.join(FORMATS)}")
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=suffix[1:])
+
+
+def plain(text: object) -> str:
+    """A user's text, escaped so that matplotlib does not read it as mathematics."""
+    return printable(text).replace("$", r"\$")
+
+
+def canvas(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:
+    """The caller's Axes and its Figure, or new ones."""
+    if ax is None:
+        ax = new_figure(width, height).add_subplot()
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure, ax
