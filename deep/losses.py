@@ -1,0 +1,35 @@
+"""The losses of a policy and a V critic. Every argument is [B], and advantages and targets are constants."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+class ActorLoss(Protocol):
+    def __call__(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor: ...
+
+
+def score_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """-mean(log pi(a | s) A), whose gradient is minus the policy gradient."""
+    return torch.dot(log_probs, advantages) * (-1 / len(advantages))
+
+
+def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float = 0.2) -> Tensor:
+    """-mean(min(r A, clamp(r, 1 - clip, 1 + clip) A)), with r = pi / pi_old (Schulman et al., 2017).
+
+    That minimum is r A, capped at A + clip |A|.
+    """
+    gains = (log_probs - old_log_probs).exp() * advantages
+    return -gains.clamp_max(torch.add(advantages, advantages.abs(), alpha=clip)).mean()
+
+
+def value_loss(values: Tensor, targets: Tensor) -> Tensor:
+    """mean((V - y)^2) / 2.
+
+    >>> value_loss(torch.tensor([1.0, 2, 3]), torch.tensor([1.0, 2, 6]))
+    tensor(1.5000)
+    """
+    if values.shape != targets.shape:  # They would broadcast to every pair, and still seem to learn.
+        raise ValueError(f"values {list(values.shape)} and targets {list(targets.shape)} must have one shape")
+    return torch.nn.functional.mse_loss(values, targets) * 0.5

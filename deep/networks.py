@@ -1,0 +1,141 @@
+"""Multilayer perceptrons, a user's own network in their place, and what an agent asks of its networks."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+NetworkFactory: TypeAlias = Callable[[int, int], nn.Module]  # (inputs, outputs) -> a new module
+
+
+class MLP(nn.Module):
+    """Maps [B, inputs] to [B, outputs], or to [copies, B, outputs] for stacked copies.
+
+    With `discrete`, the input is [B] indices, and looking up a row stands in for the product with a one-hot
+    vector; with no hidden layers that is a plain table. `gain` chooses orthogonal weights, with that gain on
+    the last layer (Saxe et al., 2014), in place of torch's uniform ones.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        generator: torch.Generator,
+        *,
+        activation: Callable[[Tensor], Tensor] = torch.tanh,
+        discrete: bool = False,
+        gain: float | None = None,
+        copies: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.activation, self.discrete, self.copies = activation, discrete, copies
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for layer, (fan_in, fan_out) in enumerate(pairwise([inputs, *hidden, outputs])):
+            weight, bias = torch.empty(copies or 1, fan_in, fan_out), torch.zeros(copies or 1, 1, fan_out)
+            if gain is None:
+                for tensor in (weight, bias):
+                    tensor.uniform_(-(fan_in**-0.5), fan_in**-0.5, generator=generator)
+            else:
+                for matrix in weight:
+                    nn.init.orthogonal_(matrix, gain if layer == len(hidden) else math.sqrt(2), generator)
+            self.weights.append(weight if copies else weight[0])
+            if hidden or not discrete:
+                self.biases.append(bias if copies else bias[0, 0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.biases:
+            return torch.index_select(self.weights[0], -2, x)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if layer:
+                x = self.activation(x)
+            if self.discrete and not layer:
+                x = torch.index_select(weight, -2, x) + bias
+            elif self.copies:
+                x = torch.baddbmm(bias, x.expand(self.copies, -1, -1), weight)
+            else:
+                x = torch.addmm(bias, x, weight)
+        return x
+
+
+class UsersNetwork(nn.Module):
+    """A user's modules, behind the inputs and outputs of an `MLP`."""
+
+    def __init__(
+        self, network: NetworkFactory, inputs: int, outputs: int, discrete: bool, copies: int | None
+    ) -> None:
+        super().__init__()
+        self.inputs, self.outputs, self.discrete, self.copies = inputs, outputs, discrete, copies
+        if isinstance(network, nn.Module) or not callable(network):
+            raise ValueError(f"network must be a function (inputs, outputs) -> nn.Module, got {network!r}")
+        members = [network(inputs, outputs) for _ in range(copies or 1)]
+        if not isinstance(members[0], nn.Module):
+            raise ValueError(f"network({inputs}, {outputs}) must return an nn.Module, got {members[0]!r}")
+        self.members = nn.ModuleList(members).eval()
+        with torch.no_grad():  # Lazy layers get their weights, and a wrong shape shows before any work.
+            self(torch.zeros(2, dtype=torch.int64) if discrete else torch.zeros(2, inputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.discrete:
+            x = nn.functional.one_hot(x, self.inputs).float()
+        results: list[Tensor] = [member(x) for member in self.members]
+        if results[0].shape != (len(x), self.outputs):
+            raise ValueError(
+                f"network({self.inputs}, {self.outputs}) must map {list(x.shape)} to "
+                f"{[len(x), self.outputs]}, got {list(results[0].shape)}"
+            )
+        return torch.stack(results) if self.copies else results[0]
+
+
+def build(
+    network: NetworkFactory | None,
+    inputs: int,
+    hidden: Sequence[int],
+    outputs: int,
+    generator: torch.Generator,
+    *,
+    discrete: bool = False,
+    copies: int | None = None,
+    **style: Any,
+) -> nn.Module:
+    """An `MLP`, or the user's network if there is one. Either way the weights come from `generator`."""
+    if network is None:
+        return MLP(inputs, hidden, outputs, generator, discrete=discrete, copies=copies, **style)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(torch.randint(2**62, (), generator=generator)))
+        return UsersNetwork(network, inputs, outputs, discrete, copies)
+
+
+class Networks(nn.Module):
+    """What an `Agent` asks of its networks, on a batch of inputs. What an agent does not have is None."""
+
+    def act(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """Unit actions, sampled from the policy."""
+        raise NotImplementedError
+
+    def mode(self, x: Tensor) -> Tensor:
+        """The most likely unit actions."""
+        raise NotImplementedError
+
+    def probabilities(self, x: Tensor) -> Tensor | None:
+        """[B, A], for Discrete actions."""
+        return None
+
+    def log_probabilities(self, x: Tensor) -> Tensor | None:
+        probabilities = self.probabilities(x)
+        return None if probabilities is None else probabilities.log()
+
+    def value(self, x: Tensor) -> Tensor | None:
+        """[B], from a V critic."""
+        return None
+
+    def q(self, x: Tensor, actions: Tensor | None = None) -> Tensor | None:
+        """From a Q critic: [B, A] for Discrete actions, and [B] at the given unit actions for a Box."""
+        return None
+
+    def actor_parameters(self) -> list[nn.Parameter]:
+        """The parameters that the policy depends on."""
+        return []

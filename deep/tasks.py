@@ -1,0 +1,102 @@
+"""What an agent trains on: a way to make environments, and the explicit model if it was given as one."""
+
+import copy
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike, fspath
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+
+from mdp_lab.mdp import MDP
+from mdp_lab.validation import shown
+
+Env: TypeAlias = gym.Env[Any, Any]
+EnvChoice: TypeAlias = str | PathLike[str] | MDP | Env | Callable[[], Env]
+
+ACCEPTED = "a Gymnasium id, a zoo name, a model file, an MDP, or a function that makes an environment"
+NEGLIGIBLE_DISCOUNT = 1e-3
+LONGEST_DEFAULT_LIMIT = 10_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """`mdp` is set if the task was given as an explicit model, and `env_id` if as a Gymnasium id."""
+
+    name: str
+    make: Callable[[], Env]
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    time_limit: int | None
+    mdp: MDP | None = None
+    env_id: str | None = None
+
+
+def resolve_task(env: EnvChoice, time_limit: int | None = None, gamma: float | None = None) -> Task:
+    """The task that `env` stands for. `time_limit` replaces an id's or a model's own, and adds to any other."""
+    if isinstance(env, PathLike):
+        env = fspath(env)
+    if isinstance(env, MDP):
+        return _explicit(env, time_limit, gamma)
+    if isinstance(env, str):
+        if env not in gym.registry:
+            from mdp_lab.models import is_explicit, resolve
+
+            if is_explicit(env):
+                return _explicit(resolve(env), time_limit, gamma)
+        return _simulated(partial(_make_by_id, env, time_limit), env)
+    if isinstance(env, gym.Env):
+        return _simulated(partial(_make_by_call, partial(copy.deepcopy, env), time_limit))
+    if callable(env):
+        return _simulated(partial(_make_by_call, env, time_limit))
+    raise _not_an_environment(env)
+
+
+def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
+    from mdp_lab.envs import to_gym
+
+    mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
+    time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
+    states, actions = (gym.spaces.Discrete[Any](n) for n in (mdp.n_states, mdp.n_actions))
+    return Task(mdp.name, partial(to_gym, mdp, time_limit=time_limit), states, actions, time_limit, mdp=mdp)
+
+
+def _effective_horizon(gamma: float) -> int:
+    """A model may never end an episode, so restart it once the discount has made the future negligible."""
+    if gamma == 1:
+        return LONGEST_DEFAULT_LIMIT
+    return min(math.ceil(math.log(NEGLIGIBLE_DISCOUNT, max(gamma, 0.9))), LONGEST_DEFAULT_LIMIT)
+
+
+def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
+    with closing(make()) as env:
+        name = env_id or (env.spec.id if env.spec else type(env.unwrapped).__name__)
+        limited = env.has_wrapper_attr("_max_episode_steps")
+        time_limit = env.get_wrapper_attr("_max_episode_steps") if limited else None
+        return Task(name, make, env.observation_space, env.action_space, time_limit, env_id=env_id)
+
+
+def _make_by_id(env_id: str, time_limit: int | None) -> Env:
+    try:
+        return gym.make(env_id, max_episode_steps=time_limit, disable_env_checker=True)
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        extras = "Box2D and MuJoCo come with the extras mdp-lab[box2d] and mdp-lab[mujoco]"
+        raise ValueError(f"cannot make {env_id!r}: {error} ({extras})") from None
+    except gym.error.Error as error:
+        raise ValueError(f"cannot make {env_id!r}: {error} An environment is {ACCEPTED}.") from None
+
+
+def _make_by_call(function: Callable[[], Env], time_limit: int | None) -> Env:
+    env = function()
+    if not isinstance(env, gym.Env):
+        raise _not_an_environment(env)
+    return env if time_limit is None else gym.wrappers.TimeLimit(env, time_limit)
+
+
+def _not_an_environment(given: object) -> ValueError:
+    if isinstance(given, gym.vector.VectorEnv):
+        return ValueError(f"{given} is a vector environment: give a function that makes one copy, and n_envs")
+    return ValueError(f"an environment is {ACCEPTED}, got {shown(given)}")
