@@ -1,0 +1,26 @@
+"""One line for a test suite."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from mdp_lab.auditing.faults import FAULTS
+from mdp_lab.auditing.function import audit
+from mdp_lab.auditing.report import Report
+
+
+def assert_correct(subject: Callable[..., Any] | Report, allow: Collection[str] = (), **options: Any) -> None:
+    """Fail with the whole report unless the verdict is `correct`, or every finding is named in `allow`.
+
+    `subject` is a function, which is audited with `options`, or a report that is already made.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line and the report, and not this frame.
+    allowed = {allow} if isinstance(allow, str) else set(allow)
+    if misspelt := allowed - FAULTS.keys():
+        raise ValueError(
+            f"allow: no fault is called {', '.join(sorted(misspelt))}; see mdp_lab.auditing.FAULTS"
+        )
+    if isinstance(subject, Report) and options:
+        raise ValueError(f"{', '.join(options)} cannot apply to a report that is already made")
+    report = subject if isinstance(subject, Report) else audit(subject, **options)
+    if not allowed.issuperset(report.faults):
+        raise AssertionError(str(report))

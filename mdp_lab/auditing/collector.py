@@ -1,0 +1,109 @@
+"""Audit the loop that turns an environment into batches."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from mdp_lab.auditing.adapters import name_of
+from mdp_lab.auditing.edits import EDITS, Edit, shift_flags
+from mdp_lab.auditing.faults import FAULTS
+from mdp_lab.auditing.report import Example, Finding, Report
+from mdp_lab.auditing.row_checks import Mismatch, mismatches, real_steps
+from mdp_lab.auditing.rows import read_columns
+from mdp_lab.auditing.scenario import Scenario
+from mdp_lab.auditing.scripted import SCRIPT, ScriptedEnv
+from mdp_lab.auditing.subject import describe_error
+
+if TYPE_CHECKING:
+    from mdp_lab.mdp import MDP
+
+_ENOUGH_STEPS = sum(length + 1 for length, _, _ in SCRIPT)
+# What each fault of a batch does to a correct GAE.
+_EFFECTS = {edit.name: edit for edit in EDITS}
+_EFFECTS["reset-as-next-observation"] = _EFFECTS["truncation-bootstraps-from-reset"]
+_EFFECTS["flags-early"] = Edit("flags-early", partial(shift_flags, by=-1))
+_EFFECTS["flags-late"] = Edit("flags-late", partial(shift_flags, by=1))
+
+
+def audit_collector(
+    collect: Callable[[Callable[[], ScriptedEnv]], Any],
+    *,
+    model: "MDP | str | Scenario | None" = None,
+    action_space: gym.Space[Any] | None = None,
+    batch_major: bool = False,
+    ordered: bool = True,
+) -> Report:
+    """Run `collect(make_env)` on scripted environments, and check what it returns as `audit_batch` does.
+
+    `action_space` is for a loop that cannot work with the usual Discrete(4).
+    """
+    if not callable(collect):
+        raise ValueError(f"expected a function that takes make_env and returns a batch, got {collect!r}")
+    indices = iter(range(2**24))
+
+    def make_env() -> ScriptedEnv:
+        return ScriptedEnv(next(indices), action_space)
+
+    try:
+        batches = collect(make_env)
+    except (Exception, SystemExit) as error:
+        shown = Example({"make_env": "makes a ScriptedEnv"}, "result", "a batch", None)
+        failure = Finding("raises", "fault", shown, (describe_error(error),))
+        return Report(name_of(collect), "Audited as a collector.", (failure,))
+    return audit_batch(batches, model=model, batch_major=batch_major, ordered=ordered, name=name_of(collect))
+
+
+def audit_batch(
+    batches: Any,
+    *,
+    model: "MDP | str | Scenario | None" = None,
+    batch_major: bool = False,
+    ordered: bool = True,
+    name: str = "batch",
+) -> Report:
+    """Check experience that came from `ScriptedEnv`s: one batch, or a list of successive ones.
+
+    A batch is a dict or an object with `observations`, `rewards`, and `terminated` and `truncated` or a single
+    `done`, each [T] or [T, N]. `next_observations` and `actions` are checked if they are there, and rows where
+    `valid` is false are passed over. `ordered=False` is for a sample from a replay buffer.
+    """
+    columns = read_columns(batches, batch_major)
+    rows = [row for column in columns for row in column if row.valid]
+    if not any(row.moment for row in rows):
+        raise ValueError(
+            "the batch holds no observation of a ScriptedEnv: turn off any wrapper that alters them"
+        )
+    if not ordered and rows[0].next_observation is None:
+        raise ValueError("rows in no order need next_observations")
+    first: dict[str, Mismatch] = {}
+    for mismatch in mismatches(columns, ordered):
+        first.setdefault(mismatch.name, mismatch)
+    findings = [_finding(mismatch) for mismatch in first.values()]
+    endings = {step.moment.flags for step in real_steps(columns, ordered) if step.after or not ordered}
+    if len(endings) < 4 and not any(finding.verdict == "fault" for finding in findings):
+        raise ValueError(
+            f"these {len(rows)} steps do not include every kind of episode end, so they prove nothing: "
+            f"collect {_ENOUGH_STEPS} or more in a row from each environment"
+        )
+    if model is not None:
+        from mdp_lab.auditing.bias import Scales  # It brings in SciPy.
+
+        scales = Scales(model, {"n": None})
+        findings = [scales.weigh_edit(f, _EFFECTS[f.name]) if f.name in _EFFECTS else f for f in findings]
+    checked = (
+        f"Audited as a collector, on {len(rows)} steps in {len(columns)} column{'s' * (len(columns) > 1)}."
+    )
+    return Report(name, checked, tuple(findings))
+
+
+def _finding(mismatch: Mismatch) -> Finding:
+    name, row = mismatch.name, mismatch.row
+    lacks = {
+        "truncation-as-termination": row.truncated is None and "has one flag",
+        "reset-as-next-observation": row.next_observation is None and "has no next observations",
+    }.get(name)
+    clues = (f"The batch {lacks}, so it cannot express truncation.",) if lacks else ()
+    shown = Example({"at": row.place, **row.stored}, mismatch.field, mismatch.expected, mismatch.actual)
+    return Finding(name, "approximation" if lacks or FAULTS[name].is_shortcut else "fault", shown, clues)

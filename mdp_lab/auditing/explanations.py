@@ -1,0 +1,109 @@
+"""Find the fewest known faults that account for a function's outputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdp_lab.arrays import Bools, Floats
+from mdp_lab.auditing.cases import ARRAYS, Case
+from mdp_lab.auditing.definition import Precision, Reading, forward, tolerance
+from mdp_lab.auditing.edits import EDITS, Edit
+from mdp_lab.auditing.subject import Outcome
+
+MOST_FAULTS = 4
+BEAM = 4
+LEAST_SUPPORT = 8  # Outputs that a fault must account for to be named beside an unknown one.
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """An account of one output. With only a `kind`, it is the truth."""
+
+    kind: str
+    edits: tuple[Edit, ...] = ()
+    centred: bool = False
+    scaled: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(edit.name for edit in self.edits) + ("normalised",) * (self.centred or self.scaled)
+
+    def without(self, name: str) -> "Explanation":
+        if name == "normalised":
+            return replace(self, centred=False, scaled=False)
+        return replace(self, edits=tuple(edit for edit in self.edits if edit.name != name))
+
+    def predict(self, case: Case) -> Floats:
+        """The output before any normalising."""
+        reading = Reading.of(case)
+        for edit in self.edits:
+            edit.apply(reading)
+        return forward(reading, self.kind)
+
+    def fits(self, outcome: Outcome, index: int) -> bool:
+        """Whether it gives output `index` of this call, normalised as a whole or column by column."""
+        axes = (None, 0) if self.centred or self.scaled else (None,)
+        actual = outcome.outputs[index]
+        return any(self.agreement(outcome.case, actual, outcome.precision, axis).all() for axis in axes)
+
+    def agreement(self, case: Case, actual: Floats, precision: Precision, axis: int | None = 0) -> Bools:
+        expected = self.predict(case)
+        allowed: Floats | float = tolerance(case, expected, precision, self.kind)
+        if self.centred:
+            expected, actual = (x - x.mean(axis, keepdims=True) for x in (expected, actual))
+            allowed = 2 * allowed
+        if self.scaled:  # Rescaling the actual output too removes whatever epsilon its divisor had.
+            size, actual_size = (np.sqrt((x**2).mean(axis, keepdims=True)) for x in (expected, actual))
+            actual = actual * size / np.maximum(actual_size, 1e-300)
+            allowed = 4 * allowed
+        return np.asarray((np.abs(actual - expected) <= allowed) | np.isinf(allowed))
+
+
+def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
+    """The best account of output `index` on the core probes, by a beam search over sets of edits."""
+    usable = [outcome for outcome in core if outcome.outputs and np.isfinite(outcome.outputs[index]).all()]
+    if len(usable) < len(core) / 4:
+        return Explanation(kind)
+    cases = [outcome.case for outcome in usable]
+    case = cases[0].but(**{name: np.hstack([getattr(c, name) for c in cases]) for name in ARRAYS})
+    actual = np.hstack([outcome.outputs[index] for outcome in usable])
+
+    def agreement(explanation: Explanation) -> Bools:
+        return explanation.agreement(case, actual, usable[0].precision)
+
+    def is_supported(explanation: Explanation) -> bool:
+        """Each of its faults accounts for many outputs, and spoils none."""
+        with_all = agreement(explanation)
+        others = [agreement(explanation.without(edit.name)) for edit in explanation.edits]
+        return all((with_all & ~rest).sum() >= LEAST_SUPPORT and (with_all >= rest).all() for rest in others)
+
+    best = Explanation(kind, (), *_normalisation(actual))
+    level = [best]
+    for _ in range(MOST_FAULTS + 1):
+        misses = {explanation: int((~agreement(explanation)).sum()) for explanation in level}
+        ranked = sorted(level, key=misses.__getitem__)
+        if misses[ranked[0]] == 0:
+            return ranked[0]
+        if misses[ranked[0]] < (~agreement(best)).sum() and is_supported(ranked[0]):
+            best = ranked[0]
+        level = list(dict.fromkeys(_extensions(ranked)))
+    return best
+
+
+def _extensions(ranked: Sequence[Explanation]) -> Iterator[Explanation]:
+    """One more fault on each of the best few sets of names."""
+    best_variant = {explanation.names: explanation for explanation in reversed(ranked)}
+    for names in list(dict.fromkeys(explanation.names for explanation in ranked))[:BEAM]:
+        explanation = best_variant[names]
+        for edit in EDITS:
+            if edit.name not in names:
+                yield replace(explanation, edits=tuple(sorted((*explanation.edits, edit), key=EDITS.index)))
+
+
+def _normalisation(actual: Floats) -> tuple[bool, bool]:
+    """Whether every column, each from a call of its own, has mean 0, and whether each has deviation 1."""
+    deviation = actual.std(axis=0)
+    centred = bool((np.abs(actual.mean(axis=0)) < 0.01 * deviation).all())
+    spreads = deviation, actual.std(axis=0, ddof=1), np.sqrt((actual**2).mean(axis=0))
+    return centred, any(bool((np.abs(spread - 1) < 0.01).all()) for spread in spreads)

@@ -1,0 +1,150 @@
+"""Every name that a report can give, with what it means and how to mend it."""
+
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    summary: str
+    mend: str
+    is_shortcut: bool = False  # Chosen on purpose by well-known code, so the verdict is `approximation`.
+
+
+_CUT_THE_TRACE = "Multiply the carried advantage by 1 - (terminated | truncated)."
+_USE_THE_FINAL_VALUE = "At a truncation, bootstrap from the critic's value of the episode's last observation."
+_ALIGN_THE_FLAGS = "Step t takes the flags that env.step returned together with rewards[t]."
+
+FAULTS = {
+    "flags-early": Fault("Episodes are ended one step too soon.", _ALIGN_THE_FLAGS),
+    "flags-late": Fault("Episodes are ended one step too late.", _ALIGN_THE_FLAGS),
+    "last-step-bootstraps-from-itself": Fault(
+        "The rollout's last step bootstraps from its own value.",
+        "Evaluate the critic on the observation after the last step, and bootstrap from that.",
+    ),
+    "last-step-dropped": Fault(
+        "The rollout's last step counts for nothing.", "Start the backward loop at T - 1, not T - 2."
+    ),
+    "last-step-not-bootstrapped": Fault(
+        "The end of the rollout is taken for the end of the episode.",
+        "Bootstrap the last step from its next value unless it terminated.",
+    ),
+    "bootstrap-counted-twice": Fault(
+        "The value after the rollout is counted twice.",
+        "Start the carried advantage at 0: the last TD error already holds that value.",
+    ),
+    "bootstrap-discounted-once": Fault(
+        "The bootstrap after k rewards is discounted by gamma, not gamma^k.",
+        "Raise gamma to the number of rewards that were summed.",
+    ),
+    "mask-covers-baseline": Fault(
+        "A terminated step does not subtract its own value.",
+        "Mask the next value alone: r + gamma * where(terminated, 0, next_value) - value.",
+    ),
+    "truncation-as-termination": Fault(
+        "A time limit is treated as the end of the task, so the value beyond it is lost.",
+        "Keep the flags apart: only `terminated` masks the next value, and either flag cuts the trace.",
+    ),
+    "truncation-ignored": Fault(
+        "A truncated episode runs on into the next one.", f"{_USE_THE_FINAL_VALUE} {_CUT_THE_TRACE}"
+    ),
+    "trace-crosses-truncation": Fault(
+        "Advantages of the next episode flow back across a truncation.", _CUT_THE_TRACE
+    ),
+    "truncation-bootstraps-from-current": Fault(
+        "A truncated step bootstraps from the state that it left.", _USE_THE_FINAL_VALUE, is_shortcut=True
+    ),
+    "truncation-bootstraps-from-reset": Fault(
+        "A truncated step bootstraps from the first state of the next episode.", _USE_THE_FINAL_VALUE
+    ),
+    "truncation-overrides-termination": Fault(
+        "A step that terminates at the time limit is treated as only truncated.",
+        "When both flags are set, termination wins: do not bootstrap.",
+    ),
+    "termination-ignored": Fault(
+        "A terminated episode runs on into the next one.",
+        f"Mask the next value where `terminated` is set. {_CUT_THE_TRACE}",
+    ),
+    "trace-crosses-termination": Fault(
+        "Advantages of the next episode flow back across a termination.", _CUT_THE_TRACE
+    ),
+    "termination-bootstraps": Fault(
+        "A terminated step still adds a next value.", "Use where(terminated, 0, next_value) in the TD error."
+    ),
+    "integer-output": Fault(
+        "Integer rewards give results that are cut to whole numbers.",
+        "Allocate the output with a float dtype, not with zeros_like(rewards).",
+    ),
+    "wrong-targets": Fault(
+        "The value targets are wrong in a way that the advantages are not.",
+        "Use targets = advantages + values, before any normalising. If this output is something else, say "
+        "so with `returns`.",
+    ),
+    "monte-carlo-targets": Fault(
+        "The value targets are rewards-to-go, whatever lam is.",
+        'Use targets = advantages + values, or declare this output as "reward_to_go" in `returns`.',
+        is_shortcut=True,
+    ),
+    "nan-leak": Fault(
+        "A NaN in next_values at a terminated step reaches the output.",
+        "Mask with where(terminated, 0, next_values), since 0 * NaN is NaN.",
+    ),
+    "normalised": Fault(
+        "The output is centred or scaled by the batch's own statistics.",
+        "Return raw advantages, and normalise a copy inside the policy loss.",
+        is_shortcut=True,
+    ),
+    "changes-inputs": Fault(
+        "The function writes into its arguments.", "Replace in-place operations such as += with new arrays."
+    ),
+    "keeps-state": Fault(
+        "The same input gives different outputs on different calls.",
+        "Start each call afresh: look for a global, a cache, a default argument or uninitialised memory.",
+    ),
+    "raises": Fault(
+        "The code raises an exception on a valid input.",
+        "Mend the error below. If the code expects another calling convention, declare it.",
+    ),
+    "wrong-shape": Fault(
+        "The output does not have one number for each step.",
+        "Return an array of the rewards' shape. If the code expects another layout, declare it.",
+    ),
+    "not-finite": Fault(
+        "A finite input gives NaN or infinity.",
+        "Look for a division by something that can reach 0, such as a power of gamma * lam or a deviation.",
+    ),
+    "filler-steps": Fault(
+        "The step that only resets a vector environment is stored as if it were experience.",
+        "Make the environments with AutoresetMode.SAME_STEP, or mask the row after each end as not `valid`.",
+    ),
+    "reset-as-next-observation": Fault(
+        "A truncated step's next observation is the first of the next episode.",
+        'Store the episode\'s last observation: before calling reset, or from info["final_obs"].',
+    ),
+    "stale-observation": Fault(
+        "An episode's first step is stored with the last observation of the episode before.",
+        "Carry on from the observation that reset returns.",
+    ),
+    "no-reset": Fault(
+        "The environment is stepped on after its episode has ended.", "Reset on `terminated or truncated`."
+    ),
+    "observations-shifted": Fault(
+        "Each step is stored with the observation that it led to.",
+        "Store a copy of the observation before stepping.",
+    ),
+    "rewards-shifted": Fault(
+        "Rewards are stored one step off.", "Store the reward in the row of the action that earned it."
+    ),
+    "actions-shifted": Fault(
+        "Actions are stored one step off.", "Store the action in the row of the observation that it answered."
+    ),
+    "flags-swapped": Fault(
+        "`terminated` and `truncated` have changed places.", "env.step returns terminated, then truncated."
+    ),
+    "broken-sequence": Fault(
+        "A row does not follow from the row before it, and no flag cuts the trace between them.",
+        "Keep each environment's steps in order in one column, and set `truncated` before any gap.",
+    ),
+    "unknown": Fault(
+        "The result is wrong in a way that matches no known fault.",
+        "Step through the input below, and compare with the expected output.",
+    ),
+}

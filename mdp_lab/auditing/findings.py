@@ -1,0 +1,103 @@
+"""Turn an inquiry's evidence into findings, each with its smallest input."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mdp_lab.auditing.cases import Case
+from mdp_lab.auditing.clues import clues
+from mdp_lab.auditing.definition import includes_values
+from mdp_lab.auditing.explanations import Explanation
+from mdp_lab.auditing.faults import FAULTS
+from mdp_lab.auditing.inquiry import Charge, Inquiry
+from mdp_lab.auditing.probes import core_probes
+from mdp_lab.auditing.report import Example, Finding
+from mdp_lab.auditing.shrinking import Shrinker
+from mdp_lab.auditing.subject import Outcome, Subject
+
+# What is left to a function that is not told of truncations, or not given the value beyond them.
+_FORCED_BY_SIGNATURE = ("truncation-as-termination", "truncation-ignored", "truncation-bootstraps-from-reset")
+_NOT_ABOUT_VALUES = ("raises", "wrong-shape", "changes-inputs", "keeps-state", "integer-output", "not-finite")
+
+
+def findings(inquiry: Inquiry) -> Iterator[tuple[Finding, Charge]]:
+    """One finding for each name, with the charge behind it. Advantages speak before targets."""
+    names = {name for name, _ in inquiry.evidence}
+    lead = min(range(len(inquiry.kinds)), key=lambda index: includes_values(inquiry.kinds[index]))
+    order = list(FAULTS)
+    seen: set[str] = set()
+    for charge in sorted(inquiry.evidence, key=lambda c: (c[1] != lead, order.index(c[0]))):
+        name, index = charge
+        if name in seen or (name == "unknown" and "keeps-state" in names):
+            continue
+        finding = _finding(inquiry, charge)
+        is_targets = includes_values(inquiry.kinds[index]) and not includes_values(inquiry.kinds[lead])
+        if is_targets and name not in _NOT_ABOUT_VALUES:
+            finding = _about_targets(inquiry, finding, index)
+        if finding.name not in seen:
+            seen.add(finding.name)
+            yield finding, charge
+
+
+def example(subject: Subject, outcome: Outcome, kind: str, index: int) -> Example:
+    case, convention = outcome.case, subject.convention
+    names = [argument.keyword or argument.role for argument in convention.arguments]
+    inputs = dict(zip(names, convention.inputs(case), strict=True))
+    expected = convention.arrange(case, Explanation(kind).predict(case))
+    actual = convention.arrange(case, outcome.outputs[index]) if outcome.outputs else None
+    return Example(inputs, kind, expected, actual)
+
+
+def _finding(inquiry: Inquiry, charge: Charge) -> Finding:
+    (name, index), subject = charge, inquiry.subject
+    outcome = inquiry.evidence[charge]
+
+    def fails(case: Case) -> bool:
+        nonlocal outcome
+        attempt = subject(case)
+        same_error = attempt.detail.partition(":")[0] == outcome.detail.partition(":")[0]
+        if charge not in inquiry.charges(attempt, only=name) or (name == "raises" and not same_error):
+            return False
+        outcome = attempt
+        return True
+
+    if name != "keeps-state":
+        Shrinker(outcome.case, fails, subject.convention.admit).run()
+    remarks = []
+    is_approximation = FAULTS[name].is_shortcut
+    if name in _FORCED_BY_SIGNATURE and not subject.convention.expresses_truncation:
+        is_approximation = True
+        remarks.append(
+            "The signature cannot express truncation: that takes two flags and a next value for each step. "
+            "The result is exact if the caller adds gamma times the final value to a truncated step's reward, "
+            "and passes the step as terminated."
+        )
+    if name == "unknown":
+        remarks += clues(subject, inquiry.explanations[index], outcome, index)
+    elif name == "changes-inputs":
+        remarks.append(f"It changed: {', '.join(outcome.changed)}.")
+    elif name == "keeps-state" and inquiry.repeated:
+        gap = np.abs(inquiry.repeated.outputs[index] - outcome.outputs[index]).max()
+        remarks.append(f"Two calls on the input below differed by up to {gap:.6g}.")
+    elif outcome.detail:
+        remarks.append(outcome.detail[0].upper() + outcome.detail[1:])
+    inquiry.evidence[charge] = outcome
+    shown = example(subject, outcome, inquiry.kinds[index], index)
+    return Finding(name, "approximation" if is_approximation else "fault", shown, tuple(remarks))
+
+
+def _about_targets(inquiry: Inquiry, finding: Finding, index: int) -> Finding:
+    """Rename what only the targets show."""
+    subject = inquiry.subject
+    shared = inquiry.explanations[1 - index].edits if len(inquiry.kinds) == 2 else ()
+    calls = (subject(subject.convention.admit(case)) for case in core_probes())
+    if all(call.outputs and Explanation("reward_to_go", shared).fits(call, index) for call in calls):
+        rest = Inquiry(
+            subject, [("reward_to_go" if i == index else k) for i, k in enumerate(inquiry.kinds)], []
+        )
+        rest.run()
+        if ("unknown", index) not in rest.evidence:
+            return replace(finding, name="monte-carlo-targets", verdict="approximation", clues=())
+    cause = () if finding.name == "unknown" else (f"In the targets: {finding.name}. {finding.summary}",)
+    return replace(finding, name="wrong-targets", verdict="fault", clues=(*cause, *finding.clues))

@@ -1,0 +1,129 @@
+"""Put the probes to a function, and keep the smallest evidence of each thing that is wrong with it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from mdp_lab.auditing import probes
+from mdp_lab.auditing.cases import Case
+from mdp_lab.auditing.definition import tolerance
+from mdp_lab.auditing.explanations import Explanation, explain
+from mdp_lab.auditing.subject import Outcome, Subject
+
+SLOW_CALL = 0.4  # CPU seconds. After such a call, a longer rollout could take minutes or gigabytes.
+ALWAYS_STEPS = 300  # Rollouts up to this length are tried however slow the function is.
+MOST_COLUMNS = 200  # Of one wide probe, for a function that takes them one at a time.
+
+Charge = tuple[str, int]  # The name of a fault, and the output that shows it.
+
+
+class Inquiry:
+    """`evidence` maps each charge to the smallest call that supports it."""
+
+    def __init__(self, subject: Subject, kinds: Sequence[str], trials: Sequence[Outcome]) -> None:
+        self.subject, self.kinds = subject, kinds
+        self.evidence: dict[Charge, Outcome] = {}
+        self.notes: dict[str, str] = {}
+        self.shapes: list[tuple[int, int]] = []
+        self.repeated: Outcome | None = None  # A later call that contradicts the evidence of `keeps-state`.
+        self._early = [*trials, *self._calls(probes.core_probes())]
+        self.explanations = [explain(k, self._early[len(trials) :], i) for i, k in enumerate(kinds)]
+
+    def run(self) -> None:
+        for outcome in (*self._early, *self._calls(probes.small_probes())):
+            self._record(outcome)
+        for outcome in self._calls(probes.wide_probes()):
+            self._record(outcome)
+        self._try_long_rollouts()
+        self._repeat([*self._early, *(o for o in self.evidence.values() if o.case.steps <= ALWAYS_STEPS)])
+
+    def charges(self, outcome: Outcome, only: str | None = None) -> Iterator[Charge]:
+        """What this call shows. Of the known faults, look for those not yet seen in less, or `only` one."""
+        if outcome.changed:
+            yield "changes-inputs", 0
+        if outcome.failure:
+            yield outcome.failure, 0
+        for index, (output, explanation) in enumerate(zip(outcome.outputs, self.explanations, strict=False)):
+            truth = Explanation(explanation.kind)
+            if not explanation.fits(outcome, index):
+                if not (explanation.names and truth.fits(outcome, index)):
+                    yield self._unexplained(outcome, output, index), index
+                continue
+            for name in explanation.names:
+                if name == only or (only is None and self._is_smallest((name, index), outcome)):
+                    if not (explanation.without(name).fits(outcome, index) or truth.fits(outcome, index)):
+                        yield name, index
+
+    def _unexplained(self, outcome: Outcome, output: np.ndarray, index: int) -> str:
+        if not np.isfinite(output).all():
+            return "not-finite"
+        if (outcome.case.reward_dtype or "").startswith("int"):
+            as_floats = self.subject(outcome.case.but(reward_dtype=None))
+            is_cut = (output % 1 == 0).all() or np.allclose(
+                (output - outcome.case.values + 0.5) % 1, 0.5, 0, 1e-3
+            )
+            if is_cut and as_floats.outputs and not np.array_equal(as_floats.outputs[index], output):
+                return "integer-output"
+        return "unknown"
+
+    def _calls(self, cases: Iterable[Case]) -> Iterator[Outcome]:
+        convention = self.subject.convention
+        for case in cases:
+            parts = [case]
+            if not convention.takes_columns:
+                stride = 1 + case.columns // MOST_COLUMNS
+                parts = [case.take([column], axis=1) for column in range(0, case.columns, stride)]
+            for part in parts:
+                outcome = self.subject(convention.admit(part))
+                if outcome.outputs and len(outcome.outputs) != len(self.kinds):
+                    outcome.detail = f"it returned {len(outcome.outputs)} arrays, not {len(self.kinds)}"
+                    outcome.failure, outcome.outputs = "wrong-shape", []
+                yield outcome
+
+    def _record(self, outcome: Outcome) -> None:
+        case, usual = outcome.case, self.subject.convention.dtype
+        dtypes = case.dtype or usual, case.reward_dtype or case.dtype or usual
+        if outcome.failure == "raises" and dtypes != (usual, usual):
+            # To refuse a type aloud is a limit. What goes wrong in silence is a fault.
+            plain = self.subject(case.but(dtype=None, reward_dtype=None))
+            if not plain.failure:
+                self.notes.setdefault(
+                    outcome.detail,
+                    f"Not audited on {dtypes[1]} rewards with {dtypes[0]} values: {outcome.detail}",
+                )
+            outcome = plain
+        self.shapes.append((case.steps, case.columns))
+        for charge in self.charges(outcome):
+            if self._is_smallest(charge, outcome):
+                self.evidence[charge] = outcome
+
+    def _is_smallest(self, charge: Charge, outcome: Outcome) -> bool:
+        held = self.evidence.get(charge)
+        return held is None or outcome.case.rewards.size < held.case.rewards.size
+
+    def _try_long_rollouts(self) -> None:
+        slowest, reached = 0.0, 0
+        for case in probes.long_probes():
+            if any(name in ("unknown", "raises", "wrong-shape") for name, _ in self.evidence):
+                return  # More evidence could add nothing.
+            if slowest > SLOW_CALL and case.steps > max(reached, ALWAYS_STEPS):
+                self.notes["long"] = f"Not audited beyond {reached} steps: the function is slow."
+                return
+            for outcome in self._calls([case]):
+                if outcome.exhausted:
+                    self.notes["long"] = f"Not audited on {case.steps} steps or more: {outcome.detail}"
+                    return
+                self._record(outcome)
+                slowest, reached = max(slowest, outcome.seconds), case.steps
+
+    def _repeat(self, earlier: Sequence[Outcome]) -> None:
+        """Ask again, now that other calls have come between."""
+        for before in sorted(earlier, key=lambda outcome: outcome.case.rewards.size):
+            after = self.subject(before.case)
+            for index, (old, new) in enumerate(zip(before.outputs, after.outputs, strict=False)):
+                allowed = 2 * tolerance(before.case, np.nan_to_num(old), before.precision, "reward_to_go")
+                if not np.allclose(old, new, rtol=0, atol=min(allowed, 1e300), equal_nan=True):
+                    was_right = Explanation(self.kinds[index]).fits(before, index)
+                    self.evidence["keeps-state", index] = after if was_right else before
+                    self.repeated = before if was_right else after
+                    return
