@@ -1,0 +1,143 @@
+"""The exact mean, variance and bias of an advantage estimate, or of a critic's target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.display import Displayed, printable
+from mdp_lab.estimators import Estimator
+from mdp_lab.exact.tails import Spread, estimate_spread, given_state, growing_tails, step_back
+from mdp_lab.exact.terms import Setting, Terms, weighted
+from mdp_lab.exact.values import Values
+from mdp_lab.mdp import MDP
+from mdp_lab.validation import whole_number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moments(Displayed):
+    """An estimate given (s, a), as [S, A] tables, or a V critic's target given s, as [S] tables.
+
+    `truth` is what is being estimated, and `values` holds all of the policy's exact values.
+    """
+
+    mean: Floats
+    variance: Floats
+    truth: Floats
+    values: Values
+    label: str
+
+    @property
+    def bias(self) -> Floats:
+        return self.mean - self.truth
+
+    @property
+    def action_bias(self) -> Floats:
+        """The bias less its mean over the policy's actions. The rest is a baseline, and moves no gradient."""
+        if self.mean.ndim == 1:
+            return np.zeros_like(self.mean)
+        return self.bias - (self.values.policy * self.bias).sum(axis=1, keepdims=True)
+
+    def mse(self, n: int = 1) -> Floats:
+        """The squared error of the mean of n independent estimates."""
+        return self.bias**2 + self.variance / whole_number(n, "n")
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The policy's discounted visits, normalised. A loop that never ends and never pays has none."""
+        visits = finite_visits(self.values)
+        visits = visits[:, None] * self.values.policy if self.mean.ndim == 2 else visits
+        return visits / (visits.sum() or 1)
+
+    def summary(self) -> dict[str, float]:
+        """The root mean square, weighted by visits, of `bias`, `action_bias`, `std` and `truth`."""
+        squares = self.bias**2, self.action_bias**2, self.variance, self.truth**2
+        sizes = (float(np.sqrt(weighted(self.weights, square).sum())) for square in squares)
+        return dict(zip(("bias", "action_bias", "std", "truth"), sizes, strict=True))
+
+    def __str__(self) -> str:
+        size = self.summary()
+        action = f"   action bias {size['action_bias']:.4g}" if self.mean.ndim == 2 else ""
+        return (
+            f"{printable(self.label)} on {printable(self.values.mdp.name)} (RMS, weighted by visits)\n"
+            f"bias {size['bias']:.4g}{action}   std {size['std']:.4g}   truth {size['truth']:.4g}"
+        )
+
+
+def moments(
+    mdp: MDP,
+    policy: Any,
+    estimator: Estimator,
+    critic: Any = None,
+    behaviour: Any = None,
+    *,
+    rollout: int | None = None,
+) -> Moments:
+    """The estimate of A(s, a), or of Q(s, a) if it takes a Q critic, given s and a.
+
+    `critic=None` is the exact one. Later actions come from `behaviour`, if given. With `rollout=T` the step
+    is equally likely to be any of T, and its sum is cut at the last. A variance that diverges is inf.
+
+    >>> from mdp_lab.estimators import MonteCarlo
+    >>> coin = MDP.from_outcomes([0, 0], [0, 0], [0, 0], 0.5, 1, [False, True], gamma=1)
+    >>> m = moments(coin, [0], MonteCarlo(), critic=[5])
+    >>> m.bias, m.variance
+    (array([[-3.]]), array([[2.]]))
+    """
+    setting = Setting(mdp, policy, behaviour)
+    step = setting.step(setting.critic(estimator, critic))
+    spread = _spread(setting, setting.terms(estimator, step), rollout)
+    truth = setting.truth.q if estimator.q_critic else setting.truth.advantage
+    return Moments(*spread, truth, setting.truth, estimator_label(estimator))
+
+
+def target_moments(
+    mdp: MDP,
+    policy: Any,
+    estimator: Estimator,
+    critic: Any = None,
+    behaviour: Any = None,
+    *,
+    rollout: int | None = None,
+) -> Moments:
+    """The critic's regression target: given s and against V, or for a Q critic given (s, a) and against Q.
+
+    The arguments are those of `moments`.
+    """
+    setting = Setting(mdp, policy, behaviour)
+    table = setting.critic(estimator, critic)
+    spread = _spread(setting, setting.terms(estimator, setting.step(table), target=True), rollout)
+    label = f"the target of {estimator_label(estimator)}"
+    if estimator.q_critic:
+        return Moments(*spread, setting.truth.q, setting.truth, label)
+    change, variance = given_state(setting, spread)
+    return Moments(table + change, variance, setting.truth.v, setting.truth, label)
+
+
+def estimator_label(estimator: Estimator) -> str:
+    """A dataclass shows its options; any other class, its name."""
+    return repr(estimator) if type(estimator).__repr__ is not object.__repr__ else type(estimator).__name__
+
+
+def finite_visits(values: Values) -> Floats:
+    """The occupancy, less the loops that never end. They pay nothing, or there would be no values."""
+    return np.where(np.isinf(values.occupancy), 0.0, np.maximum(values.occupancy, 0))
+
+
+def _spread(setting: Setting, terms: Terms, rollout: int | None) -> Spread:
+    if rollout is None:
+        return estimate_spread(setting, terms)[0]
+    rollout = whole_number(rollout, "rollout")
+    longest = min(rollout, terms.window or rollout)
+    mean, variance = step_back(setting.mdp, terms.first, None)
+    for steps, tail in enumerate(growing_tails(setting, terms.rest, longest - 1), start=2):
+        # Mix in the positions that have this many steps to use.
+        count = 1 if steps < longest else rollout - longest + 1
+        share = count / (steps - 1 + count)
+        part = step_back(setting.mdp, terms.first, tail)
+        gap = part.mean - mean
+        mean = mean + share * gap
+        variance = (1 - share) * variance + share * part.variance + share * (1 - share) * gap**2
+    return Spread(mean, variance)

@@ -1,0 +1,220 @@
+"""The scores psi(s, a) = grad log policy(a | s), in the form that makes their inner products cheapest.
+
+The steps of an episode are correlated, so a gradient's variance needs terms such as
+
+    psi(s, a) . (L T x)(s, a),    x(u) = sum over b of weights(u, b) psi(u, b),
+
+where T carries values back from state u to an earlier state, and L from there to the pair that led to it.
+`source` gives the columns to put through T, and `dot` finishes the product. Narrow scores are their own
+columns. Otherwise the columns stand for states, so that their number does not grow with the weights.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mdp_lab.arrays import Bools, Floats
+from mdp_lab.exact import graphs
+from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.limits import MOST_ENTRIES, require_room
+from mdp_lab.exact.terms import Setting, largest
+from mdp_lab.validation import as_floats
+
+OFF_CENTRE = 1e-4  # Relative to the largest score; float32 networks stay well within it.
+
+
+class Scores:
+    """An explicit [S, A, D] table, with one column per weight."""
+
+    by_state = False  # Whether `source` is the same for any weights.
+
+    def __init__(self, setting: Setting, table: Floats) -> None:
+        self.setting, self.table = setting, table
+
+    def combine(self, weights: Floats) -> Floats:
+        """The sum of weights(s, a) psi(s, a), [D]."""
+        return weights.ravel() @ self.table.reshape(weights.size, -1)
+
+    @cached_property
+    def squared_norms(self) -> Floats:
+        norms: Floats = np.einsum("sad,sad->sa", self.table, self.table)
+        return norms
+
+    @cached_property
+    def reached(self) -> Bools:
+        """The states that an episode can visit."""
+        return graphs.reaches(self._graph.T.tocsr(), self.setting.mdp.initial > 0)
+
+    @cached_property
+    def rows(self) -> Bools:
+        """The rows that T must follow."""
+        return self.reached[self.setting.mdp.state]
+
+    def source(self, weights: Floats) -> Floats:
+        return (weights[:, None] @ self.table)[:, 0]
+
+    def dot(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
+        """psi . (L T x), [S, A], where `carried` is T source(weights)."""
+        products: Floats = np.einsum("sad,sad->sa", (left @ carried).reshape(self.table.shape), self.table)
+        return products
+
+    def dot_delayed(self, left: csr_array, weights: Sequence[Floats], step: csr_array) -> Floats:
+        """The sum over k of `dot`, with weights[k] and T = step^k."""
+        if not self.by_state:
+            carried = self.source(weights[-1])
+            for earlier in weights[-2::-1]:
+                carried = self.source(earlier) + step @ carried
+            return self.dot(left, weights[0], carried)
+        carried = self.source(weights[0])
+        total = self.dot(left, weights[0], carried)
+        for later in weights[1:]:
+            carried = step @ carried
+            total += self.dot(left, later, carried)
+        return total
+
+    def require_centred(self) -> None:
+        """Refuse a table that cannot be this policy's scores, for results that rest on E[psi | s] = 0."""
+        means = np.abs(Scores.source(self, self.setting.policy)).max(axis=1)
+        if means.max() > OFF_CENTRE * largest(self.table):
+            state = self.setting.mdp.state_label(int(means.argmax()))
+            raise ValueError(
+                f"scores must average 0 over the policy's actions, but in state {state} "
+                f"one averages {means.max():.4g} in size"
+            )
+
+    @cached_property
+    def _graph(self) -> csr_array:
+        return Chain(self.setting.mdp, self.setting.behaviour, 0.5).matrix
+
+
+class GramScores(Scores):
+    """A wide table, used only through the inner products of its rows."""
+
+    by_state = True
+
+    def source(self, weights: Floats) -> Floats:
+        return self._columns
+
+    def dot(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
+        products = np.zeros(weights.shape)
+        products[self.reached] = (
+            self._products(left, weights, carried).sum(axis=1).reshape(-1, weights.shape[1])
+        )
+        return products
+
+    def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
+        """The same total as `dot`, split by the state u of the later score, [S]."""
+        products = np.zeros(len(weights))
+        products[self.reached] = self._products(left, weights, carried).sum(axis=0)
+        return products
+
+    def _products(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
+        states, actions = (weights := weights[self.reached]).shape
+        inner = (weights[:, None] @ self._gram.reshape(states, actions, -1))[:, 0]
+        products: Floats = (left @ carried)[np.repeat(self.reached, actions)] * inner.T
+        return products
+
+    @cached_property
+    def _gram(self) -> Floats:
+        pairs = int(self.reached.sum()) * self.table.shape[1]
+        require_room("the Gram matrix of the scores", (pairs, pairs), "use a smaller model")
+        flat = (self.table if self.reached.all() else self.table[self.reached]).reshape(pairs, -1)
+        return flat @ flat.T
+
+    @cached_property
+    def _columns(self) -> Floats:
+        states = np.flatnonzero(self.reached)
+        require_room("a solve for each state", (len(self.reached), len(states)), "use a smaller model")
+        return (np.arange(len(self.reached))[:, None] == states).astype(np.float64)
+
+
+class SoftmaxScores(GramScores):
+    """One logit per pair. Scores of different states are orthogonal, so only returns to a state count.
+
+    Those never leave the state's communicating class, so T need follow no row between classes, and all the
+    classes can share one set of columns.
+    """
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+
+    @cached_property
+    def table(self) -> Floats:  # type: ignore[override]
+        policy = self.setting.policy
+        require_room("the table of softmax scores", (policy.size, policy.size), "pass narrower `scores`")
+        table = np.zeros(policy.shape * 2)
+        states = np.arange(len(policy))
+        table[states, :, states] = np.eye(policy.shape[1]) - policy[:, None]
+        return table.reshape(*policy.shape, -1)
+
+    def combine(self, weights: Floats) -> Floats:
+        return self._centred(weights).ravel()
+
+    @cached_property
+    def squared_norms(self) -> Floats:
+        policy = self.setting.policy
+        others = np.maximum((policy**2).sum(axis=1, keepdims=True) - policy**2, 0)
+        return (1 - policy) ** 2 + others
+
+    @cached_property
+    def rows(self) -> Bools:
+        mdp = self.setting.mdp
+        inside: Bools = self._classes[mdp.state] == self._classes[mdp.next_state]
+        return inside & self.reached[mdp.state]
+
+    def dot(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
+        pair = graphs.sources(left)
+        state = pair // weights.shape[1]
+        returns = carried[left.indices, self._column[state]] * left.data
+        returns[self._classes[state] != self._classes[left.indices]] = 0
+        x = self._centred(weights)
+        inner = x - (self.setting.policy * x).sum(axis=1, keepdims=True)
+        return np.bincount(pair, returns, weights.size).reshape(weights.shape) * inner
+
+    def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
+        return self.dot(left, weights, carried).sum(axis=1)
+
+    def require_centred(self) -> None:
+        """They are."""
+
+    def _centred(self, weights: Floats) -> Floats:
+        return weights - self.setting.policy * weights.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _classes(self) -> "np.ndarray[Any, Any]":
+        return graphs.classes(self._graph)
+
+    @cached_property
+    def _column(self) -> "np.ndarray[Any, Any]":
+        """Each reached state's place within its class."""
+        order = np.argsort(self._classes, kind="stable")
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order)) - np.searchsorted(self._classes[order], self._classes[order])
+        return np.where(self.reached, place, 0)
+
+    @cached_property
+    def _columns(self) -> Floats:
+        shape = len(self._column), int(self._column.max()) + 1
+        advice = "pass narrower `scores`, or call gradient_weights for the mean alone"
+        require_room("the variance of a tabular gradient", shape, advice)
+        return (self._column[:, None] == np.arange(shape[1])).astype(np.float64)
+
+
+def as_scores(setting: Setting, scores: Any) -> Scores:
+    """Check an [S, A, D] array. None is a tabular softmax, with D = S * A in row-major order."""
+    if scores is None:
+        return SoftmaxScores(setting)
+    mdp, table = setting.mdp, as_floats(scores, "scores")
+    if table.ndim != 3 or table.shape[:2] != setting.policy.shape or not table.size:
+        raise ValueError(f"scores has shape {table.shape}; expected ({mdp.n_states}, {mdp.n_actions}, D)")
+    if not np.isfinite(largest(table)):
+        state, action, weight = np.argwhere(~np.isfinite(table))[0]
+        raise ValueError(
+            f"scores: state {mdp.state_label(state)}, action {mdp.action_label(action)}, "
+            f"weight {weight} is {table[state, action, weight]}"
+        )
+    is_wide = table.shape[2] > mdp.n_states and setting.policy.size**2 <= MOST_ENTRIES
+    return (GramScores if is_wide else Scores)(setting, np.ascontiguousarray(table))

@@ -1,0 +1,146 @@
+"""An estimator's description, run on every row of the table of outcomes."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mdp_lab.arrays import Floats
+from mdp_lab.estimators import Estimator, Step, check_estimator
+from mdp_lab.exact.chain import following
+from mdp_lab.exact.values import Values, evaluate
+from mdp_lab.mdp import MDP
+from mdp_lab.policies import as_critic, as_policy
+
+PerRow: TypeAlias = float | Floats  # One number stands for every row, and spares a pass over them.
+
+
+class Link(NamedTuple):
+    """One step of a sum: c + w G'."""
+
+    c: Floats
+    w: PerRow
+
+
+class Terms(NamedTuple):
+    """`first` then `rest`, for `window` steps in all. `scale` is the size of the numbers that went in."""
+
+    first: Link
+    rest: Link
+    window: int | None
+    scale: float
+
+
+class Setting:
+    """A model, the policy that is judged, and the policy that acts, checked against one another."""
+
+    def __init__(self, mdp: MDP, policy: Any, behaviour: Any = None) -> None:
+        if not isinstance(mdp, MDP):
+            raise ValueError(f"expected an MDP, such as from_gym('FrozenLake-v1'), got {mdp!r:.80}")
+        self.mdp = mdp
+        self.policy = as_policy(mdp, policy)
+        self.on_policy = behaviour is None
+        self.behaviour = self.policy if behaviour is None else as_policy(mdp, behaviour, "behaviour")
+        if not self.on_policy and (missed := (self.behaviour == 0) & (self.policy > 0)).any():
+            state, action = np.argwhere(missed)[0]
+            raise ValueError(
+                f"behaviour never takes action {mdp.action_label(action)} in state {mdp.state_label(state)}, "
+                f"which the policy takes with probability {self.policy[state, action]:.10g}"
+            )
+
+    @cached_property
+    def truth(self) -> Values:
+        return evaluate(self.mdp, self.policy)
+
+    @cached_property
+    def ratio(self) -> Floats:
+        """policy / behaviour, [S, A]. It is 1 where neither takes the action."""
+        ones = np.ones_like(self.policy)
+        return np.divide(self.policy, self.behaviour, out=ones, where=self.behaviour > 0)
+
+    def critic(self, estimator: Estimator, critic: Any) -> Floats:
+        """The checked table that `estimator` takes. None is the exact one."""
+        check_estimator(estimator)
+        if critic is None:
+            return self.truth.q if estimator.q_critic else self.truth.v
+        name = f"the critic of {type(estimator).__name__}"
+        return as_critic(self.mdp, critic, name, ndim=2 if estimator.q_critic else 1)
+
+    def step(self, critic: Floats) -> Step:
+        """Every row as one `Step` of read-only arrays."""
+        mdp = self.mdp
+        if critic.ndim == 1:
+            value, next_value = critic[mdp.state], following(mdp, critic)
+        else:
+            value, next_value = self.rows(critic), following(mdp, (self.policy * critic).sum(axis=1))
+        ratio = np.broadcast_to(1.0, value.shape) if self.on_policy else self.rows(self.ratio)
+        for array in value, next_value, ratio:
+            array.flags.writeable = False
+        return Step(mdp.reward, value, next_value, mdp.gamma, ratio)
+
+    def terms(self, estimator: Estimator, step: Step, target: bool = False) -> Terms:
+        """The terms of the estimate, or with `target` those of the critic's target."""
+        kind = type(estimator)
+        rest = self._link(estimator, estimator.rest(step))
+        if target and kind.target is not Estimator.target:
+            first = self._link(estimator, estimator.target(step))
+        elif kind.first is not Estimator.first:
+            first = self._link(estimator, estimator.first(step))
+        else:
+            first = rest
+        scale = max(largest(step.reward), largest(step.value))
+        return Terms(first, rest, estimator.steps, scale)
+
+    def rows(self, table: Floats) -> Floats:
+        """An [S, A] table, with one entry per row."""
+        return table.ravel()[self.mdp.pair]
+
+    def over_actions(self, table: Floats) -> Floats:
+        """The behaviour's mean of an [S, A] table, [S]."""
+        return weighted(self.behaviour, table).sum(axis=1)
+
+    def _link(self, estimator: Estimator, terms: Any) -> Link:
+        mdp, name = self.mdp, type(estimator).__name__
+        try:
+            c, w = (np.asarray(term, dtype=np.float64) for term in terms)
+            c = c if c.shape == mdp.reward.shape else np.broadcast_to(c, mdp.reward.shape)
+            w = np.broadcast_to(w, mdp.reward.shape) if w.ndim else w
+        except (TypeError, ValueError):
+            raise ValueError(f"{name} must return (c, w), each a number or one per step") from None
+        for label, term in ("c", c), ("w", w):
+            if not np.isfinite(term).all():
+                row = int(np.argmin(np.isfinite(term)))
+                raise ValueError(
+                    f"{name} gives {label} = {term.flat[row]} in state {mdp.state_label(mdp.state[row])}, "
+                    f"action {mdp.action_label(mdp.action[row])}"
+                )
+        return Link(c, w if w.ndim else float(w))
+
+
+def onward(mdp: MDP, weight: PerRow, by_state: bool = False) -> csr_array:
+    """E[weight; s' | s, a] over live rows, [S * A, S]. `by_state` sums it over actions, [S, S]."""
+    offsets = mdp.offsets[:: mdp.n_actions] if by_state else mdp.offsets
+    mass = np.where(mdp.terminated, 0.0, mdp.probability * weight)
+    return csr_array((mass, mdp.next_state, offsets), shape=(len(offsets) - 1, mdp.n_states))
+
+
+def ahead(mdp: MDP, weight: PerRow, f: Floats) -> Floats:
+    """E[weight f' | s, a], [S, A] or [S, A, K]. Where f is +inf, a weight of 0 still gives 0."""
+    if f.max(initial=0) == np.inf:
+        endless = np.isinf(f)
+        met = ahead(mdp, np.asarray(weight != 0, dtype=np.float64), endless.astype(np.float64)) > 0
+        return np.where(met, np.inf, ahead(mdp, weight, np.where(endless, 0.0, f)))
+    sums: Floats = onward(mdp, weight) @ f if np.ndim(weight) else weight * (mdp.live @ f)
+    return sums.reshape(mdp.n_states, mdp.n_actions, *f.shape[1:])
+
+
+def weighted(weights: Floats, values: Floats) -> Floats:
+    """The product, in which 0 times infinity is 0."""
+    with np.errstate(invalid="ignore"):
+        product = weights * values
+    return np.where((weights == 0) | (values == 0), 0.0, product) if np.isnan(product).any() else product
+
+
+def largest(values: Floats) -> float:
+    return float(max(values.max(), -values.min()))
