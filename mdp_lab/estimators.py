@@ -205,4 +205,4 @@ def _check_steps(name: str, value: Quantity) -> None:
 
 
 def _is_symbolic(value: Quantity) -> bool:
-    return bool(getattr(value, "free_symbols", None))
+    return bool(getattr(value, "free_symbols", None)) or getattr(value, "dtype", None) == np.object_
