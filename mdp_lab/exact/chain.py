@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
+from mdp_lab.exact.bellman import precision
 from mdp_lab.exact.errors import Divergent, Uncertified
-from mdp_lab.exact.linear import Series, Solution
+from mdp_lab.exact.linear import ROUNDOFF, Series, Solution
 from mdp_lab.mdp import MDP
 
 
@@ -20,10 +21,16 @@ class Chain:
 
     def __init__(self, mdp: MDP, policy: Floats, weight: float | Floats) -> None:
         self.mdp, self.policy = mdp, policy
-        rows = np.where(mdp.terminated, 0.0, policy.ravel()[mdp.pair] * mdp.probability * weight)
-        self.matrix = _gather(mdp, rows)
-        magnitude = _gather(mdp, np.abs(rows)) if rows.min() < 0 else None
-        self.series = Series(self.matrix, magnitude, int(np.diff(mdp.offsets[:: mdp.n_actions]).max()))
+        entry_error, magnitude = precision(mdp).entry_error, None
+        if np.ndim(weight) == 0:
+            self.matrix = _mixture(mdp, policy, float(weight))
+        else:
+            chance = np.where(mdp.terminated, 0.0, self._chance)
+            rows = chance * np.where(chance > 0, weight, 0.0)
+            self.matrix = _gather(mdp, rows)
+            magnitude = _gather(mdp, np.abs(rows)) if rows.min() < 0 else None
+            entry_error += ROUNDOFF * int(np.diff(mdp.offsets[:: mdp.n_actions]).max())
+        self.series = Series(self.matrix, magnitude, entry_error)
 
     def expect(self, x: Floats) -> Floats:
         """E[x | s], for x with one entry or one vector per row."""
@@ -35,13 +42,13 @@ class Chain:
 
     def solve_or_inf(self, b: Floats, transpose: bool = False) -> Floats:
         """The sum of M^k b, with inf where it diverges."""
-        return self._bounded(b, "sum", transpose).x
+        return self.bounded(b, "sum", transpose).x
 
     def certified(
         self, b: Floats, what: str = "value", transpose: bool = False, guess: Floats | None = None
     ) -> Solution:
         """As `solve`, with the bound on the error."""
-        solution = self._bounded(b, what, transpose, guess)
+        solution = self.bounded(b, what, transpose, guess)
         diverges = np.isinf(solution.x)
         if diverges.any():
             raise Divergent.at(
@@ -52,22 +59,22 @@ class Chain:
             )
         return solution
 
-    def _bounded(self, b: Floats, what: str, transpose: bool, guess: Floats | None = None) -> Solution:
+    def bounded(self, b: Floats, what: str, transpose: bool = False, guess: Floats | None = None) -> Solution:
+        """As `solve_or_inf`, with the bound on the error."""
         solution = self.series.solve(b, transpose, guess)
         if solution.error_bound == np.inf:
             t = np.nan_to_num(np.abs(self.series.lifetime[0]), nan=np.inf)
-            raise Uncertified.at(
-                self.mdp,
-                t >= t.max() / 2,
-                f"the {what} cannot be certified",
-                "episodes from there are too long, or the numbers too large, for double precision",
-            )
+            raise Uncertified.at(self.mdp, t >= t.max() / 2, f"the {what} cannot be certified")
         return solution
+
+    @property
+    def _chance(self) -> Floats:
+        """The probability of each row, given its state."""
+        return np.repeat(self.policy.ravel(), np.diff(self.mdp.offsets)) * self.mdp.probability
 
     @cached_property
     def _expectation(self) -> csr_array:
-        mdp = self.mdp
-        return _sums(self.policy.ravel()[mdp.pair] * mdp.probability, mdp.offsets[:: mdp.n_actions])
+        return _run_sums(self._chance, self.mdp.offsets[:: self.mdp.n_actions])
 
 
 def following(mdp: MDP, f: Floats) -> Floats:
@@ -79,15 +86,25 @@ def following(mdp: MDP, f: Floats) -> Floats:
 
 def per_pair(mdp: MDP, x: Floats) -> Floats:
     """E[x | s, a], for x with one entry or one vector per row."""
-    means: Floats = _sums(mdp.probability, mdp.offsets) @ x
+    means: Floats = _run_sums(mdp.probability.copy(), mdp.offsets) @ x
     return means.reshape(mdp.n_states, mdp.n_actions, *x.shape[1:])
 
 
-def _sums(weights: Floats, offsets: "np.ndarray") -> csr_array:
-    """The matrix that takes weighted sums over runs of rows. Zero weights are dropped, so 0 * inf is 0."""
-    matrix = csr_array((weights, np.arange(len(weights)), offsets), shape=(len(offsets) - 1, len(weights)), copy=True)
+def _run_sums(weights: Floats, offsets: Ints) -> csr_array:
+    """The matrix that takes weighted sums over runs. It drops zeros from `weights`, so 0 * inf is 0."""
+    parts = weights, np.arange(len(weights), dtype=np.int32), offsets.astype(np.int32)
+    matrix = csr_array(parts, shape=(len(offsets) - 1, len(weights)))
     matrix.eliminate_zeros()
     return matrix
+
+
+def _mixture(mdp: MDP, policy: Floats, weight: float) -> csr_array:
+    shares = policy.ravel()
+    if weight and np.count_nonzero(shares) == mdp.n_states:
+        matrix = mdp.live[np.flatnonzero(shares > 0)]
+        matrix.data *= weight
+        return matrix
+    return _run_sums(weight * shares, np.arange(0, shares.size + 1, mdp.n_actions)) @ mdp.live
 
 
 def _gather(mdp: MDP, rows: Floats) -> csr_array:

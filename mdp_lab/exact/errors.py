@@ -1,5 +1,7 @@
 """The two ways in which an exact answer can fail to exist, each naming its states."""
 
+from typing import Self
+
 import numpy as np
 
 from mdp_lab.arrays import Bools
@@ -13,14 +15,15 @@ class Unsolvable(ValueError):
     """No certified answer exists at `states`, an array of indices."""
 
     states = np.empty(0, dtype=np.intp)
+    reason = ""
 
     @classmethod
-    def at(cls, mdp: MDP, where: Bools, problem: str, reason: str) -> "Unsolvable":
+    def at(cls, mdp: MDP, where: Bools, problem: str, reason: str = "") -> Self:
         states = np.flatnonzero(where)
-        names = ", ".join(printable(mdp.state_label(int(state))) for state in states[:NAMED])
+        names = ", ".join(printable(mdp.state_label(state)) for state in states[:NAMED])
         rest = f" and {len(states) - NAMED:,} more" if len(states) > NAMED else ""
         noun = "state" if len(states) == 1 else "states"
-        error = cls(f"{problem} at {noun} {names}{rest}: {reason}")
+        error = cls(f"{problem} at {noun} {names}{rest}: {reason or cls.reason}")
         error.states = states
         return error
 
@@ -31,3 +34,5 @@ class Divergent(Unsolvable):
 
 class Uncertified(Unsolvable):
     """The sum may well converge, but double precision cannot bound its error."""
+
+    reason = "episodes from there are too long, or the numbers too large, for double precision"

@@ -15,7 +15,7 @@ from mdp_lab.exact import graphs
 from mdp_lab.exact.linear_methods import Methods
 
 ROUNDOFF = 2.0**-53 * 1.01  # Of one operation, with room for the second-order terms of a long sum.
-UNDERFLOW = 1e-300  # Below this, rounding errors stop being relative.
+UNDERFLOW = 1e-305  # Below this, rounding errors stop being relative.
 TOLERANCE = 1e-12  # The error bound to aim for, relative to the largest entry.
 USELESS = 1e-3  # A relative bound above this is no answer.
 CLEAR_LEAK = 1e-4  # When every row loses this much, t = 1 is a good certificate, and free.
@@ -30,29 +30,30 @@ class Solution:
 
 
 class Series:
-    """Sums of M^k b for one square matrix and any number of right-hand sides.
+    """Sums of M^k b for one square matrix, with no repeated entries, and any number of right-hand sides.
 
     Convergence means absolute convergence. `magnitude` is |M|, needed only if terms of both signs were merged
-    into one entry. `terms` is the most products that were summed to make one row of M.
+    into one entry. `entry_error` bounds the error already in each entry, relative to its magnitude.
 
     >>> Series(csr_array([[0.5, 0.0], [0.0, 1.0]])).solve(np.array([[1.0, 1.0], [0.0, 1.0]])).x
     array([[ 2.,  2.],
            [ 0., inf]])
     """
 
-    def __init__(self, matrix: csr_array, magnitude: csr_array | None = None, terms: int = 0) -> None:
+    def __init__(self, matrix: csr_array, magnitude: csr_array | None = None, entry_error: float = 0.0) -> None:
         if magnitude is None:
             magnitude = matrix if matrix.data.min(initial=0) >= 0 else abs(matrix)
         self._graph = magnitude
-        self._terms = terms or int(np.diff(matrix.indptr).max())
-        self._rounding = rounding(self._terms)
-        self._row_sums = magnitude @ np.ones(matrix.shape[0])
-        self._leak = 1 - float(self._row_sums.max()) * (1 + self._rounding)
-        self.endless = self._endless_classes()
+        longest_row = int((magnitude.indptr[1:] - magnitude.indptr[:-1]).max())
+        self._rounding = entry_error + (longest_row + 2) * ROUNDOFF
+        self._leak = 1 - float((magnitude @ np.ones(matrix.shape[0])).max()) * (1 + self._rounding)
+        self.endless = np.zeros(matrix.shape[0], dtype=bool)
+        if self._leak <= 0:
+            self.endless = _endless_classes(magnitude, self._rounding)
         if self.endless.any():
             signed = magnitude is not matrix
-            matrix = self._without_endless(matrix)
-            magnitude = self._without_endless(magnitude) if signed else matrix
+            matrix = _without(matrix, self.endless)
+            magnitude = _without(magnitude, self.endless) if signed else matrix
         self._matrix, self._magnitude = matrix, magnitude
         self.methods = Methods(matrix)
 
@@ -62,17 +63,18 @@ class Series:
         if not self.endless.any() and np.isfinite(b).all():
             return self._refine(b, transpose, guess)
         diverges = self._diverges(b.reshape(len(b), -1), transpose).reshape(b.shape)
-        solution = self._refine(np.where(diverges, 0.0, b), transpose, guess)
+        # A guess would leave rounding errors on the loops that pay nothing, which are worth exactly 0.
+        solution = self._refine(np.where(diverges, 0.0, b), transpose, None)
         return Solution(np.where(diverges, np.inf, solution.x), solution.error_bound)
 
     @cached_property
     def amplification(self) -> float:
-        """A proved bound on the norm of (I - |M|)^-1, or inf."""
+        """A proved bound on the norm of (I - |M|)^-1, leaving out the classes that diverge; or inf."""
+        by_rows = 1 / self._leak if self._leak > 0 else np.inf
         if self._leak >= CLEAR_LEAK:
-            return 1 / self._leak
+            return by_rows
         t, margin = self.lifetime
-        proved = t.min() > 0 and margin.min() > 0
-        return min(float(t.max() / margin.min()) if proved else np.inf, 1 / self._leak if self._leak > 0 else np.inf)
+        return min(by_rows, float(t.max() / margin.min())) if t.min() > 0 and margin.min() > 0 else by_rows
 
     @cached_property
     def lifetime(self) -> tuple[Floats, Floats]:
@@ -82,66 +84,44 @@ class Series:
 
     def _refine(self, b: Floats, transpose: bool, guess: Floats | None) -> Solution:
         """Correct x by its residual until the bound is small, or is mostly rounding."""
-        if not b.any():
-            return Solution(np.zeros_like(b), 0.0)
-        if self.amplification == np.inf:
-            return Solution(np.zeros_like(b), np.inf)
         matrix = self._matrix.T if transpose else self._matrix
-        norm = np.sum if transpose else np.max
-        x = np.zeros_like(b) if guess is None else guess
-        residual = b if guess is None else b + matrix @ x - x
-        reduction = max(TOLERANCE / self.amplification, ROUNDOFF)
-        given, worst = norm(np.abs(b), axis=0), np.inf
+        norm = (np.add if transpose else np.maximum).reduce
         with np.errstate(all="ignore"):
+            given = norm(np.abs(b))
+            if not given.any() or self.amplification == np.inf:
+                return Solution(np.zeros_like(b), np.inf if given.any() else 0.0)
+            aim = TOLERANCE / self.amplification
+            relative = max(aim, self._rounding) / 2
+            x, residual, reduction = np.zeros_like(b), b, relative / 2
+            trial = self.methods.solve(b, reduction, relative, transpose) if guess is None else guess
+            bound, scale, least_excess = given + np.inf, given, np.inf
             while True:
-                trial = x + self.methods.solve(residual, reduction, transpose)
                 left = b + matrix @ trial - trial
-                size, missed = norm(np.abs(trial), axis=0), norm(np.abs(left), axis=0)
+                size, missed = norm(np.abs(trial)), norm(np.abs(left))
                 noise = self._noise(trial, size, given, transpose)
-                excess = float(np.max(missed / np.maximum(noise, TOLERANCE * size / self.amplification)))
-                if excess < worst / 2:
-                    x, residual, worst, reduction = trial, left, excess, 0.25 / max(excess, 1)
+                excess = float((missed / np.maximum(noise, aim * size)).max())
+                if excess < least_excess / 2:
+                    x, residual, least_excess, reduction = trial, left, excess, 0.25 / max(excess, 1)
+                    bound, scale = self.amplification * (missed + noise), np.maximum(size, given)
                     if excess <= 1:
                         break
-                elif not self.methods.escalate():
+                elif least_excess < 8 or not self.methods.escalate():
                     break
-            bound = self.amplification * (missed + noise)
-            useful = np.all(bound <= USELESS * np.maximum(size, given) + UNDERFLOW * self.amplification * 2)
-        return Solution(trial, float(bound.max())) if useful else Solution(np.zeros_like(b), np.inf)
+                trial = x + self.methods.solve(residual, reduction, relative, transpose)
+            useful = (bound <= USELESS * scale + 2 * UNDERFLOW * self.amplification).all()
+        return Solution(x, float(bound.max()) if useful else np.inf)
 
     def _noise(self, x: Floats, size: Floats, given: Floats, transpose: bool) -> Floats:
         """The most that rounding, in M and in the residual's own arithmetic, can hide of the residual."""
         if transpose:
             fan_in = np.bincount(self._magnitude.indices, minlength=len(x))
             carried = (self._rounding + ROUNDOFF * fan_in) @ (self._magnitude.T @ np.abs(x))
-        elif self._leak >= -2 * self._rounding:
+        elif self._leak > -1:
             carried = self._rounding * (1 - self._leak) * size
         else:
             carried = self._rounding * (self._magnitude @ np.abs(x)).max(axis=0)
         noise: Floats = carried + 2 * ROUNDOFF * (size + given) + UNDERFLOW
         return noise
-
-    def _endless_classes(self) -> Bools:
-        """The states of each class in which |M| has spectral radius 1 or more, to rounding."""
-        n = len(self._row_sums)
-        if self._leak > 0:
-            return np.zeros(n, dtype=bool)
-        labels = graphs.classes(self._graph)
-        inside = labels[graphs.sources(self._graph)] == labels[self._graph.indices]
-        within = graphs.keeping(self._graph, inside)
-        kept = within @ np.ones(n)
-        endless = graphs.throughout(labels, kept >= 1 - self._rounding)
-        # Row sums settle the matter unless some are above 1 and some below. Then the sign of t does.
-        unsettled = ~endless & ~graphs.throughout(labels, kept <= 1 + self._rounding)
-        if unsettled.any():
-            # Inflated a little, so that a radius of exactly 1 is not a singular matrix.
-            blocks = graphs.keeping(within, unsettled[within.indices]) * (1 + 1e-11)
-            t, margin = _lifetime(blocks, Methods(blocks), self._rounding)
-            endless |= unsettled & ~graphs.throughout(labels, (t > 0) & (margin > 0))
-        return endless
-
-    def _without_endless(self, matrix: csr_array) -> csr_array:
-        return graphs.keeping(matrix, ~(self.endless[graphs.sources(matrix)] | self.endless[matrix.indices]))
 
     def _diverges(self, b: Floats, transpose: bool) -> Bools:
         """Where a path leads to an infinite b, or through an endless class to a b that is not 0."""
@@ -149,26 +129,44 @@ class Series:
         if transpose:
             forward, backward = backward, forward
         diverges = ~np.isfinite(b)
-        fed = graphs.reaches(backward, self.endless)
-        for k in np.flatnonzero(diverges.any(axis=0) | b[fed].any(axis=0)):
+        beyond = graphs.reaches(backward, self.endless)
+        for k in np.flatnonzero(diverges.any(axis=0) | b[beyond].any(axis=0)):
             paying = self.endless & graphs.reaches(forward, b[:, k] != 0)
             diverges[:, k] = graphs.reaches(forward, paying | diverges[:, k])
         return diverges
 
 
-def rounding(terms: int) -> float:
-    """The relative error of a sum of this many products, with room for the few roundings in each factor.
+def _endless_classes(magnitude: csr_array, rounding: float) -> Bools:
+    """The states of each class whose spectral radius is 1 or more, to rounding."""
+    labels = graphs.classes(magnitude)
+    within = graphs.keeping(magnitude, labels[graphs.sources(magnitude)] == labels[magnitude.indices])
+    kept = within @ np.ones(len(labels))
+    endless = graphs.throughout(labels, kept >= 1 - rounding)
+    # Row sums settle the matter unless some are above 1 and some below. Then the sign of t does.
+    unsettled = ~endless & ~graphs.throughout(labels, kept <= 1 + rounding)
+    if unsettled.any():
+        # Inflated a little, so that a radius of exactly 1 is not a singular matrix.
+        blocks = graphs.keeping(within, unsettled[within.indices]) * (1 + 1e-11)
+        t, margin = _lifetime(blocks, Methods(blocks), rounding)
+        endless |= unsettled & ~graphs.throughout(labels, (t > 0) & (margin > 0))
+    return endless
 
-    Counted twice over, because probabilities that sum to 1 only to rounding stand for ones that do so exactly.
-    """
-    return (2 * terms + 6) * ROUNDOFF
+
+def _without(matrix: csr_array, states: Bools) -> csr_array:
+    return graphs.keeping(matrix, ~(states[graphs.sources(matrix)] | states[matrix.indices]))
 
 
-def _lifetime(magnitude: csr_array, methods: Methods, relative: float) -> tuple[Floats, Floats]:
-    ones = np.ones(magnitude.shape[0])
+def _lifetime(magnitude: csr_array, methods: Methods, rounding: float) -> tuple[Floats, Floats]:
+    t, residual, before = np.zeros(magnitude.shape[0]), np.ones(magnitude.shape[0]), 1.0
     with np.errstate(all="ignore"):
         while True:
-            t = methods.solve(ones, 1e-2, False)
-            margin = t - magnitude @ t - relative * (np.abs(t) + magnitude @ np.abs(t))
-            if margin.min() > 0.5 or not methods.escalate():
-                return t, margin
+            trial = t + methods.solve(residual, 0.01 / before, rounding, False)
+            left = 1 + magnitude @ trial - trial
+            noise = rounding * (np.abs(trial) + magnitude @ np.abs(trial))
+            missed = np.abs(left).max()
+            if missed <= max(0.1, noise.max()):
+                return trial, 1 - left - noise
+            if missed < before / 2:
+                t, residual, before = trial, left, missed
+            elif not methods.escalate():
+                return trial, 1 - left - noise

@@ -1,18 +1,151 @@
-"""Ways to solve (I - M) x = b approximately, and the choice among them."""
+"""Ways to solve (I - M) x = b approximately, and the choice among them.
+
+The direct methods factorise the transpose. For a Markov chain its columns are diagonally dominant, so no rows
+are swapped, and a state that nothing leads to keeps an exact 0.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.sparse import csr_array, eye_array
-from scipy.sparse.linalg import splu
 
 from mdp_lab.arrays import Floats
+from mdp_lab.exact import graphs
+
+SMALL = 255  # Up to this many states, nothing is compiled and numba is never imported.
+LARGEST_DENSE = 8000  # Half a gigabyte.
+NARROW = 64  # A band this narrow is factorised at any length,
+BAND_WORK = 2e7  # and a wider one while states * width^2 is below this.
+MANY = 24  # Right-hand sides that repay an exact sparse factorisation.
+
+
+class Method(Protocol):
+    def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats | None:
+        """An x whose residual aims at `reduction` times b's size or `relative` times x's; None on failure."""
 
 
 class Methods:
-    def __init__(self, matrix: csr_array) -> None:
-        self._lu = splu((eye_array(matrix.shape[0]) - matrix).T.tocsc())
+    """The methods that suit a matrix, cheapest first. One that fails is dropped for good."""
 
-    def solve(self, b: Floats, reduction: float, transpose: bool) -> Floats:
-        return self._lu.solve(b, "N" if transpose else "T")
+    def __init__(self, matrix: csr_array) -> None:
+        self._matrix = matrix
+        self._ladder: Iterator[Method] | None = None
+        self.current: Method | None = None
+
+    def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats:
+        """As `Method.solve`, with NaN when every method has failed."""
+        if not isinstance(self.current, Dense | Banded | Sparse) and (direct := self._for_many(b.size // len(b))):
+            self.current, self._ladder = direct(self._matrix), iter(())
+        if self._ladder is None:
+            self._ladder = ladder(self._matrix)
+            self.escalate()
+        while self.current:
+            if (x := self.current.solve(b, reduction, relative, transpose)) is not None:
+                return x
+            if not self.escalate():
+                break
+        return np.full_like(b, np.nan)
 
     def escalate(self) -> bool:
-        return False
+        """Move on to the next method, if there is one."""
+        following = next(self._ladder or iter(()), None)
+        self.current = following or self.current
+        return following is not None
+
+    def _for_many(self, columns: int) -> Callable[[csr_array], Method] | None:
+        n = self._matrix.shape[0]
+        if columns < MANY or n <= SMALL:
+            return None
+        if is_local(self._matrix):
+            return Sparse
+        return Dense if n <= LARGEST_DENSE and n * n < 25_000 * columns else None
+
+
+def ladder(matrix: csr_array) -> Iterator[Method]:
+    """Each method to try in turn. Only those that are reached get built."""
+    n = matrix.shape[0]
+    if n <= SMALL:
+        yield Dense(matrix)
+        return
+    local = is_local(matrix)
+    if local or n <= 1000:
+        band = Banded(matrix)
+        if band.width <= NARROW or n * band.width**2 <= BAND_WORK:
+            yield band
+            return
+        del band
+
+    from mdp_lab.exact.linear_iterative import Krylov, Sweeps
+
+    if not local:
+        yield Sweeps(matrix)
+    if n <= LARGEST_DENSE and matrix.nnz > n * n / 50:
+        yield Dense(matrix)
+        return
+    if not local:  # Elimination fills in quickly, so keep little of it.
+        yield Krylov(matrix, drop=3e-2, put_back=0.0)
+    yield Krylov(matrix, drop=1e-2, put_back=0.95)
+    yield Sparse(matrix)
+
+
+def is_local(matrix: csr_array, rows_per_state: int = 1) -> bool:
+    """Whether steps mostly lead to states with nearby numbers, as on a grid or a chain."""
+    sample = np.arange(0, matrix.nnz, matrix.nnz // 61 + 1, dtype=matrix.indptr.dtype)
+    states = (matrix.indptr.searchsorted(sample, side="right") - 1) // rows_per_state
+    return bool(8 * np.abs(matrix.indices[sample] - states).sum() <= len(sample) * matrix.shape[1])
+
+
+class Dense:
+    """LAPACK's LU."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        system = matrix.toarray()
+        system *= -1
+        system.flat[:: len(system) + 1] += 1
+        self._lu, self._pivots, _ = lapack.dgetrf(system.T, overwrite_a=True)
+
+    def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats:
+        x: Floats = lapack.dgetrs(self._lu, self._pivots, b, trans=not transpose)[0]
+        return x
+
+
+class Banded:
+    """LAPACK's LU for a matrix whose entries all lie near the diagonal."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        self._matrix, self._states = matrix, graphs.sources(matrix)
+        self._jumps = matrix.indices - self._states
+        self._ahead, self._behind = int(self._jumps.max(initial=0)), -int(self._jumps.min(initial=0))
+        self.width = self._ahead + self._behind
+
+    def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats:
+        lu, pivots, _ = self._factors
+        x: Floats = lapack.dgbtrs(lu, self._ahead, self._behind, b, pivots, trans=not transpose)[0]
+        return x
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Floats, int]:
+        band = np.zeros((self._matrix.shape[0], self._ahead + self.width + 1))
+        band[self._states, self.width + self._jumps] = -self._matrix.data
+        band[:, self.width] += 1
+        factors: tuple[Floats, Floats, int] = lapack.dgbtrf(band.T, self._ahead, self._behind, overwrite_ab=True)
+        return factors
+
+
+class Sparse:
+    """SuperLU, in a minimum-degree order, pivoting only where the diagonal is tiny."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        from scipy.sparse.linalg import splu
+
+        system = (eye_array(matrix.shape[0]) - matrix).T.tocsc()
+        try:
+            self._lu = splu(system, permc_spec="COLAMD", diag_pivot_thresh=0.01)
+        except RuntimeError:  # Singular to rounding.
+            self._lu = None
+
+    def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats | None:
+        return self._lu.solve(b, "N" if transpose else "T") if self._lu else None

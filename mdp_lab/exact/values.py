@@ -1,58 +1,139 @@
 """V, Q, A, J and occupancy of a policy."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import entr
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
+from mdp_lab.display import Displayed, printable
+from mdp_lab.exact.bellman import average, backup, earned, largest, precision
 from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.horizon import as_horizon, as_schedule, induction, optimal_schedule, visits
+from mdp_lab.exact.linear import ROUNDOFF, Solution
 from mdp_lab.mdp import MDP
 from mdp_lab.policies import as_policy
+from mdp_lab.validation import finite
+
+SHOWN = 16  # States in a printed table.
 
 
-@dataclass(frozen=True, eq=False)
-class Values:
+@dataclass(frozen=True, eq=False, repr=False)
+class Values(Displayed):
+    """What a policy is worth: `v` [S] and `q` [S, A], read-only; with a horizon, at the first step.
+
+    Neither `j` nor any entry of `v` is further than `error_bound` from the truth, rounding included.
+    """
+
     mdp: MDP
     policy: Floats
     v: Floats
     q: Floats
     error_bound: float
-    horizon: int | None
-    temperature: float
+    horizon: int | None = None
+    temperature: float = 0.0
+    is_optimal: bool = False
+    _schedule: Floats | None = field(default=None, kw_only=True)
 
-    @property
+    def __post_init__(self) -> None:
+        for table in self.policy, self.v, self.q:
+            table.flags.writeable = False
+        # J is a pairwise sum, so even 2^31 states add under 64 roundings.
+        vars(self).update(error_bound=self.error_bound * (1 + 1e-6) + 64 * ROUNDOFF * largest(self.v))
+
+    @cached_property
     def advantage(self) -> Floats:
+        """Q - V, [S, A]."""
         return self.q - self.v[:, None]
 
     @property
     def j(self) -> float:
-        return float(self.mdp.initial @ self.v)
+        """V averaged over the start distribution."""
+        return float(np.sum(self.mdp.initial * self.v))
 
     @property
-    def actions(self):
+    def actions(self) -> Ints:
+        """The policy's likeliest action in each state."""
         return self.policy.argmax(axis=1)
 
     @cached_property
+    def schedule(self) -> Floats:
+        """The policy at each step before the horizon, [H, S, A]. The best action can depend on the time left."""
+        if self.horizon is None:
+            raise ValueError("only values with a horizon have a schedule; use .policy")
+        if self._schedule is None:
+            return optimal_schedule(self.mdp, self.horizon, self.temperature)
+        return self._schedule
+
+    @cached_property
     def occupancy(self) -> Floats:
-        return Chain(self.mdp, self.policy, self.mdp.gamma).solve_or_inf(self.mdp.initial, transpose=True)
+        """The expected discounted number of visits to each state, [S]; inf if they never stop."""
+        if self.horizon is not None:
+            return visits(self.mdp, self.schedule)
+        chain = Chain(self.mdp, self.policy, self.mdp.gamma)
+        return np.maximum(chain.bounded(self.mdp.initial, "occupancy", transpose=True).x, 0)
+
+    def __str__(self) -> str:
+        mdp = self.mdp
+        kind = "optimal policy" if self.is_optimal else "given policy"
+        soft = f"   soft, temperature {self.temperature:g}" if self.temperature else ""
+        columns = {"V": self.v} | {f"Q({mdp.action_label(a)})": self.q[:, a] for a in range(mdp.n_actions)[:6]}
+        more = f"\n... and {mdp.n_actions - 6:,} more actions" if mdp.n_actions > 6 else ""
+        return (
+            f"{heading(mdp, self.horizon)}   {kind}{soft}\n"
+            f"J {self.j:.6g}   error bound {self.error_bound:.1e}\n{state_table(mdp, columns)}{more}"
+        )
 
 
-def backup(mdp, v):
-    return mdp.expected_reward + mdp.gamma * (mdp.live @ v).reshape(mdp.n_states, -1)
+def evaluate(mdp: MDP, policy: Any, horizon: int | None = None, *, temperature: float = 0.0) -> Values:
+    """The values of a policy: V = E[Q - temperature log policy], where Q = E[r + gamma V' | s, a].
 
+    `policy` is [S, A] probabilities or [S] actions; with a horizon it may be [H, S, A], one for each step.
+    At gamma 1, a loop that pays nothing is worth 0, and any other endless loop raises `Divergent`.
 
-def evaluate(mdp: MDP, policy: ArrayLike, horizon: int | None = None, *, temperature: float = 0.0) -> Values:
-    policy = as_policy(mdp, policy)
-    bonus = temperature * entr(policy).sum(axis=1)
+    >>> coin = MDP.from_outcomes([0, 0], [0, 0], [0, 0], 0.5, 1, [False, True], gamma=1)
+    >>> evaluate(coin, [0]).j, evaluate(coin, [0], horizon=2).j
+    (2.0, 1.5)
+    """
+    temperature = as_temperature(temperature)
     if horizon is not None:
-        v = np.zeros(mdp.n_states)
-        for _ in range(horizon):
-            q = backup(mdp, v)
-            v = (policy * q).sum(axis=1) + bonus
-        return Values(mdp, policy, v, q, np.inf, horizon, temperature)
-    solution = Chain(mdp, policy, mdp.gamma).certified((policy * mdp.expected_reward).sum(axis=1) + bonus)
-    return Values(mdp, policy, solution.x, backup(mdp, solution.x), solution.error_bound, None, temperature)
+        horizon = as_horizon(horizon)
+        schedule = as_schedule(mdp, policy, horizon)
+        v, q, bound = deque(induction(mdp, horizon, schedule, temperature), maxlen=1)[0]
+        return Values(mdp, schedule[0], v, q, bound, horizon, temperature, _schedule=schedule)
+    table = as_policy(mdp, policy)
+    value = state_values(Chain(mdp, table, mdp.gamma), temperature)
+    return Values(mdp, table, value.x, backup(mdp, value.x), value.error_bound, None, temperature)
+
+
+def state_values(chain: Chain, temperature: float = 0.0, guess: Floats | None = None) -> Solution:
+    """V for a chain weighted by gamma, with a bound that covers the rounding of the mean rewards too."""
+    mdp = chain.mdp
+    solution = chain.certified(average(chain.policy, mdp.expected_reward, temperature), guess=guess)
+    noise = precision(mdp).noise(0, earned(mdp, chain.policy, temperature))
+    return Solution(solution.x, solution.error_bound + (noise and noise * chain.series.amplification))
+
+
+def as_temperature(temperature: Any) -> float:
+    value = finite(temperature, "temperature")
+    if value < 0:
+        raise ValueError(f"temperature must be 0 or more, not {value}")
+    return value
+
+
+def heading(mdp: MDP, horizon: int | None) -> str:
+    limit = "no time limit" if horizon is None else f"horizon {horizon:,}"
+    return f"{printable(mdp.name)}   gamma {mdp.gamma:.15g}   {limit}"
+
+
+def state_table(mdp: MDP, columns: Mapping[str, Floats]) -> str:
+    """The first few states, one to a line."""
+    lines = [["state", *map(printable, columns)]]
+    for state in range(min(mdp.n_states, SHOWN)):
+        lines.append([printable(mdp.state_label(state)), *(f"{x[state] + 0:.6g}" for x in columns.values())])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    text = "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+    return text + (f"\n... and {mdp.n_states - SHOWN:,} more states" if mdp.n_states > SHOWN else "")

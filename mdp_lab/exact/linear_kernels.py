@@ -1,0 +1,162 @@
+"""The inner loops of the iterative methods. Nothing here is trusted: `linear` checks every answer.
+
+A matrix is the triple (indptr, indices, data) of its CSR form. Indices are unsigned, which spares numba a test
+for negative ones, and plain loops stand in for array expressions, which are slow to compile.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from mdp_lab.arrays import Floats, Ints
+from mdp_lab.compiled import kernel
+
+Rows: TypeAlias = tuple[Ints, Ints, Floats]
+
+ONE = np.uint64(1)
+BLOCK = 16  # States between updates of the running mean.
+SLOW = 0.8  # Sweeps that each leave more than this share of the error are given up.
+
+
+@kernel
+def relax(
+    matrix: Rows, leak: Floats, b: Floats, x: Floats, goal: float, relative: float
+) -> bool:
+    """Gauss-Seidel sweeps on x = b + M x, in place, until no change exceeds `goal` or `relative` times x.
+
+    In a chain that mixes quickly, the only slow error is a constant. So the sweeps work on y = x - c, with c
+    tied to the running mean of y, which takes that error out. `leak` is 1 less each row's sum. Returns False
+    on giving up.
+    """
+    indptr, indices, data = matrix
+    n = len(x)
+    total_leak = total = 0.0
+    for i in range(n):
+        total_leak += leak[i]
+        total += x[i]
+    gain = 1 / total_leak - 1 / n
+    c = gain * total / (1 + gain * n)
+    for i in range(n):
+        x[i] -= c
+    before, sweeps, met = np.inf, 0, False
+    while not met:
+        largest = 0.0
+        for start in range(0, n, BLOCK):
+            moved = 0.0
+            for s in range(np.uint64(start), np.uint64(min(start + BLOCK, n))):
+                value = b[s] - c * leak[s]
+                for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
+                    value += data[k] * x[indices[k]]
+                moved += value - x[s]
+                largest = max(largest, abs(value - x[s]))
+                x[s] = value
+            c += gain * moved
+        met = largest <= max(goal, relative * abs(c))
+        if sweeps % 5 == 0:
+            if not largest < before * SLOW**5:
+                break
+            before = largest
+        sweeps += 1
+    for i in range(n):
+        x[i] += c
+    return met and np.isfinite(c)
+
+
+@kernel
+def factorise(matrix: Rows, drop: float, put_back: float, lower: Rows, upper: Rows, scale: Floats) -> None:
+    """Fill in I - M ~ (I - lower) diag(1 / scale) (I - upper), dropping entries below `drop` (Saad's ILUT).
+
+    The share `put_back` of what a row drops goes on its diagonal, which keeps slow, smooth errors right. A row
+    takes no more than its share of the space in `lower` and `upper`, which bounds the work as well.
+    """
+    indptr, indices, data = matrix
+    lower_ptr, lower_index, lower_data = lower
+    upper_ptr, upper_index, upper_data = upper
+    n = len(scale)
+    fill = (len(lower_data) - len(data)) // n
+    row, seen = np.zeros(n), np.zeros(n, np.uint32)
+    left, right = np.zeros(n + 1, np.uint32), np.zeros(n + 1, np.uint32)
+    n_lower = n_upper = 0
+    for i in range(n):
+        n_left = n_right = 0
+        room = indptr[i + 1] + fill * (i + 1)
+        seen[i], dropped = i + 1, 0.0
+        columns, values, first, last, weight = indices, data, indptr[i], indptr[i + 1], 1.0
+        while weight:
+            for k in range(np.uint64(first), np.uint64(last)):
+                j = columns[k]
+                row[j] += weight * values[k]
+                new = seen[j] != i + 1
+                seen[j] = i + 1
+                left[np.uint64(n_left)] = right[np.uint64(n_right)] = j  # Kept only if counted: no branch.
+                n_left += new & (j < i)
+                n_right += new & (j > i)
+            weight = 0.0
+            while n_left and not weight:
+                at = 0
+                for other in range(1, n_left):
+                    if left[other] < left[at]:
+                        at = other
+                j = left[at]
+                n_left -= 1
+                left[at] = left[n_left]
+                if abs(row[j]) > drop and n_lower < room:
+                    weight, first, last = row[j], upper_ptr[j], upper_ptr[j + 1]
+                    lower_index[n_lower], lower_data[n_lower] = j, weight * scale[j]
+                    n_lower += 1
+                else:
+                    dropped += row[j]
+                row[j] = 0.0
+            columns, values = upper_index, upper_data
+        pivot = 1 - row[i]
+        row[i] = 0.0
+        for at in range(n_right):
+            j = right[at]
+            if abs(row[j]) > drop * pivot and n_upper < room:
+                upper_index[n_upper], upper_data[n_upper] = j, row[j]
+                n_upper += 1
+            else:
+                dropped += row[j]
+            row[j] = 0.0
+        scale[i] = 1 / (pivot - put_back * dropped)
+        for at in range(upper_ptr[i], n_upper):
+            upper_data[at] *= scale[i]
+        lower_ptr[i + 1], upper_ptr[i + 1] = n_lower, n_upper
+
+
+@kernel
+def precondition(matrix: Rows, lower: Rows, upper: Rows, scale: Floats, p: Floats, z: Floats, image: Floats) -> None:
+    """Set z to the incomplete factors' solution for p, and `image` to (I - M) z."""
+    n = np.uint64(len(p))
+    indptr, indices, data = lower
+    for s in range(n):
+        value = p[s]
+        for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
+            value += data[k] * z[indices[k]]
+        z[s] = value
+    indptr, indices, data = upper
+    for step in range(n):
+        s = n - ONE - step
+        value = z[s] * scale[s]
+        for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
+            value += data[k] * z[indices[k]]
+        z[s] = value
+    indptr, indices, data = matrix
+    for s in range(n):
+        value = z[s]
+        for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
+            value -= data[k] * z[indices[k]]
+        image[s] = value
+
+
+@kernel
+def advance(step: float, z: Floats, image: Floats, x: Floats, r: Floats, goal: float, relative: float) -> bool:
+    """Move x along z, keeping its residual r. Returns whether r is within `goal`, or `relative` times x."""
+    for i in range(0, len(x), 64):
+        goal = max(goal, relative * abs(x[i]))
+    above = 0
+    for i in range(len(x)):
+        x[i] += step * z[i]
+        r[i] -= step * image[i]
+        above += abs(r[i]) > goal
+    return above == 0

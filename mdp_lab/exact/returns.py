@@ -1,0 +1,84 @@
+"""The mean and variance of the discounted return.
+
+The variance obeys a Bellman equation of its own, with discount gamma^2 (Sobel, "The variance of discounted
+Markov decision processes", 1982). Its terms are centred before they are squared, so nothing cancels.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.display import Displayed
+from mdp_lab.exact.bellman import average
+from mdp_lab.exact.chain import Chain, following, per_pair
+from mdp_lab.exact.horizon import as_horizon, as_schedule, induction
+from mdp_lab.exact.values import evaluate, heading, state_table
+from mdp_lab.mdp import MDP
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReturnMoments(Displayed):
+    """Moments of the return given the first state, [S], and given the first action too, [S, A].
+
+    A variance that diverges is inf.
+    """
+
+    mdp: MDP
+    mean: Floats
+    variance: Floats
+    action_mean: Floats
+    action_variance: Floats
+    horizon: int | None
+
+    @property
+    def start_mean(self) -> float:
+        """The mean return of an episode: J."""
+        return float(np.sum(self.mdp.initial * self.mean))
+
+    @property
+    def start_variance(self) -> float:
+        """The variance of an episode's return, the luck of the start included."""
+        starts = self.mdp.initial > 0
+        return float(self.mdp.initial[starts] @ (self.variance + (self.mean - self.start_mean) ** 2)[starts])
+
+    def __str__(self) -> str:
+        columns = {"mean": self.mean, "variance": self.variance, "std": np.sqrt(self.variance)}
+        return (
+            f"{heading(self.mdp, self.horizon)}   the return\n"
+            f"from the start: mean {self.start_mean:.6g}   variance {self.start_variance:.6g}\n"
+            f"{state_table(self.mdp, columns)}"
+        )
+
+
+def return_moments(mdp: MDP, policy: Any, horizon: int | None = None) -> ReturnMoments:
+    """The exact mean and variance of the return: u = E[(r + gamma V' - V)^2 + gamma^2 u' | s].
+
+    >>> coin = MDP.from_outcomes([0, 0], [0, 0], [0, 0], 0.5, 1, [False, True], gamma=1)
+    >>> return_moments(coin, [0]).start_variance
+    2.0
+    """
+    if horizon is None:
+        truth = evaluate(mdp, policy)
+        v, q = truth.v, truth.q
+        spread = _spread(mdp, v, q)
+        own = average(truth.policy, spread + (q - v[:, None]) ** 2)
+        variance = np.maximum(Chain(mdp, truth.policy, mdp.gamma**2).bounded(own, "variance").x, 0)
+        return ReturnMoments(mdp, v, variance, q, spread + _carried(mdp, variance), None)
+    horizon = as_horizon(horizon)
+    schedule = as_schedule(mdp, policy, horizon)
+    later = variance = np.zeros(mdp.n_states)
+    for step, (v, q, _) in zip(schedule[::-1], induction(mdp, horizon, schedule, 0.0), strict=True):
+        action_variance = _spread(mdp, later, q) + _carried(mdp, variance)
+        later, variance = v, average(step, action_variance + (q - v[:, None]) ** 2)
+    return ReturnMoments(mdp, v, variance, q, action_variance, horizon)
+
+
+def _spread(mdp: MDP, later: Floats, q: Floats) -> Floats:
+    """The variance of r + gamma V', given the state and the action."""
+    return per_pair(mdp, (mdp.reward + mdp.gamma * following(mdp, later) - q.ravel()[mdp.pair]) ** 2)
+
+
+def _carried(mdp: MDP, variance: Floats) -> Floats:
+    return mdp.gamma**2 * (mdp.live @ variance).reshape(mdp.n_states, mdp.n_actions)
