@@ -1,20 +1,20 @@
 """Settle how to call a function: from what the user declared, and by trial for the rest."""
 
-import numbers
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdp_lab.auditing.cases import Case, random_case
 from mdp_lab.auditing.conventions import FRAMEWORKS, LAYOUTS, Convention
 from mdp_lab.auditing.definition import KINDS, Reading, forward
-from mdp_lab.auditing.signatures import Argument, declared_arguments, inferred_arguments
+from mdp_lab.auditing.explanations import Explanation
+from mdp_lab.auditing.signatures import declared_arguments, inferred_arguments
 from mdp_lab.auditing.subject import Outcome, Subject
 from mdp_lab.estimators import NStep, VTrace, check_fraction
 
@@ -27,25 +27,24 @@ def declare(
     arguments: str | Sequence[str] | None,
     layout: str | None,
     given: Mapping[str, Any],
-) -> Convention:
-    """The convention as far as it can be known without a call. `given` are the settings to hold fixed."""
+) -> list[Convention]:
+    """The conventions that `fn` may follow, the likeliest first. `given` are the settings to hold fixed."""
     if not callable(fn):
         raise ValueError(f"expected a function to audit, got {fn!r}")
     if layout is not None and layout not in LAYOUTS:
         raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, got {layout!r}")
-    taken = inferred_arguments(fn) if arguments is None else declared_arguments(arguments)
-    roles = {argument.role for argument in taken}
-    fixed = {name: value for name, value in _WHEN_ABSENT.items() if name not in roles}
-    fixed |= {name: value for name, value in given.items() if value is not None}
-    if "gamma" not in fixed and not roles & {"gamma", "discounts"}:
-        raise ValueError("the function takes no gamma: say which one it uses, as in gamma=0.99")
-    check_fraction("gamma", fixed.get("gamma", 1))
-    VTrace(
-        fixed.get("lam", 1), fixed.get("rho_max", 1), fixed.get("c_max", 1)
-    )  # These two refuse bad values.
-    if isinstance(fixed.get("n"), numbers.Number | str):
-        NStep(fixed["n"])
-    return Convention(taken, fixed, ("T", "TN") if layout is None else (layout,))
+    held = {name: value for name, value in given.items() if value is not None}
+    check_fraction("gamma", held.get("gamma", 1))
+    NStep(held.get("n", 1))  # These two refuse bad values.
+    VTrace(*(held.get(name, 1) for name in ("lam", "rho_max", "c_max")))
+    conventions = []
+    for reading in inferred_arguments(fn) if arguments is None else [declared_arguments(fn, arguments)]:
+        roles = {argument.role for argument in reading}
+        if "gamma" not in held and not roles & {"gamma", "discounts"}:
+            raise ValueError("the function takes no gamma: say which one it uses, as in gamma=0.99")
+        fixed = {name: value for name, value in _WHEN_ABSENT.items() if name not in roles} | held
+        conventions.append(Convention(reading, fixed, ("T", "TN") if layout is None else (layout,)))
+    return conventions
 
 
 def declared_kinds(returns: str | Sequence[str]) -> tuple[str, ...]:
@@ -55,18 +54,33 @@ def declared_kinds(returns: str | Sequence[str]) -> tuple[str, ...]:
     return kinds
 
 
-def adapt(subject: Subject, framework: str | None, guess: bool) -> tuple[Subject, list[Outcome], list[str]]:
-    """Find array types that the function accepts. Also gives the calls that did so, and notes on refusals.
+class Adapted(NamedTuple):
+    """A function with a convention that it accepts, the calls that showed it, and what it refused."""
 
-    A layout that the function refuses outright is a limit, not a fault, as long as it takes another.
-    With `guess`, the roles were only read from names, and may be revised.
-    """
-    first: tuple[Subject, list[Outcome], list[str]] | None = None
-    for convention in _candidates(subject.convention, framework, guess):
+    subject: Subject
+    trials: list[Outcome]
+    notes: list[str]
+
+
+def adapt(subjects: Sequence[Subject], framework: str | None) -> Adapted:
+    """Of several readings of one function, the first that is right on an easy input, or else that runs."""
+    tried = []
+    for subject in subjects:
+        tried.append(adapted := _find_types(subject, framework))
+        trial = adapted.trials[0]
+        if trial.outputs and any(Explanation(kind).fits(trial, 0) for kind in KINDS):
+            return adapted
+    return next((adapted for adapted in tried if any(trial.outputs for trial in adapted.trials)), tried[0])
+
+
+def _find_types(subject: Subject, framework: str | None) -> Adapted:
+    """A layout that the function refuses outright is a limit, not a fault, as long as it takes another."""
+    failed = []
+    for convention in _with_types(subject.convention, framework):
         candidate = replace(subject, convention=convention)
         trials = {layout: candidate(trial_case(convention, layout)) for layout in convention.layouts}
-        first = first or (candidate, list(trials.values()), [])
         if all(outcome.failure for outcome in trials.values()):
+            failed.append(Adapted(candidate, list(trials.values()), []))
             continue
         refused = {
             layout: outcome.detail
@@ -75,17 +89,18 @@ def adapt(subject: Subject, framework: str | None, guess: bool) -> tuple[Subject
         }
         layouts = tuple(layout for layout in trials if layout not in refused)
         notes = [f"Not audited on [{', '.join(layout)}] arrays: {why}" for layout, why in refused.items()]
-        adapted = replace(subject, convention=replace(convention, layouts=layouts))
-        return adapted, [trials[layout] for layout in layouts], notes
-    assert first is not None
-    return first
+        candidate = replace(subject, convention=replace(convention, layouts=layouts))
+        return Adapted(candidate, [trials[layout] for layout in layouts], notes)
+    # Types that got as far as a result say more about the function than types that it refused.
+    return next((adapted for adapted in failed if adapted.trials[-1].failure != "raises"), failed[0])
 
 
 def trial_case(convention: Convention, layout: str) -> Case:
-    """An ordinary input, with values so large that targets cannot be taken for advantages."""
+    """An easy input, with values so large that targets cannot be taken for advantages."""
     endings = np.zeros((10, 1 if layout == "T" else 3), int)
-    endings[2], endings[6] = 1, 2
-    case = random_case(np.random.default_rng(0), endings, gamma=0.9, lam=0.5, n=2, flat=layout == "T")
+    endings[4] = 1
+    settings = {"gamma": 0.9, "lam": 0.5, "n": 2, "rho_max": 1.5, "c_max": 0.7, "flat": layout == "T"}
+    case = random_case(np.random.default_rng(0), endings, **settings)
     return convention.admit(case.but(values=case.values + 10, next_values=case.next_values + 10))
 
 
@@ -109,7 +124,8 @@ def guess_kinds(subject: Subject, trial: Outcome) -> tuple[str, ...]:
 
     def distance(kinds: tuple[str, ...]) -> float:
         expected = (forward(Reading.of(trial.case), kind) for kind in kinds)
-        return sum(float(np.median(np.abs(a - b))) for a, b in zip(trial.outputs, expected, strict=False))
+        errors = (np.abs(actual - right) for actual, right in zip(trial.outputs, expected, strict=False))
+        return sum(float(np.fmin(error, 5).mean()) for error in errors)
 
     return min(options, key=distance)
 
@@ -118,34 +134,13 @@ def name_of(fn: Any) -> str:
     return str(getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__))
 
 
-def _candidates(convention: Convention, framework: str | None, guess: bool) -> Iterator[Convention]:
+def _with_types(convention: Convention, framework: str | None) -> Iterator[Convention]:
     if framework is not None and (framework not in FRAMEWORKS or not find_spec(framework)):
         raise ValueError(
             f"framework must be one of {', '.join(FRAMEWORKS)}, and installed; got {framework!r}"
         )
     for name in [framework] if framework else FRAMEWORKS:
         if framework or name in sys.modules:  # Code that has not imported torch does not want tensors.
-            dtypes = ("float64", "float32") if name == "numpy" else ("float32", "float64")
-            readings = _readings(convention) if guess else [convention.arguments]
-            for dtype, arguments in product(dtypes, readings):
+            for dtype in ("float64", "float32") if name == "numpy" else ("float32", "float64"):
                 for flag_dtype in ("bool", dtype):
-                    yield replace(
-                        convention, arguments=arguments, framework=name, dtype=dtype, flag_dtype=flag_dtype
-                    )
-
-
-def _readings(convention: Convention) -> list[tuple[Argument, ...]]:
-    """`next_value` often means the one after the rollout, and `values` often has T + 1 rows."""
-    arguments = convention.arguments
-
-    def recast(old: str, new: str) -> tuple[Argument, ...]:
-        return tuple(a._replace(role=new) if a.role == old else a for a in arguments)
-
-    if not convention.roles & {"next_values", "last_value"}:
-        return [arguments, recast("values", "values_and_last")]
-    keyword = next((a.keyword for a in arguments if a.role == "next_values"), None)
-    if keyword is None:
-        return [arguments]
-    plural_values = any(a.role == "values" and (a.keyword or "").endswith("s") for a in arguments)
-    readings = [arguments, recast("next_values", "last_value")]
-    return readings[::-1] if plural_values and not keyword.endswith("s") else readings
+                    yield replace(convention, framework=name, dtype=dtype, flag_dtype=flag_dtype)

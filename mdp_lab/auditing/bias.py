@@ -61,8 +61,8 @@ class Scales:
         """A known fault is weighed alone. An unknown one is read from the function, with any others in it."""
         name, index = charge
         if edit := next((e for e in inquiry.explanations[index].edits if e.name == name), None):
-            return finding if finding.name == "monte-carlo-targets" else self.weigh_edit(finding, edit)
-        if name != "unknown" or finding.name == "monte-carlo-targets":
+            return self.weigh_edit(finding, edit)
+        if name != "unknown":
             return finding
         estimate, shown = _as_estimate(inquiry, index), inquiry.evidence[charge].case
         is_ordinary = shown.steps <= 3 and shown.columns == 1 and not (shown.dtype or shown.reward_dtype)

@@ -109,6 +109,10 @@ def _discount_once(reading: Reading) -> None:
     reading.added = shortfall * np.take_along_axis(reading.bootstrap, end, axis=0)
 
 
+def _ignore_lam(reading: Reading) -> None:
+    reading.case = reading.case.but(lam=1.0)
+
+
 def _variants(name: str, edit: Callable[..., None], **choices: tuple[object, ...]) -> Iterator[Edit]:
     for chosen in product(*choices.values()):
         yield Edit(name, partial(edit, **dict(zip(choices, chosen, strict=True))))
@@ -139,4 +143,5 @@ EDITS = (
     ),
     Edit("last-step-dropped", _drop_last),
     Edit("bootstrap-discounted-once", _discount_once),
+    Edit("monte-carlo-targets", _ignore_lam),
 )

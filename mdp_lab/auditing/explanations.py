@@ -49,7 +49,8 @@ class Explanation:
 
     def agreement(self, case: Case, actual: Floats, precision: Precision, axis: int | None = 0) -> Bools:
         expected = self.predict(case)
-        allowed: Floats | float = tolerance(case, expected, precision, self.kind)
+        kind = "reward_to_go" if "monte-carlo-targets" in self.names else self.kind
+        allowed: Floats | float = tolerance(case, expected, precision, kind)
         if self.centred:
             expected, actual = (x - x.mean(axis, keepdims=True) for x in (expected, actual))
             allowed = 2 * allowed
@@ -73,20 +74,24 @@ def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
         return explanation.agreement(case, actual, usable[0].precision)
 
     def is_supported(explanation: Explanation) -> bool:
-        """Each of its faults accounts for many outputs, and spoils none."""
+        """Each of its faults accounts for many outputs and spoils none, and many are right without it."""
         with_all = agreement(explanation)
-        others = [agreement(explanation.without(edit.name)) for edit in explanation.edits]
-        return all((with_all & ~rest).sum() >= LEAST_SUPPORT and (with_all >= rest).all() for rest in others)
+        return all(
+            min((with_all & ~rest).sum(), rest.sum()) >= LEAST_SUPPORT and (with_all >= rest).all()
+            for rest in (agreement(explanation.without(edit.name)) for edit in explanation.edits)
+        )
 
     best = Explanation(kind, (), *_normalisation(actual))
-    level = [best]
+    level, fewest = [best], actual.size + 1
     for _ in range(MOST_FAULTS + 1):
         misses = {explanation: int((~agreement(explanation)).sum()) for explanation in level}
         ranked = sorted(level, key=misses.__getitem__)
         if misses[ranked[0]] == 0:
             return ranked[0]
-        if misses[ranked[0]] < (~agreement(best)).sum() and is_supported(ranked[0]):
-            best = ranked[0]
+        if misses[ranked[0]] >= fewest:
+            break
+        fewest = misses[ranked[0]]
+        best = ranked[0] if is_supported(ranked[0]) else best
         level = list(dict.fromkeys(_extensions(ranked)))
     return best
 
@@ -97,7 +102,9 @@ def _extensions(ranked: Sequence[Explanation]) -> Iterator[Explanation]:
     for names in list(dict.fromkeys(explanation.names for explanation in ranked))[:BEAM]:
         explanation = best_variant[names]
         for edit in EDITS:
-            if edit.name not in names:
+            if edit.name not in names and (
+                explanation.kind == "targets" or edit.name != "monte-carlo-targets"
+            ):
                 yield replace(explanation, edits=tuple(sorted((*explanation.edits, edit), key=EDITS.index)))
 
 

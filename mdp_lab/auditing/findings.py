@@ -11,14 +11,16 @@ from mdp_lab.auditing.definition import includes_values
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.faults import FAULTS
 from mdp_lab.auditing.inquiry import Charge, Inquiry
-from mdp_lab.auditing.probes import core_probes
 from mdp_lab.auditing.report import Example, Finding
 from mdp_lab.auditing.shrinking import Shrinker
 from mdp_lab.auditing.subject import Outcome, Subject
 
 # What is left to a function that is not told of truncations, or not given the value beyond them.
 _FORCED_BY_SIGNATURE = ("truncation-as-termination", "truncation-ignored", "truncation-bootstraps-from-reset")
-_NOT_ABOUT_VALUES = ("raises", "wrong-shape", "changes-inputs", "keeps-state", "integer-output", "not-finite")
+_NAMED_IN_TARGETS_TOO = (
+    *("raises", "wrong-shape", "not-finite", "changes-inputs", "keeps-state"),
+    *("integer-output", "monte-carlo-targets"),
+)
 
 
 def findings(inquiry: Inquiry) -> Iterator[tuple[Finding, Charge]]:
@@ -29,15 +31,13 @@ def findings(inquiry: Inquiry) -> Iterator[tuple[Finding, Charge]]:
     seen: set[str] = set()
     for charge in sorted(inquiry.evidence, key=lambda c: (c[1] != lead, order.index(c[0]))):
         name, index = charge
-        if name in seen or (name == "unknown" and "keeps-state" in names):
-            continue
-        finding = _finding(inquiry, charge)
         is_targets = includes_values(inquiry.kinds[index]) and not includes_values(inquiry.kinds[lead])
-        if is_targets and name not in _NOT_ABOUT_VALUES:
-            finding = _about_targets(inquiry, finding, index)
-        if finding.name not in seen:
-            seen.add(finding.name)
-            yield finding, charge
+        shown_as = "wrong-targets" if is_targets and name not in _NAMED_IN_TARGETS_TOO else name
+        if seen & {name, shown_as} or (name == "unknown" and "keeps-state" in names):
+            continue
+        seen.add(shown_as)
+        finding = _finding(inquiry, charge)
+        yield finding if shown_as == name else _about_targets(finding), charge
 
 
 def example(subject: Subject, outcome: Outcome, kind: str, index: int) -> Example:
@@ -87,17 +87,6 @@ def _finding(inquiry: Inquiry, charge: Charge) -> Finding:
     return Finding(name, "approximation" if is_approximation else "fault", shown, tuple(remarks))
 
 
-def _about_targets(inquiry: Inquiry, finding: Finding, index: int) -> Finding:
-    """Rename what only the targets show."""
-    subject = inquiry.subject
-    shared = inquiry.explanations[1 - index].edits if len(inquiry.kinds) == 2 else ()
-    calls = (subject(subject.convention.admit(case)) for case in core_probes())
-    if all(call.outputs and Explanation("reward_to_go", shared).fits(call, index) for call in calls):
-        rest = Inquiry(
-            subject, [("reward_to_go" if i == index else k) for i, k in enumerate(inquiry.kinds)], []
-        )
-        rest.run()
-        if ("unknown", index) not in rest.evidence:
-            return replace(finding, name="monte-carlo-targets", verdict="approximation", clues=())
+def _about_targets(finding: Finding) -> Finding:
     cause = () if finding.name == "unknown" else (f"In the targets: {finding.name}. {finding.summary}",)
     return replace(finding, name="wrong-targets", verdict="fault", clues=(*cause, *finding.clues))

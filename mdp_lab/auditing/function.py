@@ -10,7 +10,7 @@ import numpy as np
 from mdp_lab.auditing.adapters import SKIP, adapt, declare, declared_kinds, guess_kinds, name_of
 from mdp_lab.auditing.findings import example, findings
 from mdp_lab.auditing.inquiry import Inquiry
-from mdp_lab.auditing.probes import nan_probe
+from mdp_lab.auditing.probes import nan_probes
 from mdp_lab.auditing.report import Finding, Report
 from mdp_lab.auditing.scenario import Scenario
 from mdp_lab.auditing.subject import Subject
@@ -55,14 +55,14 @@ def audit(
     fixed = {"gamma": gamma, "lam": lam, "n": n, "rho_max": rho_max, "c_max": c_max}
     declared = None if returns is None else declared_kinds(returns)
     wanted = declared and tuple(kind != SKIP for kind in declared)
-    subject = Subject(fn, declare(fn, arguments, layout, fixed), wanted)
-    scales = None
-    if model is not None:
-        from mdp_lab.auditing.bias import Scales  # It brings in SciPy.
-
-        scales = Scales(model, subject.convention.fixed)
+    readings = [Subject(fn, convention, wanted) for convention in declare(fn, arguments, layout, fixed)]
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        subject, trials, notes = adapt(subject, framework, guess=arguments is None)
+        subject, trials, notes = adapt(readings, framework)
+        scales = None
+        if model is not None:
+            from mdp_lab.auditing.bias import Scales  # It brings in SciPy.
+
+            scales = Scales(model, subject.convention.fixed)
         trial = max(trials, key=lambda outcome: len(outcome.outputs))
         kinds = [kind for kind in declared if kind != SKIP] if declared else guess_kinds(subject, trial)
         inquiry = Inquiry(subject, kinds, trials)
@@ -80,13 +80,11 @@ def audit(
 
 def _nan_leak(inquiry: Inquiry) -> Finding | None:
     subject = inquiry.subject
-    case = subject.convention.admit(nan_probe())
-    if not case.terminated.any() or np.isfinite(case.next_values).all():
-        return None
-    padded, plain = subject(case), subject(case.but(next_values=np.zeros((1, 1))))
-    for index, (output, control) in enumerate(zip(padded.outputs, plain.outputs, strict=False)):
-        if np.isnan(output).any() and np.isfinite(control).all():
-            return Finding("nan-leak", "fault", example(subject, padded, inquiry.kinds[index], index))
+    for case in map(subject.convention.admit, nan_probes()):
+        padded, plain = subject(case), subject(case.but(next_values=np.nan_to_num(case.next_values)))
+        for index, (output, control) in enumerate(zip(padded.outputs, plain.outputs, strict=False)):
+            if case.terminated.any() and np.isnan(output).any() and np.isfinite(control).all():
+                return Finding("nan-leak", "fault", example(subject, padded, inquiry.kinds[index], index))
     return None
 
 

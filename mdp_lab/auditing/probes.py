@@ -53,6 +53,9 @@ def small_probes() -> Iterator[Case]:
         for endings in _all_endings(steps).T:
             case = random_case(rng, endings[:, None], n=2, flat=True)
             yield case.but(**{name: np.ceil(4 * getattr(case, name)) for name in NUMBERS})
+    for ending, shape, every in product((1, 2, 3), [(10, 1), (10, 3)], (1, 5)):  # All columns end together.
+        is_end = np.indices(shape)[0] % every == every - 1
+        yield random_case(rng, ending * is_end, gamma=0.9, lam=0.8, n=3, flat=True)
     for gamma, lam in product(GAMMAS, LAMS):
         for shape in (10, 1), (10, 3):
             yield _mixed(rng, shape, 0.3).but(gamma=gamma, lam=lam)
@@ -88,9 +91,11 @@ def long_probes() -> Iterator[Case]:
             yield case.but(dtype="float32" if steps in (257, 520) else None)
 
 
-def nan_probe() -> Case:
-    case = random_case(np.random.default_rng(5), [[1]], n=1, flat=True)
-    return case.but(rewards=np.ones((1, 1)), values=np.zeros((1, 1)), next_values=np.full((1, 1), np.nan))
+def nan_probes() -> Iterator[Case]:
+    """NaN wherever a next value must not be used."""
+    for endings in [[1]], [[3]], [[0], [1], [0]]:
+        case = random_case(np.random.default_rng(5), endings, n=2, flat=True).scaled(0)
+        yield case.but(rewards=case.rewards + 1, next_values=np.where(case.terminated, np.nan, 0))
 
 
 def _all_endings(steps: int) -> Ints:

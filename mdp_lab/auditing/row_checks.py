@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdp_lab.auditing.rows import Row
-from mdp_lab.auditing.scripted import MARK, Moment
+from mdp_lab.auditing.scripted import Moment
 
 Flags = tuple[bool, bool]
 
@@ -135,7 +135,7 @@ def _has_flags(step: Step, flags: Flags) -> bool:
     row, (terminated, truncated) = step.row, flags
     if row.truncated is None or row.terminated or terminated:
         return row.terminated == terminated and (terminated or not truncated)
-    return row.truncated == truncated or (row.truncated and step.is_cut)
+    return row.truncated == truncated or (row.truncated and (step.is_cut or row.ends_batch))
 
 
 def _flags(steps: Sequence[Step]) -> Iterator[Mismatch]:
@@ -186,18 +186,16 @@ def _actions(steps: Sequence[Step]) -> Iterator[Mismatch]:
     """The observation that a step leads to records the action that was taken."""
     taken = {}
     for step in steps:
-        observation = step.next_observation
-        is_recorded = observation is not None and observation[4] == MARK and observation[3] >= 0
-        if observation is not None and is_recorded and Moment.read(observation) == step.moment.successor:
-            taken[step.moment] = float(observation[3])
-    known = [step for step in steps if step.moment in taken and step.row.action is not None]
-    if wrong := next((step for step in known if step.row.action != taken[step.moment]), None):
-        is_shifted = any(
-            all(s.row.action == taken.get(getattr(s.moment, side), s.row.action) for s in _inside(known))
-            for side in ("preceding", "following")
-        )
-        name = "actions-shifted" if is_shifted else "unknown"
-        yield Mismatch(name, wrong.row, "action", taken[wrong.moment], wrong.row.action)
+        led_to = step.next_observation
+        if led_to is not None and led_to[3] >= 0 and Moment.read(led_to) == step.moment.successor:
+            taken[id(step.row)] = float(led_to[3])
+    known = [step for step in steps if id(step.row) in taken and step.row.action is not None]
+    if wrong := next((step for step in known if step.row.action != taken[id(step.row)]), None):
+        pairs = [(step.row, step.after) for step in known if step.after and id(step.after) in taken]
+        is_early = all(row.action == taken[id(after)] for row, after in pairs)
+        is_late = all(after.action == taken[id(row)] for row, after in pairs)
+        name = "actions-shifted" if pairs and (is_early or is_late) else "unknown"
+        yield Mismatch(name, wrong.row, "action", taken[id(wrong.row)], wrong.row.action)
 
 
 def _gaps(steps: Sequence[Step]) -> Iterator[Mismatch]:

@@ -33,6 +33,7 @@ class Row(NamedTuple):
     terminated: bool
     truncated: bool | None
     valid: bool
+    ends_batch: bool
 
 
 def read_columns(batches: Any, batch_major: bool) -> list[list[Row]]:
@@ -43,13 +44,13 @@ def read_columns(batches: Any, batch_major: bool) -> list[list[Row]]:
         raise ValueError("expected one batch, or a list of batches with the same fields and environments")
     joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     steps, columns = joined["rewards"].shape
-    return [
-        [
-            _row(f"row {t}" + f" of column {n}" * (columns > 1), {k: a[t, n] for k, a in joined.items()})
-            for t in range(steps)
-        ]
-        for n in range(columns)
-    ]
+    ends = set(np.cumsum([len(table["rewards"]) for table in tables]) - 1)
+
+    def row(t: int, n: int) -> Row:
+        place = f"row {t}" + f" of column {n}" * (columns > 1)
+        return _row(place, {name: array[t, n] for name, array in joined.items()}, t in ends)
+
+    return [[row(t, n) for t in range(steps)] for n in range(columns)]
 
 
 def _table(batch: Any, batch_major: bool) -> dict[str, NDArray[Any]]:
@@ -85,7 +86,7 @@ def _table(batch: Any, batch_major: bool) -> dict[str, NDArray[Any]]:
     return table
 
 
-def _row(place: str, stored: dict[str, Any]) -> Row:
+def _row(place: str, stored: dict[str, Any], ends_batch: bool) -> Row:
     done, terminated, truncated = (stored.get(name) for name in ("done", "terminated", "truncated"))
     if terminated is None:
         terminated = done and not truncated
@@ -102,4 +103,5 @@ def _row(place: str, stored: dict[str, Any]) -> Row:
         bool(terminated),
         None if truncated is None else bool(truncated),
         bool(stored.get("valid", True)),
+        ends_batch,
     )

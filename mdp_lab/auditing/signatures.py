@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 STANDARD = ("rewards", "values", "next_values", "terminated", "truncated", "gamma", "lam")
 
@@ -38,7 +38,10 @@ class Argument(NamedTuple):
     keyword: str | None = None  # None is passed by position.
 
 
-def declared_arguments(roles: str | Sequence[str]) -> tuple[Argument, ...]:
+Arguments: TypeAlias = tuple[Argument, ...]
+
+
+def declared_arguments(fn: Callable[..., Any], roles: str | Sequence[str]) -> Arguments:
     """Positional arguments from their roles, such as "rewards values done last_value gamma lam"."""
     names = roles.replace(",", " ").split() if isinstance(roles, str) else list(roles)
     for name in names:
@@ -46,36 +49,63 @@ def declared_arguments(roles: str | Sequence[str]) -> tuple[Argument, ...]:
             raise ValueError(f"arguments: {name!r} is not a role; choose from {', '.join(ROLES)}")
     if "rewards" not in names:
         raise ValueError(f"arguments must include rewards, got {roles!r}")
+    if not _accepts(_signature(fn), len(names)):
+        raise ValueError(f"arguments: the function does not take {len(names)} by position: {_signature(fn)}")
     return tuple(map(Argument, names))
 
 
-def inferred_arguments(fn: Callable[..., Any]) -> tuple[Argument, ...]:
-    """Go by the parameters' names, and where those say nothing different, by the order of `ml.gae`."""
-    standard = tuple(map(Argument, STANDARD))
-    try:
-        signature = inspect.signature(fn)
-    except (TypeError, ValueError):  # Compiled functions may have none.
-        return standard
+def inferred_arguments(fn: Callable[..., Any]) -> list[Arguments]:
+    """The ways to read the signature, the likeliest first: by its names, and in the order of `ml.gae`."""
+    signature, standard = _signature(fn), tuple(map(Argument, STANDARD))
     named = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     roles = _in_context({p.name: _role(p.name) for p in named})
-    takes_seven = _accepts(signature, len(STANDARD))
-    if takes_seven and all(roles[p.name] in (None, role) for p, role in zip(named, STANDARD, strict=False)):
-        return standard
+    by_order = []
+    if _accepts(signature, 7):
+        by_order = [standard]
+    elif _accepts(signature, 5, gamma=0, lam=0):
+        by_order = [(*standard[:5], Argument("gamma", "gamma"), Argument("lam", "lam"))]
+    is_standard = all(roles[p.name] in (None, role) for p, role in zip(named, STANDARD, strict=False))
+    is_open = len(named) < len(signature.parameters) and "gamma" not in roles.values()
     unknown = [p.name for p in named if roles[p.name] is None and p.default is p.empty]
-    if not unknown and "rewards" in roles.values():
-        return tuple(
-            Argument(role, None if p.kind is p.POSITIONAL_ONLY else p.name)
-            for p in named
-            if (role := roles[p.name])
+    if by_order == [standard] and is_standard:
+        return by_order
+    if unknown or "rewards" not in roles.values() or (by_order and is_open):
+        if by_order:
+            return by_order
+        raise ValueError(
+            f"cannot tell what to pass as {', '.join(unknown) or 'rewards'} in {signature}. Take "
+            f"({', '.join(STANDARD)}), or list each parameter's role in `arguments`, from: {', '.join(ROLES)}"
         )
-    if takes_seven:
-        return standard
-    if _accepts(signature, 5, gamma=0, lam=0):
-        return (*standard[:5], Argument("gamma", "gamma"), Argument("lam", "lam"))
-    raise ValueError(
-        f"cannot tell what to pass as {', '.join(unknown) or 'rewards'} in {signature}. Take "
-        f"({', '.join(STANDARD)}), or list each parameter's role in `arguments`, from: {', '.join(ROLES)}"
+    by_name = tuple(
+        Argument(role, None if p.kind is p.POSITIONAL_ONLY else p.name)
+        for p in named
+        if (role := roles[p.name])
     )
+    is_other_estimator = bool({"n", "ratios", "log_ratios"} & set(roles.values()))
+    return [*_alternatives(by_name), *([] if is_other_estimator else by_order)]
+
+
+def _alternatives(arguments: Arguments) -> list[Arguments]:
+    """`next_value` often means the one after the rollout, and `values` often has T + 1 rows."""
+    names = {argument.role: argument.keyword or "" for argument in arguments}
+
+    def recast(old: str, new: str) -> Arguments:
+        return tuple(a._replace(role=new) if a.role == old else a for a in arguments)
+
+    if "next_values" in names:
+        readings = [arguments, recast("next_values", "last_value")]
+        is_singular = names["rewards"].endswith("s") and not names["next_values"].endswith("s")
+        return readings[::-1] if is_singular else readings
+    if "values" in names and "last_value" not in names:
+        return [recast("values", "values_and_last"), arguments]
+    return [arguments]
+
+
+def _signature(fn: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(fn)
+    except (TypeError, ValueError):  # Compiled functions may have none.
+        return inspect.signature(lambda *arguments: None)
 
 
 def _accepts(signature: inspect.Signature, positional: int, **keywords: object) -> bool:

@@ -1,0 +1,179 @@
+from collections import defaultdict
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from mdp_lab.auditing import Scenario, ScriptedEnv, audit_batch, audit_collector
+
+
+def single_loop(make_env, fault=None, steps=60):
+    env, rng, batch = make_env(), np.random.default_rng(0), defaultdict(list)
+    observation, _ = env.reset()
+    for _ in range(steps):
+        action = rng.integers(4)
+        led_to, reward, terminated, truncated, _ = env.step(action)
+        carry_on = led_to
+        if terminated or (truncated and fault != "no-reset"):
+            first, _ = env.reset()
+            carry_on = led_to if fault == "stale-observation" else first
+        stored = {
+            "observations": carry_on if fault == "observations-shifted" else observation,
+            "actions": action,
+            "rewards": reward,
+            "next_observations": carry_on if fault == "reset-as-next-observation" else led_to,
+            "terminated": terminated,
+            "truncated": truncated,
+        }
+        for name, value in stored.items():
+            batch[name].append(value)
+        observation = carry_on
+    return {name: np.array(values) for name, values in batch.items()}
+
+
+def vector_loop(make_env, mode=AutoresetMode.NEXT_STEP, final=False, masked=False):
+    envs, batch = SyncVectorEnv([make_env] * 3, autoreset_mode=mode), defaultdict(list)
+    observations, _ = envs.reset()
+    ended = np.zeros(3, bool)
+    for t in range(30):
+        actions = (np.arange(3) + t) % 4
+        led_to, rewards, terminated, truncated, info = envs.step(actions)
+        real = led_to.copy()
+        for n in np.flatnonzero(terminated | truncated) if final else []:
+            real[n] = info["final_obs"][n]
+        stored = {"obs": observations, "actions": actions, "rewards": rewards, "next_obs": real}
+        stored |= {"terminations": terminated, "truncations": truncated, "valid": ~(ended & masked)}
+        for name, value in stored.items():
+            batch[name].append(value)
+        observations, ended = led_to, terminated | truncated
+    return batch
+
+
+def outcome(batch, **options):
+    report = audit_batch(batch, **options)
+    return report.verdict, report.faults
+
+
+@pytest.fixture
+def batch():
+    return single_loop(ScriptedEnv)
+
+
+def test_the_environment_keeps_gymnasiums_contract():
+    env = ScriptedEnv()
+    assert env.observation_space.contains(env.reset(seed=0)[0])
+    assert env.observation_space.contains(env.step(3)[0])
+    with pytest.raises(gym.error.ResetNeeded):
+        ScriptedEnv().step(0)
+
+
+@pytest.mark.parametrize(
+    ("options", "faults"),
+    [
+        ({}, ("filler-steps",)),
+        ({"masked": True}, ()),
+        ({"mode": AutoresetMode.SAME_STEP}, ("reset-as-next-observation",)),
+        ({"mode": AutoresetMode.SAME_STEP, "final": True}, ()),
+    ],
+)
+def test_gymnasiums_vector_environments(options, faults):
+    assert audit_collector(lambda make_env: vector_loop(make_env, **options)).faults == faults
+
+
+@pytest.mark.parametrize(
+    "fault", ["no-reset", "stale-observation", "observations-shifted", "reset-as-next-observation"]
+)
+def test_faults_of_the_loop(fault):
+    report = audit_collector(lambda make_env: single_loop(make_env, fault))
+    assert (report.verdict, report.faults) == ("fault", (fault,))
+
+
+def shift(by, *names):
+    return lambda b: {name: np.roll(b[name], by) for name in names}
+
+
+EDITS = {
+    "flags-late": shift(1, "terminated", "truncated"),
+    "flags-early": shift(-1, "terminated", "truncated"),
+    "rewards-shifted": shift(1, "rewards"),
+    "actions-shifted": shift(-1, "actions"),
+    "flags-swapped": lambda b: {"terminated": b["truncated"], "truncated": b["terminated"]},
+    "truncation-as-termination": lambda b: {"terminated": b["terminated"] | b["truncated"]},
+    "truncation-overrides-termination": lambda b: {"terminated": b["terminated"] & ~b["truncated"]},
+    "truncation-ignored": lambda b: {"truncated": 0 * b["truncated"]},
+    "broken-sequence": lambda b: {name: np.delete(b[name], 1, axis=0) for name in b},
+    "unknown": lambda b: {"rewards": b["rewards"].clip(-1, 1)},
+}
+
+
+@pytest.mark.parametrize("fault", EDITS)
+def test_faults_of_storage(batch, fault):
+    assert outcome(batch | EDITS[fault](batch)) == ("fault", (fault,))
+
+
+def test_two_faults_at_once():
+    batch = {name: np.array(rows) for name, rows in vector_loop(ScriptedEnv).items()}
+    batch["terminations"] |= batch["truncations"]
+    assert outcome(batch) == ("fault", ("filler-steps", "truncation-as-termination"))
+    batch = {name: np.array(rows) for name, rows in vector_loop(ScriptedEnv).items()}
+    for name in ("terminations", "truncations"):
+        batch[name] = np.roll(batch[name], 1, axis=0)
+    assert outcome(batch) == ("fault", ("filler-steps", "flags-late"))
+
+
+def test_batches_that_cannot_express_truncation(batch):
+    done = batch.pop("terminated") | batch["truncated"]
+    one_flag = {name: batch[name] for name in ("observations", "rewards")} | {"dones": done}
+    assert outcome(one_flag) == ("approximation", ("truncation-as-termination",))
+    two_flags = single_loop(ScriptedEnv) | {"next_observations": None}
+    assert outcome(two_flags) == ("approximation", ("reset-as-next-observation",))
+
+
+def test_harmless_differences_are_correct(batch):
+    assert audit_batch(batch).ok
+    after_termination = np.where(batch["terminated"][:, None], np.nan, batch["next_observations"])
+    assert audit_batch(batch | {"next_observations": after_termination}).ok
+    assert audit_batch(batch | {"rewards": batch["rewards"][:, None].astype(np.float16)}).ok
+    rollouts = [{name: rows[t : t + 7].copy() for name, rows in batch.items()} for t in range(0, 56, 7)]
+    for rollout in rollouts:
+        rollout["truncated"][-1] = True  # The end of a rollout, marked as a cut.
+    assert audit_batch(rollouts).ok
+    order = np.random.default_rng(0).integers(60, size=200)
+    assert audit_batch({name: rows[order] for name, rows in batch.items()}, ordered=False).ok
+    masked = vector_loop(ScriptedEnv, masked=True) | {"next_obs": None}
+    assert audit_batch(masked).ok
+    by_env = {name: np.swapaxes(rows, 0, 1) for name, rows in masked.items() if rows}
+    assert audit_batch(by_env, batch_major=True).ok
+    assert audit_collector(single_loop, action_space=gym.spaces.Box(-9, 9, ())).ok
+
+
+def test_the_report_shows_the_row_and_the_bias():
+    model = Scenario("forest", time_limit=5)
+    report = audit_collector(lambda make_env: single_loop(make_env, "reset-as-next-observation"), model=model)
+    (finding,) = report.findings
+    assert finding.example.inputs["at"] == "row 4"
+    assert (finding.example.expected, finding.example.actual) == ((0, 1, 2), (0, 2, 0))
+    assert finding.bias.rms > 0
+
+
+def test_a_collector_that_raises_gives_a_report():
+    report = audit_collector(lambda make_env: make_env().step(0))
+    assert report.faults == ("raises",)
+    assert "ResetNeeded" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda b: {name: rows[:4] for name, rows in b.items()}, "prove nothing"),
+        (lambda b: b | {"observations": b["observations"] / 3}, "no observation of a ScriptedEnv"),
+        (lambda b: b | {"rewards": b["rewards"][1:]}, "rewards have shape"),
+        (lambda b: b | {"rewards": ["a"] * 60}, "array of numbers"),
+        (lambda b: None, "a batch needs"),
+        (lambda b: [], "expected one batch"),
+    ],
+)
+def test_a_batch_that_cannot_be_judged_is_refused(batch, spoil, message):
+    with pytest.raises(ValueError, match=message):
+        audit_batch(spoil(batch))

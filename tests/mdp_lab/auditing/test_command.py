@@ -1,0 +1,90 @@
+import json
+import sys
+
+import pytest
+
+from mdp_lab.auditing import assert_correct, audit
+from tests.support.gae_variants import right, with_faults
+
+SCRIPT = """
+import argparse
+from tests.support.gae_variants import right, with_faults
+from beside import SCALE
+argparse.ArgumentParser().parse_args()
+print("starting")
+wrong = with_faults("truncation-as-termination")
+class Buffer:
+    advantages = staticmethod(right)
+def collect(make_env):
+    raise RuntimeError("no loop yet")
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "my_script.py").write_text(SCRIPT)
+    (tmp_path / "beside.py").write_text("SCALE = 1")
+    (tmp_path / "unfinished.py").write_text("def gae(:")
+    (tmp_path / "quits.py").write_text("raise SystemExit(0)")
+    (tmp_path / "my_package").mkdir()
+    (tmp_path / "my_package/__init__.py").write_text("from tests.support.gae_variants import right")
+    (tmp_path / "my_package/inner.py").write_text("from . import right")
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path
+    for name in ("my_script", "beside", "unfinished", "quits", "my_package", "my_package.inner"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize("target", ["my_script:Buffer.advantages", "my_package/inner.py:right"])
+def test_correct_code_exits_with_0(cli, folder, target):
+    status, out, _ = cli("audit", target)
+    assert (status, out.splitlines()[0]) == (0, "gae: correct")
+
+
+def test_a_fault_exits_with_1_and_json_is_all_that_is_on_stdout(cli, folder, monkeypatch):
+    monkeypatch.chdir(folder / "my_package")
+    status, out, err = cli("audit", f"{folder}/my_script.py:wrong", "--json", "--model", "forest")
+    report = json.loads(out)
+    assert (status, report["verdict"], report["faults"]) == (1, "fault", ["truncation-as-termination"])
+    assert report["findings"][0]["example"]["expected"] == [0.5]
+    assert report["findings"][0]["bias"]["rms"] > 0
+    assert "starting" in err
+
+
+def test_a_collector(cli, folder):
+    status, out, _ = cli("audit", "my_script:collect", "--collector")
+    assert status == 1
+    assert "no loop yet" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["nowhere:gae"], "No module named 'nowhere'"),
+        (["nowhere.py:gae"], "FileNotFoundError"),
+        (["my_script:missing"], "has no attribute 'missing'"),
+        (["unfinished:gae"], "SyntaxError"),
+        (["quits.py:gae"], "SystemExit"),
+        (["beside:SCALE"], "is not a function"),
+        (["my_script"], "expected module:function"),
+        (["my_script:wrong", "--rollout", "8"], "--rollout needs --model"),
+        (["my_script:collect", "--collector", "--n", "3"], "--n is not for a collector"),
+    ],
+)
+def test_bad_input_exits_with_2_and_the_cause(cli, folder, arguments, cause):
+    status, out, err = cli("audit", *arguments)
+    assert (status, out) == (2, "")
+    assert cause in err
+    assert "Traceback" not in err
+
+
+def test_the_assertion_fails_with_the_whole_report():
+    assert_correct(right)
+    report = audit(with_faults("truncation-as-termination"))
+    assert not report
+    with pytest.raises(AssertionError) as failure:
+        assert_correct(report)
+    assert str(failure.value) == str(report)
+    assert_correct(report, allow=["truncation-as-termination"])
+    with pytest.raises(ValueError, match="no fault is called truncation"):
+        assert_correct(report, allow=["truncation"])
