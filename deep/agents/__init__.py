@@ -3,10 +3,12 @@
 from dataclasses import fields
 from typing import Any
 
-from deep.agents import on_policy_configs
+from deep.agents import off_policy_configs, on_policy_configs
 from deep.agents.config import Config
 
-CONFIGS: dict[str, type[Config]] = {config.name: config for config in (*on_policy_configs.CONFIGS,)}
+CONFIGS: dict[str, type[Config]] = {
+    config.name: config for config in (*on_policy_configs.CONFIGS, *off_policy_configs.CONFIGS)
+}
 
 
 def configure(name: str, /, **options: Any) -> Config:
