@@ -1,6 +1,8 @@
 from . import blocks as blocks
 from .catalogue import names as names
 from .catalogue import prove as prove
+from .closed_forms import ClosedForm as ClosedForm
+from .closed_forms import closed_form as closed_form
 from .identity import Definition as Definition
 from .identity import Identity as Identity
 from .identity import define as define

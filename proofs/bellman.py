@@ -55,7 +55,8 @@ def values() -> Theorem:
     earned = Sum(d[s] * _actions(pi[s, a] * r[s, a]), (s, 0, 1))
     return Theorem(
         "How V, Q, A and J are related",
-        MODEL + "V and Q are defined apart, each by its own Bellman equation. J is the reward collected over the "
+        MODEL
+        + "V and Q are defined apart, each by its own Bellman equation. J is the reward collected over the "
         "discounted visits d from the start distribution rho.",
         [
             _claim(V[s], _actions(pi[s, a] * Q[s, a]), where, "V is the mean of Q"),
@@ -90,12 +91,15 @@ def death_state() -> Theorem:
     def claim(last_reward: Expr, title: str) -> Identity:
         survives = gamma * (r[s, a] + _next(W[x]))
         undiscounted = define(W[s], _actions(pi[s, a] * (survives + (1 - gamma) * (last_reward + W[2]))))
-        return _claim(W[s], V[s], [_distribution(pi), _state_values(V, pi), define(W[2], 0), undiscounted], title)
+        return _claim(
+            W[s], V[s], [_distribution(pi), _state_values(V, pi), define(W[2], 0), undiscounted], title
+        )
 
     return Theorem(
         "Discounting is a chance of dying",
-        MODEL + "W is the undiscounted value when each step also leads, with chance 1 - gamma, to a state 2 "
-        "that pays nothing for ever. The fatal step keeps its reward. Only the means agree, not the variances.",
+        MODEL
+        + "W is the undiscounted value when each step also leads, with chance 1 - gamma, to a state 2 that "
+        "pays nothing for ever. The fatal step keeps its reward. Only the means agree, not the variances.",
         [claim(r[s, a], "")],
         claim(0, "The fatal step pays nothing"),
         SIZE + ", and the death state",
@@ -114,9 +118,11 @@ def least_squares() -> Theorem:
     replay = [_distribution(mu), fitted, _state_values(behaviour_v, mu)]
     return Theorem(
         "Least squares gives the mean, so a replayed V critic learns the behaviour's value",
-        "The loss of a guess v on targets y with chances w is the loss of their mean plus a square, so the mean "
-        "is best. " + MODEL + "A table W fitted to replayed targets rests where its mean error is 0 under the "
-        "behaviour mu. That is mu's value U, whatever the current policy is.",
+        "The loss of a guess v on targets y with chances w is the loss of their mean plus a square, so "
+        "the mean is best. "
+        + MODEL
+        + "A table W fitted to replayed targets rests where its mean error is 0 under the behaviour mu. "
+        "That is mu's value U, whatever the current policy is.",
         [
             _claim(loss(guess), loss(mean) + (guess - mean) ** 2, sample, "The mean has the least loss"),
             _claim(W[s], behaviour_v[s], replay, "The fixed point under replay"),
@@ -137,8 +143,8 @@ def q_critic() -> Theorem:
     return Theorem(
         "A Q critic learns the current policy's Q, whoever acted",
         MODEL + "The buffer holds each pair with frequency d, and the next action is drawn afresh from the "
-        "policy. A table W rests where each pair's weighted error is 0, so d cancels. That point is unique only "
-        "if every pair is in the buffer.",
+        "policy. A table W rests where each pair's weighted error is 0, so d cancels. That point is "
+        "unique only if every pair is in the buffer.",
         [claim(pi, "")],
         claim(mu, "The next action may come from the buffer's policy mu"),
         SIZE,
@@ -157,13 +163,16 @@ def gae_bias() -> Theorem:
     ]
     return Theorem(
         "GAE's bias comes from the critic's error alone",
-        MODEL + "The critic is V + e. By the backward recursion, M is GAE's mean in each state, and u sums the "
-        "errors ahead at the rate gamma lambda. The bias is a baseline, which cannot move the gradient, and a "
-        "part that vanishes at lambda 1.",
+        MODEL
+        + "The critic is V + e. By the backward recursion, M is GAE's mean in each state, and u sums the "
+        "errors ahead at the rate gamma lambda. The bias is a baseline, which cannot move the gradient, "
+        "and a part that vanishes at lambda 1.",
         [
             _claim(later[s], gamma * (1 - lam) * _actions(pi[s, a] * _next(u[x])) - e[s], where, "Given s"),
             _claim(estimate - A[s, a], gamma * (1 - lam) * _next(u[x]) - e[s], where, "Given s and a"),
         ],
-        _claim(estimate - A[s, a], gamma * (1 - lam) * _next(e[x]) - e[s], where, "Only the next error counts"),
+        _claim(
+            estimate - A[s, a], gamma * (1 - lam) * _next(e[x]) - e[s], where, "Only the next error counts"
+        ),
         SIZE,
     )

@@ -43,7 +43,7 @@ def delta(time: Expr) -> Expr:
 
 
 def n_step_advantage(time: Expr, steps: Expr) -> Expr:
-    """`steps` discounted rewards, plus the critic's value of where they end, minus that of where they start."""
+    """`steps` discounted rewards, plus the critic's value where they end, minus its value at the start."""
     i = _unused(time, steps)
     rewards = Sum(gamma**i * r[time + i], (i, 0, steps - 1))
     return Named(sequence("A")[time, steps], rewards + gamma**steps * V[time + steps] - V[time])
@@ -52,7 +52,9 @@ def n_step_advantage(time: Expr, steps: Expr) -> Expr:
 def gae(time: Expr, steps: Expr, lam: Expr = lam) -> Expr:
     """The sum of `steps` TD errors, discounted by gamma lam."""
     i = _unused(time, steps, lam)
-    return Named(sequence("GAE")[time, steps, lam], Sum((gamma * lam) ** i * delta(time + i), (i, 0, steps - 1)))
+    return Named(
+        sequence("GAE")[time, steps, lam], Sum((gamma * lam) ** i * delta(time + i), (i, 0, steps - 1))
+    )
 
 
 def _unused(*arguments: Expr) -> Expr:

@@ -11,15 +11,17 @@ SIZES = {(True, False): "any", (False, True): "fixed", (True, True): "both"}
 
 PAGE = """# Identities
 
-Every theorem with its derivation, as `mdp-lab prove --markdown` writes them. [Proofs](proofs.md) says how they
-are checked and how to state your own.
+Every theorem with its derivation, as `mdp-lab prove --markdown` writes them. [Proofs](proofs.md) says how
+they are checked and how to state your own.
 
 | Name | Theorem | Holds for |
 |---|---|---|
 """
 
 
-def prove(name: str | None = None, /, *, latex: Flag = False, markdown: Flag = False, json: JsonFlag = False) -> int:
+def prove(
+    name: str | None = None, /, *, latex: Flag = False, markdown: Flag = False, json: JsonFlag = False
+) -> int:
     """Prove the identities symbolically. Exits with 1 if one is not proved.
 
     Parameters
@@ -43,10 +45,15 @@ def prove(name: str | None = None, /, *, latex: Flag = False, markdown: Flag = F
         print(rendering.latex_document(lines), end="")
     elif markdown:
         contents = "".join(f"| `{x.name}` | {x.title} | {x.scope} |\n" for x in results)
-        print((PAGE + contents + "\n" if name is None else "") + rendering.markdown(lines, github=True), end="")
+        print(
+            (PAGE + contents + "\n" if name is None else "") + rendering.markdown(lines, github=True), end=""
+        )
     elif json:
         fields = ("name", "title", "verdict", "proved", "scope", "statement", "reason")
-        records = [{field: getattr(x, field) for field in fields} | {"twin": x.twin and x.twin.verdict} for x in results]
+        records = [
+            {field: getattr(x, field) for field in fields} | {"twin": x.twin and x.twin.verdict}
+            for x in results
+        ]
         print_json(records if name is None else records[0])
     elif name is None:
         rows = [(x.name, x.verdict, SIZES[x.any_length, bool(x.theorem.size)], x.title) for x in results]
@@ -54,5 +61,7 @@ def prove(name: str | None = None, /, *, latex: Flag = False, markdown: Flag = F
         print("\nFor a derivation: mdp-lab prove NAME")
     else:
         console = Console()
-        console.print(rendering.terminal(lines, min(console.width, 100) if console.is_terminal else 100), soft_wrap=True)
+        console.print(
+            rendering.terminal(lines, min(console.width, 100) if console.is_terminal else 100), soft_wrap=True
+        )
     return 0 if all(results) else 1

@@ -101,7 +101,10 @@ class _Point:
         for case in self._cases(identity, identity.left, identity.right):
             left, right = self._side(identity.left, case), self._side(identity.right, case)
             if left is None or left != right:
-                values = {x: sp.Rational(value) for x, value in (case | self.values).items()}
+                values = {
+                    x[0][x[1]] if isinstance(x, tuple) else x: sp.Rational(value)
+                    for x, value in (case | self.values).items()
+                }
                 if not all(self._is_allowed(x, value) for x, value in values.items()):
                     raise _Unusable
                 return Counterexample(values, left, right)
@@ -134,19 +137,24 @@ class _Point:
 
         origin = residuals(Fraction(0) for _ in unknowns)
         moved = [residuals(Fraction(x == y) for y in unknowns) for x in unknowns]
-        matrix = [[sp.QQ.convert(sp.Rational(column[i] - b)) for column in moved] for i, b in enumerate(origin)]
+        matrix = [
+            [sp.QQ.convert(sp.Rational(column[i] - b)) for column in moved] for i, b in enumerate(origin)
+        ]
         constants = [[sp.QQ.convert(sp.Rational(-b))] for b in origin]
         try:
-            solution = DomainMatrix.from_list(matrix, sp.QQ).lu_solve(DomainMatrix.from_list(constants, sp.QQ))
+            solution = DomainMatrix.from_list(matrix, sp.QQ).lu_solve(
+                DomainMatrix.from_list(constants, sp.QQ)
+            )
         except DMNonInvertibleMatrixError:
             raise _Unusable from None
         if any(residuals(Fraction(x.p, x.q) for x in solution.to_Matrix())):
             raise _Unusable
 
     def _name(self, expr: Expr, scope: Values) -> Expr:
+        """A symbol, or (sequence, indices), which is much quicker to make than an entry."""
         if isinstance(expr, sp.Symbol):
             return expr
-        return expr.base[tuple(self._integer(index, scope) for index in expr.indices)]
+        return expr.base, tuple(self._integer(index, scope) for index in expr.indices)
 
     def _integer(self, expr: Expr, scope: Values) -> int:
         value = self.value(expr, scope)
@@ -201,7 +209,9 @@ class _Point:
         start, stop = self._integer(first, scope), self._integer(last, scope) + 1
         if stop < start:  # Some read this as empty and sympy does not, so it settles nothing.
             raise _Unusable
-        steps = [[self.value(body, {**scope, bound: Fraction(k)}) for body in bodies] for k in range(start, stop)]
+        steps = [
+            [self.value(body, {**scope, bound: Fraction(k)}) for body in bodies] for k in range(start, stop)
+        ]
         if not isinstance(expr, Backward):
             terms = [term for (term,) in steps]
             return Fraction(sum(terms) if isinstance(expr, sp.Sum) else math.prod(terms))

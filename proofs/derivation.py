@@ -74,8 +74,13 @@ def _statement(decision: Decision, defined: set[object]) -> Iterator[Line]:
         yield _prose(f"This is one of {len(claim.members)} different equations: {identity.title}.")
     if isinstance(claim, Limit):
         yield Line("formula", [claim.left - claim.right, " → ", sp.S.Zero])
-        yield _prose("as ", claim.variable, " grows, if the sequences are bounded, the real symbols are in [0, 1] and ",
-                     sp.Lt(claim.rate, 1, evaluate=False), ". First, exactly:")
+        yield _prose(
+            "as ",
+            claim.variable,
+            " grows, if the sequences are bounded, the real symbols are in [0, 1] and ",
+            sp.Lt(claim.rate, 1, evaluate=False),
+            ". First, exactly:",
+        )
     yield _equation(identity.left, identity.right)
     conditions = [[x, f" = {identity.least[x]}, {identity.least[x] + 1}, ..."] for x in identity.least]
     conditions += [["every integer ", x] for x in identity.unbounded() if x not in identity.least]
@@ -93,7 +98,9 @@ def _definitions(identity: Identity, defined: set[object]) -> Iterator[Line]:
     meanings += [(definition.left, definition.right) for definition in identity.where]
     if everything.has(Backward) and Backward not in defined:
         defined.add(Backward)
-        yield _prose("Here backward(c; w; e) starts from G = e, and sets G to c + w G from the last index to the first.")
+        yield _prose(
+            "Here backward(c; w; e) starts at G = e, and sets G to c + w G from the last index to the first."
+        )
     if new := [pair for pair in dict.fromkeys(meanings) if pair not in defined]:
         defined.update(new)
         yield _prose("where these have exactly one solution:" if identity.where else "where")
@@ -132,14 +139,19 @@ def _evidence(decision: Decision) -> Iterator[Line]:
     elif decision.identity.where and isinstance(argument, Equal):
         yield _prose("With the sums written out, and any free index at 0, this is")
         yield _equation(argument.left, argument.right)
-        yield _prose("Solve the definitions by Cramer's rule, put them in and clear the denominators. "
-                     "At every index, the sides expand to the same polynomial.")
+        yield _prose(
+            "Solve the definitions by Cramer's rule, put them in and clear the denominators. "
+            "At every index, the sides expand to the same polynomial."
+        )
     else:
         yield from _argument(argument, "", 0)
     if argument and isinstance(decision.claim, Limit):
         claim = decision.claim
-        yield _prose("The remainder is ", claim.rate**claim.variable, " times something that grows no faster than "
-                     "a polynomial, so it tends to 0.")
+        yield _prose(
+            "The remainder is ",
+            claim.rate**claim.variable,
+            " times something that grows no faster than a polynomial, so it tends to 0.",
+        )
 
 
 def _argument(argument: Argument, lead: str, depth: int) -> Iterator[Line]:
@@ -181,6 +193,8 @@ def _counterexample(found: Counterexample) -> Iterator[Line]:
     names = sorted(found.values, key=lambda x: (isinstance(x, sp.Indexed), sp.default_sort_key(x)))
     values = [[sp.Eq(x, found.values[x], evaluate=False)] for x in names[:MOST_VALUES]]
     more = f" and {len(names) - MOST_VALUES} more values" if len(names) > MOST_VALUES else ""
-    left, right = (["divides by zero"] if side is None else ["is ", side] for side in (found.left, found.right))
+    left, right = (
+        ["divides by zero"] if side is None else ["is ", side] for side in (found.left, found.right)
+    )
     place = ["At ", *_listed(values), more, ", the"] if values else ["The"]
     yield _prose(*place, " left side ", *left, " and the right side ", *right, ".")

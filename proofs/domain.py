@@ -12,7 +12,18 @@ import sympy as sp
 
 from proofs.algebra import indeterminates
 from proofs.identity import Identity
-from proofs.language import BINDERS, Backward, Expr, Named, Scope, Undecidable, affine, at_least, is_whole, unbind
+from proofs.language import (
+    BINDERS,
+    Backward,
+    Expr,
+    Named,
+    Scope,
+    Undecidable,
+    affine,
+    at_least,
+    is_whole,
+    unbind,
+)
 from proofs.opaque import Flattener
 
 Ranges = Sequence[tuple[Expr, Expr, Expr]]  # (variable, first, last), outermost first.
@@ -68,7 +79,9 @@ class _Domain:
         if not exponent.is_Integer and expr.base != 0:
             self.require_generic(expr.base, scope)
         if not self._at_least(exponent, 0, ranges) and not self._is_nonzero(expr.base, scope):
-            raise Undecidable(f"{expr} may divide by zero; to leave that case out, pass nonzero=[{expr.base}]")
+            raise Undecidable(
+                f"{expr} may divide by zero; to leave that case out, pass nonzero=[{expr.base}]"
+            )
 
     def require_generic(self, expr: Expr, scope: Scope) -> None:
         """Insist that no choice of the whole variables makes `expr` the zero function of the real ones."""
@@ -94,7 +107,9 @@ class _Domain:
         flat = self.flattener.flat(expr, scope)
         if at_least(flat, 1, self.flattener.least):
             return True
-        assumed = [self.flattener.flat(x, {}) for x in self.identity.nonzero if not isinstance(x, sp.IndexedBase)]
+        assumed = [
+            self.flattener.flat(x, {}) for x in self.identity.nonzero if not isinstance(x, sp.IndexedBase)
+        ]
         factors = [*assumed, *(factor for x in assumed for factor in sp.Mul.make_args(x))]
         return any(self.flattener.algebra.is_zero(flat - sign * x) for x in factors for sign in (1, -1))
 

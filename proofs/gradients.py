@@ -32,10 +32,13 @@ def baseline() -> Theorem:
 
     return Theorem(
         "A state's baseline has mean zero under the gradient",
-        SCORE + "A baseline v that is the same for every action comes out of the mean, and multiplies that 0.",
+        SCORE
+        + "A baseline v that is the same for every action comes out of the mean, and multiplies that 0.",
         [
             claim(value, 0, "The baseline's term"),
-            claim(q[a] - value, Sum(slope[a] * q[a], (a, 0, 2)), "What is left is the derivative of the mean"),
+            claim(
+                q[a] - value, Sum(slope[a] * q[a], (a, 0, 2)), "What is left is the derivative of the mean"
+            ),
         ],
         claim(sequence("u")[a], 0, "The baseline may depend on the action"),
         "3 actions",
@@ -58,7 +61,8 @@ def causality() -> Theorem:
 
     return Theorem(
         "Past rewards drop out of the gradient",
-        SCORE + "Split each step's return into past and future. Given the history, the past is a constant, and "
+        SCORE
+        + "Split each step's return into past and future. Given the history, the past is a constant, and "
         "so a baseline. What is 0 for every history is 0 on average.",
         [
             Identity(weighted(0, n - 1), weighted(j, n - 1) + weighted(0, j - 1), title="The split"),
@@ -75,7 +79,7 @@ def causality() -> Theorem:
 def reparameterisation() -> Theorem:
     mean, sigma, noise, action, centre = sp.symbols("mu sigma epsilon action centre", real=True)
     q, moment, degree = sequence("q"), sequence("M"), 5
-    value = sum(q[i] * (action - centre) ** i for i in range(degree + 1))
+    value = sp.Add(*(q[i] * (action - centre) ** i for i in range(degree + 1)))
     log_density = -((action - mean) ** 2) / (2 * sigma**2) - sp.log(sigma)
     drawn = {action: mean + sigma * noise}
     where = [define(moment[0], 1), define(moment[1], 0), define(moment[k + 2], (k + 1) * moment[k])]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 import sympy as sp
@@ -48,13 +49,14 @@ def find_proof(identity: Identity) -> Argument:
     if identity.where:
         _solve_definitions(identity, flattener)
     search = _Search(flattener, list(_multipliers(identity, flattener)))
+
+    @cache
+    def sides(values: frozenset[tuple[Expr, Expr]]) -> tuple[Expr, Expr]:
+        return flattener.flat(identity.left, dict(values)), flattener.flat(identity.right, dict(values))
+
     arguments = []
     for case in identity.cases(identity.left, identity.right):
-
-        def goal(scope: Scope, case: Scope = case) -> tuple[Expr, Expr]:
-            both = {**scope, **case}
-            return flattener.flat(identity.left, both), flattener.flat(identity.right, both)
-
+        goal = _at(lambda scope: sides(frozenset(scope.items())), case)
         attempts = (search.prove(goal, list(identity.least), depth) for depth in range(DEPTH + 1))
         argument = next(filter(None, attempts), None)
         if argument is None:
@@ -75,11 +77,13 @@ class _Search:
         for n in free if depth else ():
             others = [x for x in free if x != n]
             start = self.flattener.least[n]
-            base = self.prove(_at(goal, n, start), others, depth - 1)
+            base = self.prove(_at(goal, {n: sp.Integer(start)}), others, depth - 1)
             if base is None:
                 continue
             # Any multiplier and any shift give a valid step. Those that leave the least to do come first.
-            choices = [(multiplier, shifted) for shifted in (None, *others) for multiplier in self.multipliers]
+            choices = [
+                (multiplier, shifted) for shifted in (None, *others) for multiplier in self.multipliers
+            ]
             choices.sort(key=lambda choice: self._size(_step(goal, n, *choice)))
             for multiplier, shifted in choices[:3]:
                 if step := self.prove(_step(goal, n, multiplier, shifted), free, depth - 1):
@@ -92,8 +96,8 @@ class _Search:
         return sum(len(sp.Mul.make_args(term)) for term in terms if term != 0)
 
 
-def _at(goal: Goal, n: Expr, start: int) -> Goal:
-    return lambda scope: goal({**scope, n: sp.Integer(start)})
+def _at(goal: Goal, fixed: Scope) -> Goal:
+    return lambda scope: goal({**scope, **fixed})
 
 
 def _step(goal: Goal, n: Expr, multiplier: Multiplier, shifted: Expr | None) -> Goal:
@@ -158,7 +162,9 @@ def _solve(definition: Definition, identity: Identity, flattener: Flattener, use
         if not matrix:
             return sp.S.One
         minors = ((j, x) for j, x in enumerate(matrix[0]) if x != 0)
-        return sp.Add(*((-1) ** j * x * determinant([r[:j] + r[j + 1 :] for r in matrix[1:]]) for j, x in minors))
+        return sp.Add(
+            *((-1) ** j * x * determinant([r[:j] + r[j + 1 :] for r in matrix[1:]]) for j, x in minors)
+        )
 
     bottom = determinant(rows)
     if algebra.is_zero(bottom):

@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 Expr: TypeAlias = Any  # sympy has no type annotations.
-Scope: TypeAlias = Mapping[Expr, Expr]  # The value of each whole-number variable, where it has been given one.
+Scope: TypeAlias = Mapping[
+    Expr, Expr
+]  # The value of each whole-number variable, where it has been given one.
 
 LARGEST_CONSTANT = 1000  # In an index, an exponent or a limit.
 

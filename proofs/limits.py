@@ -41,7 +41,9 @@ def _grows_slowly(expr: Expr) -> bool:
         return _grows_slowly(unbind(expr)[0][0])
     if expr.is_Pow:
         exponent = affine(expr.exp, {})
-        return _is_fraction(expr.base) or bool(exponent.is_Integer and exponent > 0 and _grows_slowly(expr.base))
+        return _is_fraction(expr.base) or bool(
+            exponent.is_Integer and exponent > 0 and _grows_slowly(expr.base)
+        )
     if expr.is_Add or expr.is_Mul:
         return all(map(_grows_slowly, expr.args))
     return isinstance(expr, sp.Rational | sp.Symbol | sp.Indexed)

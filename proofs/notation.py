@@ -53,7 +53,9 @@ class _Text(StrPrinter):  # type: ignore[misc]
 
     def _print_Sum(self, expr: Expr) -> str:
         sign = "Σ" if isinstance(expr, sp.Sum) else "Π"
-        return "".join(sign + self._range(*x) for x in reversed(expr.limits)) + f"({self._print(expr.function)})"
+        return (
+            "".join(sign + self._range(*x) for x in reversed(expr.limits)) + f"({self._print(expr.function)})"
+        )
 
     _print_Product = _print_Sum
 

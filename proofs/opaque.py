@@ -113,7 +113,7 @@ class Flattener:
         start = affine(first, scope)
         count = affine(last, scope) + 1 - start
         total, weight = sp.S.Zero, sp.S.One
-        while count.as_coeff_Add()[0] > 0 and at_least(count, 1, self.least):
+        while at_least(count, 1, self.least):
             c, w = (self.flat(body, {**scope, bound: start}) for body in bodies)
             total, weight, start, count = total + weight * c, weight * w, start + 1, count - 1
         rest = self.flat(expr.args[3], scope)

@@ -30,7 +30,9 @@ def terminal(lines: Iterable[Line], width: int = 100) -> Text:
         text = Text(style="bold" if line.kind in ("title", "heading") else "")
         for part in line.parts:
             if isinstance(part, Coloured):
-                text.append(_signed(part.term, as_text), f"bold {part.colour}" if part.colour else "").append(" ")
+                text.append(_signed(part.term, as_text), f"bold {part.colour}" if part.colour else "").append(
+                    " "
+                )
             else:
                 text.append(printable(part) if isinstance(part, str) else as_text(part))
         indent = min(2 * line.depth + 4 * (line.kind == "formula"), width // 2)
@@ -54,7 +56,7 @@ def latex_document(lines: Iterable[Line]) -> str:
 
 
 def markdown(lines: Iterable[Line], github: bool = False) -> str:
-    """GitHub reads the underscores and backslashes of a formula as Markdown unless it is also in backticks."""
+    """GitHub reads the underscores in a formula as Markdown unless it is also in backticks."""
 
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>#$|&~]", lambda match: f"&#{ord(match[0])};", printable(text))

@@ -17,8 +17,8 @@ def telescoping() -> Theorem:
     rows = [[gamma**i * term for term in sp.Add.make_args(delta(t + i).args[1])] for i in range(4)]
     return Theorem(
         "The n-step advantage is a discounted sum of TD errors",
-        "Each TD error subtracts the value that the one before it added. Only the rewards, the first value and "
-        "the last value are left.",
+        "Each TD error subtracts the value that the one before it added. Only the rewards, the first "
+        "value and the last value are left.",
         [Identity(errors(n), n_step_advantage(t, n))],
         Identity(errors(n + 1), n_step_advantage(t, n), title="One TD error too many"),
         picture=Cancellation("Written out for four steps; terms of one colour cancel.", errors(4), rows),
@@ -31,8 +31,8 @@ def weights() -> Theorem:
 
     return Theorem(
         "GAE's weights sum to 1",
-        "The j-step advantage gets a share that shrinks geometrically. With n steps left, the longest one also "
-        "takes the shares of those that do not exist. Nothing is divided, so lambda = 1 is covered.",
+        "The j-step advantage gets a share that shrinks geometrically. With n steps left, the longest one "
+        "also takes the shares of those that do not exist. Nothing is divided, so lambda = 1 is covered.",
         [
             Identity(leading(n - 1) + lam ** (n - 1), 1, least={n: 1}, title="With n steps left"),
             Limit(leading(n), 1, -(lam**n), n, lam, title="With no end"),
@@ -48,10 +48,10 @@ def mixture() -> Theorem:
     whole = leading(n - 1) + lam ** (n - 1) * n_step_advantage(t, n)
     return Theorem(
         "The mixture of n-step advantages is GAE",
-        "A TD error that is k steps ahead occurs in every advantage longer than k, and their weights add up to "
-        "lambda to the k. With bounded rewards and values, GAE's series converges when gamma lambda < 1, and so "
-        "does the first mixture, which equals it term by term. The second has no last weight, so it needs "
-        "lambda < 1: at lambda = 1 it is 0.",
+        "A TD error that is k steps ahead occurs in every advantage longer than k, and their weights add "
+        "up to lambda to the k. With bounded rewards and values, GAE's series converges when gamma lambda "
+        "< 1, and so does the first mixture, which equals it term by term. The second has no last weight, "
+        "so it needs lambda < 1: at lambda = 1 it is 0.",
         [
             Identity(whole, gae(t, n), least={n: 1}, title="With n steps left"),
             Limit(leading(n), gae(t, n), -(lam**n) * n_step_advantage(t, n), n, lam, title="With no end"),
@@ -66,8 +66,8 @@ def nested() -> Theorem:
 
     return Theorem(
         "The nested form of GAE",
-        "After each reward, trust the critic with weight 1 - lambda and the rest of the trajectory with weight "
-        "lambda. The innermost bracket has only the critic to trust.",
+        "After each reward, trust the critic with weight 1 - lambda and the rest of the trajectory with "
+        "weight lambda. The innermost bracket has only the critic to trust.",
         [Identity(form(V[t + n]), gae(t, n))],
         Identity(form(0), gae(t, n), least={n: 1}, title="Nothing in the innermost bracket"),
     )
@@ -76,7 +76,7 @@ def nested() -> Theorem:
 def recursion() -> Theorem:
     return Theorem(
         "The backward recursion computes GAE",
-        "Take the first TD error out of the sum. What is left is the next step's estimate, times gamma lambda.",
+        "Take the first TD error out of the sum. The rest is the next step's estimate, times gamma lambda.",
         [
             Identity(gae(t, n + 1), delta(t) + gamma * lam * gae(t + 1, n), title="One step"),
             Identity(Backward(delta(k), gamma * lam, (k, t, t + n - 1)), gae(t, n), title="The whole loop"),
@@ -111,12 +111,14 @@ def traces() -> Theorem:
     earlier = Sum((gamma * lam) ** (t - 1 - j) * g[j], (j, 0, t - 1))
     return Theorem(
         "Eligibility traces make the forward view's update",
-        "Let g be any one coordinate of the critic's gradient at each step. Both views add the same products of "
-        "a gradient and a later TD error, in a different order. The critic is frozen for the episode, so both "
-        "see the same values.",
+        "Let g be any one coordinate of the critic's gradient at each step. Both views add the same "
+        "products of a gradient and a later TD error, in a different order. The critic is frozen for the "
+        "episode, so both see the same values.",
         [
             Identity(forward_view, backward_view(0), title="Summed over an episode of n steps"),
             Identity(trace, gamma * lam * earlier + g[t], title="The trace z can be kept step by step"),
         ],
-        Identity(forward_view, backward_view(1), title="The trace is used before the step's gradient is added"),
+        Identity(
+            forward_view, backward_view(1), title="The trace is used before the step's gradient is added"
+        ),
     )

@@ -88,9 +88,9 @@ def descriptions() -> Theorem:
 
     return Theorem(
         "Each shipped description is its forward definition",
-        "The left sides are the estimators' own first and rest, called on symbols, for n steps of one episode. "
-        "The ratio of the policy to the behaviour is w; clipped at rho max, c max and 1 it is rho, c and u. "
-        "Retrace's critic is Q, and U is the policy's mean of the next Q.",
+        "The left sides are the estimators' own first and rest, called on symbols, for n steps of one "
+        "episode. The ratio of the policy to the behaviour is w; clipped at rho max, c max and 1 it is "
+        "rho, c and u. Retrace's critic is Q, and U is the policy's mean of the next Q.",
         [
             claim("MonteCarlo", MonteCarlo(), n_step_advantage),
             claim("NStep, whose window sets n", NStep(2), n_step_advantage),
@@ -127,7 +127,10 @@ def _columns() -> list[_Column]:
         for kinds in itertools.product(FLAGS, repeat=count)
     ]
     starts = itertools.cycle((0, 10))
-    return [_Column(s, {s + p % LENGTH: kind for p, kind in ends.items()}) for s, ends in zip(starts, patterns, strict=False)]
+    return [
+        _Column(s, {s + p % LENGTH: kind for p, kind in ends.items()})
+        for s, ends in zip(starts, patterns, strict=False)
+    ]
 
 
 def _table(columns: list[_Column], entry: Callable[[_Column, int], object], dtype: type = object) -> Any:
@@ -154,17 +157,21 @@ def _compare(
             last = column.last(time)
             terminated, truncated = column.flags(last)
             final = sp.S.Zero if terminated or (truncated and not bootstraps) else U[last]
-            right = written_out(time, min(window, last - time + 1)).xreplace({V[last + 1]: final, U[last]: final})
+            right = written_out(time, min(window, last - time + 1)).xreplace(
+                {V[last + 1]: final, U[last]: final}
+            )
             yield output, right, f"step {time}, when step {last} {column.ends.get(last, 'ends the batch')}"
 
 
 def _family(title: str, cases: Iterable[tuple[Expr, Expr, str]]) -> Family:
     distinct = {(left, right): words for left, right, words in cases}
-    return Family([Identity(_name_clips(left), right, title=words) for (left, right), words in distinct.items()], title)
+    return Family(
+        [Identity(_name_clips(left), right, title=words) for (left, right), words in distinct.items()], title
+    )
 
 
 def _twin(cases: Iterable[tuple[Expr, Expr, str]], title: str) -> Identity:
-    left, right, _ = next(case for case in cases if case[2].endswith("is truncated"))
+    left, right, _ = next(case for case in cases if case[2] == "step 0, when step 1 is truncated")
     return Identity(left, right, title=title)
 
 
@@ -187,13 +194,15 @@ def masks() -> Theorem:
         return _family(title, _compare(run(estimator), columns, forward, window))
 
     def target(title: str, estimator: Estimator, forward: Forward) -> Family:
-        return _family(title, _compare(run(estimator, True), columns, lambda i, steps: V[i] + forward(i, steps)))
+        return _family(
+            title, _compare(run(estimator, True), columns, lambda i, steps: V[i] + forward(i, steps))
+        )
 
     return Theorem(
         "The shipped scan stops at terminations, truncations and windows",
-        "The left sides are what the masks and the scan behind ml.estimate make of arrays of symbols. At an end, "
-        "the batch's next value is a new symbol U: a truncation must use it, a termination must not, and "
-        "nothing from the next episode may appear. Ratios are named as in the descriptions.",
+        "The left sides are what the masks and the scan behind ml.estimate make of arrays of symbols. At "
+        "an end, the batch's next value is a new symbol U: a truncation must use it, a termination must "
+        "not, and nothing from the next episode may appear. Ratios are named as in the descriptions.",
         [
             claim("MonteCarlo", MonteCarlo(), n_step_advantage),
             claim("TD", TD(), _td),
@@ -218,7 +227,9 @@ def fused_gae() -> Theorem:
         for first in range(0, len(every), width):
             columns = every[first : first + width]
             out = np.empty(LENGTH * len(columns), object)
-            _python(scan_kernels.gae_scan)(*(x.ravel() for x in _experience(columns)), gamma, lam, LENGTH, out)
+            _python(scan_kernels.gae_scan)(
+                *(x.ravel() for x in _experience(columns)), gamma, lam, LENGTH, out
+            )
             yield from _compare(out.reshape(LENGTH, -1), columns, forward)
 
     every = _columns()
@@ -226,7 +237,10 @@ def fused_gae() -> Theorem:
         "The shipped ml.gae is GAE",
         "ml.gae has a kernel of its own, with one loop for a few environments and another for many. The left "
         "sides are what each loop makes of arrays of symbols. At an end, the batch's next value is U.",
-        [_family("A few environments", cases(scan_kernels.NARROW)), _family("Many environments", cases(len(every)))],
+        [
+            _family("A few environments", cases(scan_kernels.NARROW)),
+            _family("Many environments", cases(len(every))),
+        ],
         _twin(cases(len(every), n_step_advantage), "Lambda makes no difference"),
         SIZE,
     )
