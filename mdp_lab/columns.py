@@ -27,7 +27,8 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
     """Refuse a model that is past the limits. Call this before allocating it."""
     if n_states * n_actions > MAX_PAIRS:
         raise ValueError(
-            f"{n_states:,} states x {n_actions:,} actions is past the limit of {MAX_PAIRS:,} state-action pairs"
+            f"{n_states:,} states x {n_actions:,} actions is past the limit of "
+            f"{MAX_PAIRS:,} state-action pairs"
         )
     if n_outcomes > MAX_OUTCOMES:
         raise ValueError(f"{n_outcomes:,} outcomes is past the limit of {MAX_OUTCOMES:,}")
@@ -73,7 +74,7 @@ def _refuse_mixture(kind: str, columns: dict[str, Any], named: bool) -> None:
         for row, cell in enumerate(column):
             if _is_text(cell) != named:
                 raise RowError(
-                    f"{title} is {shown(cell)}, but other {kind}s are given by {'index' if not named else 'name'}; "
+                    f"{title} is {shown(cell)}, but other {kind}s are {'names' if named else 'indices'}; "
                     f"use one or the other, or list the {kind}s' names",
                     row,
                 )

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from mdp_lab.arrays import Floats
@@ -14,8 +13,8 @@ from mdp_lab.validation import shown, whole_number
 from mdp_lab.zoo import catalogue
 
 
-class MDPEnv(gym.Env[int, int]):
-    """Observations are state indices. `reset(options={"state": s})` starts from any state, by index or name."""
+class MDPEnv(gym.Env[Any, Any]):
+    """Observations are state indices. `reset(options={"state": s})` starts anywhere, by index or name."""
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012  (Gymnasium's own declaration)
 
@@ -25,8 +24,8 @@ class MDPEnv(gym.Env[int, int]):
         self.mdp = mdp
         self.time_limit = None if time_limit is None else whole_number(time_limit, "time_limit")
         self.render_mode = render_mode
-        self.observation_space = gym.spaces.Discrete(mdp.n_states, dtype=np.int64)
-        self.action_space = gym.spaces.Discrete(mdp.n_actions, dtype=np.int64)
+        self.observation_space = gym.spaces.Discrete(mdp.n_states)
+        self.action_space = gym.spaces.Discrete(mdp.n_actions)
         self.state: int | None = None
         self.clock = 0
         self._cumulative_initial = mdp.initial.cumsum()

@@ -47,7 +47,7 @@ def check_wrappers(env: gym.Env[Any, Any], name: str) -> list[int]:
             if author is None or (author.__module__.partition(".")[0], author.__name__) not in WATCHERS:
                 raise NoTableError(
                     f"{name} is wrapped in {type(env).__name__}, which may change rewards, actions or "
-                    "observations, so the table underneath is not the truth; pass env.unwrapped to get that table"
+                    "observations, so its table is not the truth; env.unwrapped gives the bare table"
                 )
         if isinstance(env, gym.wrappers.TimeLimit):
             limits.append(env._max_episode_steps)
@@ -56,7 +56,7 @@ def check_wrappers(env: gym.Env[Any, Any], name: str) -> list[int]:
 
 
 def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:
-    """True if that is known from its source, False if the class is a stranger, and an error if it does not."""
+    """True if its source shows that it does, an error if it does not, and False for an unknown class."""
     if not isinstance(core, TABLE_DRIVEN):
         return False
     for method in "step", "reset":
@@ -66,7 +66,8 @@ def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:
             )
     if isinstance(core, TaxiEnv) and core.fickle_passenger and core.fickle_probability > 0:
         raise NoTableError(
-            f"{name} with fickle_passenger=True changes the destination inside step, so its table is not the truth"
+            f"{name} with fickle_passenger=True changes the destination inside step, "
+            "so its table is not the truth"
         )
     return True
 

@@ -96,7 +96,7 @@ def _read_table(core: Any, name: str, time_limit: int | None) -> MDP:
 def _layout(core: Any) -> dict[str, Any]:
     """The action names and the map, for the environments that have them."""
     if isinstance(core, FrozenLakeEnv):
-        rows = tuple(row.tobytes().decode().replace(WALL, "F") for row in core.desc)
+        rows = tuple(row.tobytes().decode().replace(WALL, "F") for row in np.asarray(core.desc))
         return {"action_names": ("left", "down", "right", "up"), "grid": Grid(rows, "<v>^")}
     if isinstance(core, CliffWalkingEnv):
         rows = ("." * 12,) * 3 + ("S" + "C" * 10 + "G",)

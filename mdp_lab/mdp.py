@@ -133,7 +133,7 @@ class MDP(Displayed):
         return _frozen(sums.reshape(self.n_states, self.n_actions))
 
     @cached_property
-    def live(self) -> "csr_array[np.float64, tuple[int, int]]":
+    def live(self) -> "csr_array[Any, tuple[int, int]]":
         """P(s', not terminated | s, a), sparse [S * A, S]."""
         from scipy.sparse import csr_array
 
@@ -205,7 +205,9 @@ class MDP(Displayed):
             shares = np.zeros(self.n_states)
             for state, share in initial.items() if isinstance(initial, Mapping) else [(initial, 1)]:
                 try:
-                    shares[self.state_index(state)] += fraction(share, f"the probability of {shown(state)}")
+                    shares[self.state_axis.index(state)] += fraction(
+                        share, f"the probability of {shown(state)}"
+                    )
                 except ValueError as error:
                     raise ValueError(f"initial: {error}") from None
         else:

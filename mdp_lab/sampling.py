@@ -17,7 +17,6 @@ MAX_STEPS = 200_000_000  # In one call; a step takes 34 bytes.
 PATIENCE = 5_000_000  # Steps after which the episodes so far are taken to show how long the rest will be.
 BLOCK = 4096  # Steps whose random numbers are drawn at once, few enough to stay in the cache.
 NEVER = 2**62
-COLUMN_TYPES = (np.int64, np.int64, np.float64, np.int64, np.bool_, np.bool_)
 
 Seed: TypeAlias = int | np.random.Generator | None
 Aliases: TypeAlias = tuple[Floats, Ints]
@@ -27,7 +26,7 @@ _row_aliases: WeakKeyDictionary[MDP, Aliases] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Episodes(Batch):
-    """Whole episodes, one after another in flat [T] arrays. Episode e is `lengths[e]` steps from `starts[e]`."""
+    """Whole episodes, end to end in flat [T] arrays. Episode e is `lengths[e]` steps from `starts[e]`."""
 
     starts: Ints
     lengths: Ints
@@ -69,11 +68,11 @@ class Sampler:
         self.clocks = np.zeros_like(self.states)
 
     def rollout(self, policy: Any, steps: int) -> Batch:
-        """The next `steps` steps of every copy, [T, N]. The last step is marked only if an episode ends there."""
+        """The next `steps` steps of every copy, [T, N]. The last is flagged only if an episode ends."""
         shape = whole_number(steps, "steps"), self.states.size
         size = whole_number(shape[0] * shape[1], "the number of steps", most=MAX_STEPS)
         self._check_resumable()
-        columns = [np.empty(size, kind) for kind in COLUMN_TYPES]
+        columns = _empty_columns(size)
         self._play(self._policy_aliases(policy), self.states, self.clocks, columns, 0, NEVER)
         return Batch(*[column.reshape(shape) for column in columns])
 
@@ -82,7 +81,7 @@ class Sampler:
         wanted = left = whole_number(episodes, "episodes", most=MAX_STEPS)
         aliases = self._policy_aliases(policy)
         states, clocks = self._draw_starts(1), np.zeros(1, dtype=np.int64)
-        columns, step = [np.empty(min(16 * wanted, 16 * BLOCK), kind) for kind in COLUMN_TYPES], 0
+        columns, step = _empty_columns(16 * min(wanted, BLOCK)), 0
         while True:
             step, left = self._play(aliases, states, clocks, columns, step, left)
             if not left:
@@ -152,17 +151,11 @@ class Sampler:
                 mdp.probability.copy(), mdp.offsets.copy()
             )  # Writable: one compilation.
         model = mdp.offsets, mdp.next_state, mdp.reward, mdp.terminated, *_row_aliases[mdp]
-        rules = (
-            self._starts,
-            *self._start_aliases,
-            *policy,
-            mdp.n_actions,
-            self._first_action,
-            self._time_limit,
-        )
+        starts = self._starts, *self._start_aliases
+        rules = mdp.n_actions, self._first_action, self._time_limit
+        fixed: tuple[Any, ...] = *model, *starts, *policy, *rules, states, clocks, *columns
         while step < size and episodes:
-            uniforms = self.rng.random((min(BLOCK, size - step), 3))
-            step, episodes = play(*model, *rules, episodes, uniforms, states, clocks, step, *columns)
+            step, episodes = play(self.rng.random((min(BLOCK, size - step), 3)), step, episodes, *fixed)
         return step, episodes
 
 
@@ -214,6 +207,11 @@ def _aliases(weights: Floats, offsets: Ints) -> Aliases:
     if not fill_aliases(weights, offsets, cut, alias, work, SUM_TOLERANCE):
         raise ValueError("the weights are not probabilities")
     return cut, alias
+
+
+def _empty_columns(size: int) -> list[NDArray[Any]]:
+    """Room for the fields of a Batch."""
+    return [np.empty(size, kind) for kind in (np.int64, np.int64, float, np.int64, bool, bool)]
 
 
 def _grown(column: NDArray[Any], size: int) -> NDArray[Any]:

@@ -48,7 +48,7 @@ def fill_aliases(
 
 @kernel
 def draw(cut: Floats, alias: Ints, first: int, size: int, uniform: float) -> int:
-    """A slot of one group: the whole part of `uniform * size` picks it, and the fraction decides on the alias."""
+    """A slot of one group: the whole part of `uniform * size` picks, and the fraction keeps or swaps."""
     scaled = uniform * size
     whole = int(scaled)
     slot = np.uint64(first + whole)  # Unsigned, so that numba emits no test for a negative index.
@@ -58,6 +58,9 @@ def draw(cut: Floats, alias: Ints, first: int, size: int, uniform: float) -> int
 
 @kernel
 def play(
+    uniforms: Floats,
+    step: int,
+    episodes: int,
     offsets: Ints,
     next_state: Ints,
     reward: Floats,
@@ -72,11 +75,8 @@ def play(
     n_actions: int,
     first_action: int,
     time_limit: int,
-    episodes: int,
-    uniforms: Floats,
     states: Ints,
     clocks: Ints,
-    step: int,
     observations: Ints,
     actions: Ints,
     rewards: Floats,
@@ -84,7 +84,7 @@ def play(
     terminated: Bools,
     truncated: Bools,
 ) -> tuple[int, int]:
-    """Step the environments in turn, writing from index `step`, until `uniforms` [n, 3] or `episodes` run out.
+    """Step the copies in turn, writing from index `step`, until `uniforms` [n, 3] or `episodes` run out.
 
     Returns the next index and the number of episodes that are left. `states` and `clocks` are updated.
     """

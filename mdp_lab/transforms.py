@@ -22,7 +22,8 @@ def with_death_state(mdp: MDP) -> MDP:
     state, action, next_state, probability, reward, terminated = (
         np.concatenate(parts, dtype=parts[0].dtype) for parts in zip(kept, died, dead, strict=True)
     )
-    labels = mdp.labels | {"name": f"{mdp.name} with a death state"}
+    labels = mdp.labels
+    labels["name"] = f"{mdp.name} with a death state"
     if mdp.state_names:
         taken, name = set(mdp.state_names), "death"
         while name in taken:

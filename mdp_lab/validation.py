@@ -1,5 +1,6 @@
 """Turn what a caller passed into numbers, or say what is wrong with it."""
 
+import math
 import sys
 from collections.abc import Callable
 from numbers import Real
@@ -16,7 +17,9 @@ EPSILON = sys.float_info.epsilon
 
 def whole_number(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
     """`value` as an int. 3.0 is accepted; 2.5 and True are not."""
-    is_whole = type(value) is int or (isinstance(value, Real) and type(value) is not bool and value % 1 == 0)
+    is_whole = type(value) is int or (
+        isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0
+    )
     if not is_whole or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {shown(value)}")
     if most is not None and value > most:
@@ -33,7 +36,7 @@ def fraction(value: Any, name: str) -> float:
 
 def finite(value: Any, name: str) -> float:
     """`value` as a finite float."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= sys.float_info.max:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, not {shown(value)}")
     return float(value)
 

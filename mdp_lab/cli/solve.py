@@ -144,16 +144,15 @@ def _print_summary(truth: "Values", policy: str, spread: "ReturnMoments | None")
     print(f"{printable(policy)} policy, {_objective(truth)}{note}")
     print(f"J {truth.j:.8g}   expected {total}{bonus} from the start; error at most {truth.error_bound:.1e}")
     if spread is not None:
-        print(
-            f"variance {spread.start_variance:.8g}   of the {total} from the start{bonus and ', without entropy'}"
-        )
+        scope = ", without entropy" if truth.temperature else ""
+        print(f"variance {spread.start_variance:.8g}   of the {total} from the start{scope}")
 
 
 def _print_map(truth: "Values") -> None:
     from mdp_lab.policies import final_states
 
     grid = truth.mdp.grid
-    if grid is None or max(grid.shape) > WIDEST_MAP or truth.policy.max(axis=1).min() < 1:
+    if grid is None or max(grid.shape) > WIDEST_MAP or not truth.policy.max() > 0.5:
         return
     marks = grid.marks.copy()
     for cell, action, is_final in zip(
@@ -161,7 +160,7 @@ def _print_map(truth: "Values") -> None:
     ):
         if not is_final:
             marks[tuple(cell)] = grid.moves[action]
-    print("\nthe map, and the policy on it")
+    print("\nthe map, and the policy's likeliest moves")
     for before, after in zip(grid.rows, marks, strict=True):
         print(printable(f"  {' '.join(before)}     {' '.join(after)}"))
 

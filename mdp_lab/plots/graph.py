@@ -27,7 +27,8 @@ def plot_graph(mdp: MDP, *, ax: Axes | None = None, title: str | None = None) ->
     rows = np.flatnonzero(~final[mdp.state])
     if mdp.n_states > MOST_STATES or rows.size > MOST_ARROWS or mdp.n_actions > len(PALETTE):
         raise ValueError(
-            f"a graph shows at most {MOST_STATES} states, {len(PALETTE)} actions and {MOST_ARROWS} outcomes ({mdp})"
+            f"a graph shows at most {MOST_STATES} states, {len(PALETTE)} actions "
+            f"and {MOST_ARROWS} outcomes ({mdp})"
         )
     # Points are complex numbers, so that turning one is a product.
     outward = -np.exp(-2j * np.pi * np.arange(mdp.n_states) / mdp.n_states)
@@ -36,22 +37,22 @@ def plot_graph(mdp: MDP, *, ax: Axes | None = None, title: str | None = None) ->
     side = min(12, 3.6 + 1.7 * ring)
     figure, ax = canvas(ax, side, side + 0.5)
     parallel = defaultdict(list)
-    for row in rows:
+    for row in rows.tolist():
         parallel[mdp.state[row], mdp.next_state[row]].append(row)
-    reach = ring + 2 * RADIUS
+    reach, taken = ring + 2 * RADIUS, list(centres)
     for (state, target), group in parallel.items():
         for rank, row in enumerate(group):
             if state == target:
                 path = _loop(centres[state], outward[state], rank)
             else:
                 path = _arc(centres[state], centres[target], rank)
-            _draw_outcome(ax, mdp, row, path)
+            _draw_outcome(ax, mdp, row, path, taken)
             reach = max(reach, np.abs(path).max() + 0.2)
     for state, centre in enumerate(centres):
         fill, rim = "0.85" if final[state] else "white", 2.5 if mdp.initial[state] else 1
         ax.add_patch(Circle((centre.real, centre.imag), RADIUS, fc=fill, ec="black", lw=rim, zorder=3))
         label = mdp.state_label(state)[:20]
-        size = np.clip(30 * side / reach / max(len(label), 1), 5, 10)
+        size = np.clip(24 * side / reach / max(len(label), 1), 5, 10)
         ax.text(centre.real, centre.imag, plain(label), ha="center", va="center", fontsize=size, zorder=4)
     keys = [Line2D([], [], color=PALETTE[action]) for action in range(mdp.n_actions)]
     names = [plain(f" {mdp.action_label(action)[:30]}") for action in range(mdp.n_actions)]
@@ -79,7 +80,7 @@ def _loop(centre: complex, outward: complex, rank: int) -> np.ndarray:
     return np.asarray(path[abs(path - centre) > RADIUS])
 
 
-def _draw_outcome(ax: Axes, mdp: MDP, row: int, path: np.ndarray) -> None:
+def _draw_outcome(ax: Axes, mdp: MDP, row: int, path: np.ndarray, taken: list[complex]) -> None:
     colour = PALETTE[mdp.action[row]]
     points = np.column_stack([path.real, path.imag])
     ax.plot(*points[:-1].T, color=colour, linewidth=1.2, linestyle="--" if mdp.terminated[row] else "-")
@@ -88,6 +89,16 @@ def _draw_outcome(ax: Axes, mdp: MDP, row: int, path: np.ndarray) -> None:
     parts = [f"{mdp.probability[row]:.3g}"] * bool(mdp.probability[row] < 1)
     parts += [f"r {mdp.reward[row]:+.3g}"] * bool(mdp.reward[row])
     if parts:
-        x, y = points[len(points) // 2 if mdp.state[row] == mdp.next_state[row] else len(points) * 2 // 5]
+        spot = _clearest(path, taken)
+        taken.append(spot)
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
-        ax.text(x, y, ", ".join(parts), color=colour, fontsize=8, ha="center", va="center", bbox=backing)
+        text = ", ".join(parts)
+        ax.text(spot.real, spot.imag, text, color=colour, fontsize=8, ha="center", va="center", bbox=backing)
+
+
+def _clearest(path: np.ndarray, taken: list[complex]) -> complex:
+    """The point nearest the middle of a path that has room for a label, or else the roomiest."""
+    gaps = path[:, None] - taken
+    room = np.hypot(gaps.real / 3, gaps.imag).min(axis=1)  # Labels are wider than they are tall.
+    off_centre = np.abs(np.linspace(-1, 1, len(path)))
+    return complex(path[np.argmax(np.minimum(room, 0.25) - 0.1 * off_centre**2)])

@@ -157,7 +157,7 @@ def _draw_arrows(ax: Axes, mdp: MDP, grid: Grid, policy: Floats, inks: Floats) -
     # Shifting every arrow back by the mean keeps a lone arrow in the middle of its cell.
     row = row - np.bincount(state, down)[state] / 2
     column = column - np.bincount(state, right)[state] / 2
-    shape = {"width": 0.035, "headwidth": 4, "headlength": 4, "headaxislength": 3.6}
+    shape: dict[str, Any] = {"width": 0.035, "headwidth": 4, "headlength": 4, "headaxislength": 3.6}
     ax.quiver(
         column,
         row,

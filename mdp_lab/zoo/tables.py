@@ -10,9 +10,11 @@ from mdp_lab.mdp import MDP
 
 def from_rows(rows: Iterable[Sequence[Any]], **keywords: Any) -> MDP:
     """From tuples of (state, action, next_state, probability, reward, terminated)."""
-    return MDP.from_outcomes(*zip(*rows, strict=True), **keywords)
+    columns: list[Any] = list(zip(*rows, strict=True))
+    return MDP.from_outcomes(*columns, **keywords)
 
 
 def from_axes(columns: Sequence[Any], **keywords: Any) -> MDP:
     """From those six columns, as arrays that broadcast against each other."""
-    return MDP.from_outcomes(*(column.ravel() for column in np.broadcast_arrays(*columns)), **keywords)
+    flat: list[Any] = [column.ravel() for column in np.broadcast_arrays(*columns)]
+    return MDP.from_outcomes(*flat, **keywords)
