@@ -107,7 +107,14 @@ def td_lambda(
     learned = np.zeros(table.shape[1]) if weights is None else as_floats(weights, "weights").copy()
     if learned.shape != table.shape[1:] or not np.isfinite(learned).all():
         raise ValueError(f"weights must be {table.shape[1]} finite numbers, one per feature")
-    columns = here, there, steps.rewards.astype(np.float64), steps.terminated, ended, *per_step
+    columns: tuple[Any, ...] = (
+        here,
+        there,
+        steps.rewards.astype(np.float64),
+        steps.terminated,
+        ended,
+        *per_step,
+    )
     follow_traces(
         table.indptr, table.indices, table.data, gamma, lam, learned, *(c.flatten("F") for c in columns)
     )

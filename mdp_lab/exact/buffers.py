@@ -18,7 +18,7 @@ LONGEST_LIMIT = 1_000_000
 def buffer_states(mdp: MDP, behaviour: Any, time_limit: int | None = None) -> Floats:
     """Each state's share of the steps, [S]. Nothing is discounted: a buffer keeps late steps like early ones.
 
-    If an episode can go on for ever, the stream ends up in such an episode, and these are its long-run shares.
+    If an episode can go on for ever, the stream ends up in one that does, and these are its long-run shares.
 
     >>> swing = MDP.from_outcomes([0, 1, 2], [0, 0, 0], [1, 2, 1], 1, initial=0)
     >>> buffer_states(swing, [0, 0, 0]), buffer_states(swing, [0, 0, 0], time_limit=4)
@@ -33,7 +33,7 @@ def buffer_states(mdp: MDP, behaviour: Any, time_limit: int | None = None) -> Fl
         visits = np.maximum(chain.solve_or_inf(mdp.initial, transpose=True), 0) * reached
         if visits.max() == np.inf:
             visits = _long_run(chain)
-    return visits / visits.sum()
+    return visits / float(visits.sum())
 
 
 def states_by_step(mdp: MDP, behaviour: Floats, time_limit: int) -> Floats:
@@ -56,7 +56,7 @@ def as_shares(mdp: MDP, states: Any) -> Floats:
         raise ValueError(f"states: state {mdp.state_label(counts.argmin())} has weight {counts.min():.10g}")
     if not counts.any():
         raise ValueError("states: every weight is 0")
-    return counts / counts.sum()
+    return counts / float(counts.sum())
 
 
 def _long_run(chain: Chain) -> Floats:

@@ -11,9 +11,10 @@ from scipy.linalg import lstsq, orth
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.display import Displayed
 from mdp_lab.estimators import TD, Estimator, Retrace, check_estimator
+from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.buffers import as_shares, buffer_states, states_by_step
 from mdp_lab.exact.limits import require_room
-from mdp_lab.exact.terms import Setting, ahead, largest
+from mdp_lab.exact.terms import Setting, ahead
 from mdp_lab.exact.updates import Bootstrap, Updates
 from mdp_lab.features import as_features
 from mdp_lab.mdp import MDP
@@ -71,7 +72,8 @@ def fixed_point(
     The critic is a table, or is linear in `features`: [S, k], or [S, A, k] for Q. The data are the
     behaviour's episodes, or with `states` are drawn from that distribution. At `time_limit`, a target
     bootstraps from the next state (True), from nothing (False), or from the "reset" or "current" state.
-    Weights that the data never move stay 0.
+    Weights that the data never move stay 0, except that a table which is right to bootstrap, and whose
+    data lead to no unseen state, is filled in everywhere.
     """
     if not (isinstance(bootstrap, bool) or bootstrap in ("reset", "current")):
         raise ValueError(f"bootstrap must be True, False, 'reset' or 'current', not {shown(bootstrap)}")
@@ -103,7 +105,7 @@ def replay_fixed_point(
 ) -> FixedPoint:
     """One-step targets on the behaviour's transitions, with no correction.
 
-    A table of V goes to the behaviour's values. A table of Q, with the policy's next action, goes to the truth.
+    A table of V goes to the behaviour's values. One of Q, with the policy's next action, goes to the truth.
     """
     return fixed_point(mdp, policy, Retrace(0) if q_critic else TD(), behaviour=behaviour, features=features)
 
@@ -141,15 +143,18 @@ class _Data:
 
     def table(self) -> Floats:
         """By one sparse solve where that gives the answer, or else with a feature for each key."""
-        setting, seen = self.updates.setting, self.weights > 0
-        leaves = setting.over_actions(ahead(setting.mdp, 1.0, 1.0 * (self.states == 0))) * self.states
-        if self.bootstrap is True and not leaves.any():
-            values = self.updates.one_step_root()
-            left = self.update(values[:, None]).sum(axis=1)
-            if (
-                np.abs(left) <= AT_REST * self.weights * max(largest(values), largest(setting.mdp.reward))
-            ).all():
-                return values
+        setting, seen, mdp = self.updates.setting, self.weights > 0, self.updates.mdp
+        learned, cut = self.states > 0, np.zeros(mdp.n_states)
+        if self.steps is not None and self.bootstrap is not True:
+            cut[learned] = self.steps[-1, learned] / self.states[learned]
+        elif not setting.over_actions(ahead(mdp, 1.0, 1.0 * ~learned))[learned].any():
+            learned[:] = (
+                True  # Nothing in the data leads to the other states, so they may as well be learned.
+            )
+        values = self.updates.one_step_root(learned, cut, self.bootstrap)
+        left = np.abs(self.update(values[:, None]).sum(axis=1))
+        if (left <= AT_REST * self.weights * max(largest(values), largest(mdp.reward))).all():
+            return values
         values = np.zeros(len(seen))
         values[seen] = _root(self._table_system(seen))
         return values

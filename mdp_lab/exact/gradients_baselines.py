@@ -8,7 +8,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.gradients_episode import Episode, GradientMoments
 from mdp_lab.exact.scores import GramScores, as_scores
-from mdp_lab.exact.terms import Link, PerRow, Setting, Terms, largest, onward
+from mdp_lab.exact.terms import Link, PerRow, Setting, Terms, onward
 from mdp_lab.mdp import MDP
 from mdp_lab.policies import as_critic
 from mdp_lab.validation import shown
@@ -103,5 +103,4 @@ def signal_terms(setting: Setting, signal: str, baseline: Floats, ratio: PerRow 
     memory = signal_memory(mdp, signal)
     own = mdp.reward if signal == "to_go" else setting.rows(setting.truth.q)
     first = Link(own - setting.rows(baseline), memory)
-    scale = max(largest(mdp.reward), largest(baseline))
-    return Terms(first, Link(ratio * mdp.reward, ratio * memory), None, scale)
+    return Terms(first, Link(ratio * mdp.reward, ratio * memory), None, (mdp.reward, baseline))

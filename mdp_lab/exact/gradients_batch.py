@@ -6,7 +6,7 @@ Z_ij the sum of psi_it (signal_jt - b_t), the variance of a batch of N is
 
     Var(Y - B) / N + (E |Z_12|^2 + E[Z_12 . Z_21]) / (N (N - 1)).
 
-Leaving it in multiplies the whole estimate by (N - 1) / N. Since b_t changes with t, these are sums over time.
+Leaving it in multiplies the whole estimate by (N - 1) / N. As b_t changes with t, these are sums over time.
 """
 
 from collections.abc import Iterator
@@ -97,11 +97,13 @@ def _sums_over_time(psi: Scores, square: Floats, kappa: float, memory: float) ->
     earlier = np.zeros_like(pull)  # The sum over u < t of kappa^u memory^(t - u) E[psi_u; s_t = s].
     saved = paired = 0.0
     for t, here in enumerate(_distributions(setting, kappa)):
-        b, gradient = here @ v, here @ pull  # Each carries a factor of kappa^t.
+        b, gradient = float(here @ v), here @ pull  # Each carries a factor of kappa^t.
         scale = kappa**t
-        saved += 2 * b * (here @ (norms_q + later) + np.vdot(earlier, pull)) - b**2 * (here @ norms) / scale
-        paired += (here @ norms) * (here @ square - b**2 / scale) + gradient @ (gradient + 2 * v @ earlier)
+        saved += 2 * b * float(here @ (norms_q + later) + np.vdot(earlier, pull))
+        saved -= b**2 * float(here @ norms) / scale
+        paired += float((here @ norms) * (here @ square - b**2 / scale))
+        paired += float(gradient @ (gradient + 2 * v @ earlier))
         if memory:
             entering = onward(mdp, memory * setting.rows(here[:, None] * policy)).T
             earlier = forward @ earlier + entering @ flat
-    return float(saved), float(paired)
+    return saved, paired

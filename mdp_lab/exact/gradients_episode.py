@@ -21,7 +21,7 @@ from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.scores import Scores
-from mdp_lab.exact.tails import NOISE, Spread, estimate_spread, growing_tails
+from mdp_lab.exact.tails import Spread, estimate_spread, growing_tails
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward, weighted
 from mdp_lab.validation import whole_number
 
@@ -44,9 +44,11 @@ class GradientMoments(Displayed):
 
     @property
     def cosine(self) -> float:
-        """Of the angle between the mean and the truth; NaN if either is 0."""
-        lengths = float(np.linalg.norm(self.mean) * np.linalg.norm(self.truth))
-        return float(np.clip(self.mean @ self.truth / lengths, -1, 1)) if lengths else math.nan
+        """Of the angle between the mean and the truth; NaN if either is 0, to rounding."""
+        lengths = np.linalg.norm(self.mean), np.linalg.norm(self.truth)
+        if min(lengths) <= CANCELLED * max(lengths):
+            return math.nan
+        return float(np.clip((self.mean / lengths[0]) @ (self.truth / lengths[1]), -1, 1))
 
     def mse(self, episodes: int = 1) -> float:
         """The squared error of the mean of that many independent samples."""
@@ -92,7 +94,7 @@ class Episode:
     def weights(self, terms: Terms, estimate: Spread) -> Floats:
         """The mean of X as a combination of the scores, [S, A]."""
         taken = self.setting.behaviour * self.eta
-        adds = (taken * self.scores.squared_norms > 0) & (estimate.square > (NOISE * terms.scale) ** 2)
+        adds = (taken * self.scores.squared_norms > 0) & (estimate.square > terms.noise)
         if (stuck := self.endless & adds.any(axis=1)).any():
             reason = "an episode never ends there, and its steps are not discounted"
             raise Divergent.at(self.mdp, stuck, "the gradient diverges", reason)
@@ -148,9 +150,9 @@ class Episode:
         total = scores.dot(onward(mdp, left * c0), to_g, g)
         acting = setting.rows(setting.behaviour)
         if added is not None:
-            here = csr_array(
-                (added.ravel(), np.divmod(np.arange(added.size), mdp.n_actions)[0], np.arange(added.size + 1))
-            )
+            # The added vector meets itself, the step's own term, and the future of any action.
+            own_state = np.arange(added.size) // mdp.n_actions
+            here = csr_array((added.ravel(), own_state, np.arange(added.size + 1)))
             total += scores.dot(here, 2 * to_g - added, scores.source(2 * to_g - added))
             total += scores.dot(2 * here @ onward(mdp, acting * self.followed, by_state=True), to_g, g)
         if terms.window == 1 or not np.any(w0):
@@ -183,7 +185,7 @@ class Episode:
         return fixed[..., None] + ahead(mdp, c0 * w, means) + ahead(mdp, w0 * w, products)
 
     def _overlaps(self, terms: Terms, steps: int) -> tuple[Floats, Floats]:
-        """E[G_k | s] and E[G_steps G_k | s] for k < steps, where G_k is cut after k steps; each [S, steps]."""
+        """E[G_k | s] and E[G_steps G_k | s] for k < steps, where G_k is cut after k steps."""
         mdp, setting, (c, w) = self.mdp, self.setting, terms.rest
         require_room("a windowed gradient", (mdp.n_states * mdp.n_actions, steps), "use a shorter window")
         means = np.zeros((mdp.n_states, steps))

@@ -1,6 +1,6 @@
 """The exact mean, variance and bias of an advantage estimate, or of a critic's target."""
 
-from dataclasses import dataclass
+from dataclasses import Field, dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.display import Displayed, printable
 from mdp_lab.estimators import Estimator
+from mdp_lab.exact.bellman import average
 from mdp_lab.exact.tails import Spread, estimate_spread, given_state, growing_tails, step_back
 from mdp_lab.exact.terms import Setting, Terms, weighted
 from mdp_lab.exact.values import Values
@@ -38,7 +39,7 @@ class Moments(Displayed):
         """The bias less its mean over the policy's actions. The rest is a baseline, and moves no gradient."""
         if self.mean.ndim == 1:
             return np.zeros_like(self.mean)
-        return self.bias - (self.values.policy * self.bias).sum(axis=1, keepdims=True)
+        return self.bias - average(self.values.policy, self.bias)[:, None]
 
     def mse(self, n: int = 1) -> Floats:
         """The squared error of the mean of n independent estimates."""
@@ -117,8 +118,11 @@ def target_moments(
 
 
 def estimator_label(estimator: Estimator) -> str:
-    """A dataclass shows its options; any other class, its name."""
-    return repr(estimator) if type(estimator).__repr__ is not object.__repr__ else type(estimator).__name__
+    """The class's name, with the options of a dataclass that are not at their defaults."""
+    declared: tuple[Field[Any], ...] = fields(estimator) if is_dataclass(estimator) else ()
+    options = [(field.name, repr(getattr(estimator, field.name)), repr(field.default)) for field in declared]
+    changed = ", ".join(f"{name}={value}" for name, value, default in options if value != default)
+    return f"{type(estimator).__name__}({changed})"
 
 
 def finite_visits(values: Values) -> Floats:

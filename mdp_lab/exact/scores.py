@@ -16,11 +16,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdp_lab.arrays import Bools, Floats
+from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
+from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.limits import MOST_ENTRIES, require_room
-from mdp_lab.exact.terms import Setting, largest
+from mdp_lab.exact.terms import Setting
 from mdp_lab.validation import as_floats
 
 OFF_CENTRE = 1e-4  # Relative to the largest score; float32 networks stay well within it.
@@ -122,13 +123,14 @@ class GramScores(Scores):
         pairs = int(self.reached.sum()) * self.table.shape[1]
         require_room("the Gram matrix of the scores", (pairs, pairs), "use a smaller model")
         flat = (self.table if self.reached.all() else self.table[self.reached]).reshape(pairs, -1)
-        return flat @ flat.T
+        gram: Floats = flat @ flat.T
+        return gram
 
     @cached_property
     def _columns(self) -> Floats:
         states = np.flatnonzero(self.reached)
         require_room("a solve for each state", (len(self.reached), len(states)), "use a smaller model")
-        return (np.arange(len(self.reached))[:, None] == states).astype(np.float64)
+        return np.equal.outer(np.arange(len(self.reached)), states).astype(np.float64)
 
 
 class SoftmaxScores(GramScores):
@@ -157,7 +159,7 @@ class SoftmaxScores(GramScores):
     def squared_norms(self) -> Floats:
         policy = self.setting.policy
         others = np.maximum((policy**2).sum(axis=1, keepdims=True) - policy**2, 0)
-        return (1 - policy) ** 2 + others
+        return np.asarray((1 - policy) ** 2 + others)
 
     @cached_property
     def rows(self) -> Bools:
@@ -172,23 +174,23 @@ class SoftmaxScores(GramScores):
         returns[self._classes[state] != self._classes[left.indices]] = 0
         x = self._centred(weights)
         inner = x - (self.setting.policy * x).sum(axis=1, keepdims=True)
-        return np.bincount(pair, returns, weights.size).reshape(weights.shape) * inner
+        return np.asarray(np.bincount(pair, returns, weights.size).reshape(weights.shape) * inner)
 
     def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
-        return self.dot(left, weights, carried).sum(axis=1)
+        return np.asarray(self.dot(left, weights, carried).sum(axis=1))
 
     def require_centred(self) -> None:
         """They are."""
 
     def _centred(self, weights: Floats) -> Floats:
-        return weights - self.setting.policy * weights.sum(axis=1, keepdims=True)
+        return np.asarray(weights - self.setting.policy * weights.sum(axis=1, keepdims=True))
 
     @cached_property
-    def _classes(self) -> "np.ndarray[Any, Any]":
+    def _classes(self) -> Ints:
         return graphs.classes(self._graph)
 
     @cached_property
-    def _column(self) -> "np.ndarray[Any, Any]":
+    def _column(self) -> Ints:
         """Each reached state's place within its class."""
         order = np.argsort(self._classes, kind="stable")
         place = np.empty_like(order)
@@ -200,7 +202,7 @@ class SoftmaxScores(GramScores):
         shape = len(self._column), int(self._column.max()) + 1
         advice = "pass narrower `scores`, or call gradient_weights for the mean alone"
         require_room("the variance of a tabular gradient", shape, advice)
-        return (self._column[:, None] == np.arange(shape[1])).astype(np.float64)
+        return np.equal.outer(self._column, np.arange(shape[1])).astype(np.float64)
 
 
 def as_scores(setting: Setting, scores: Any) -> Scores:

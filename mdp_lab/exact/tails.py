@@ -16,7 +16,6 @@ from mdp_lab.exact.terms import Link, Setting, Terms, ahead
 from mdp_lab.mdp import MDP
 
 LONGEST_WINDOW = 100_000
-NOISE = 1e-10  # Relative to the rewards and the critic, a deviation this small may be the solver's own error.
 
 
 class Spread(NamedTuple):
@@ -72,7 +71,7 @@ def _unwindowed(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     variance = squares.solve_or_inf(source)
     if variance.max() == np.inf:
         # A divergent series would blow rounding error up into an infinite variance.
-        variance = squares.solve_or_inf(np.where(source > (NOISE * terms.scale) ** 2, source, 0.0))
+        variance = squares.solve_or_inf(np.where(source > terms.noise, source, 0.0))
     variance = np.maximum(variance, 0)
     if terms.first is not terms.rest:
         step = _one_step(mdp, terms.first, mean)

@@ -8,10 +8,13 @@ from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators import Estimator, Step, check_estimator
+from mdp_lab.exact.bellman import average, largest
 from mdp_lab.exact.chain import following
 from mdp_lab.exact.values import Values, evaluate
 from mdp_lab.mdp import MDP
 from mdp_lab.policies import as_critic, as_policy
+
+NOISE = 1e-10  # Relative to the inputs.
 
 PerRow: TypeAlias = float | Floats  # One number stands for every row, and spares a pass over them.
 
@@ -24,12 +27,17 @@ class Link(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """`first` then `rest`, for `window` steps in all. `scale` is the size of the numbers that went in."""
+    """`first` then `rest`, for `window` steps in all. `inputs` holds the rewards and values that went in."""
 
     first: Link
     rest: Link
     window: int | None
-    scale: float
+    inputs: tuple[Floats, ...]
+
+    @property
+    def noise(self) -> float:
+        """A mean square this small may be nothing but the solver's own error."""
+        return (NOISE * max(map(largest, self.inputs))) ** 2
 
 
 class Setting:
@@ -74,7 +82,7 @@ class Setting:
             value, next_value = critic[mdp.state], following(mdp, critic)
         else:
             value, next_value = self.rows(critic), following(mdp, (self.policy * critic).sum(axis=1))
-        ratio = np.broadcast_to(1.0, value.shape) if self.on_policy else self.rows(self.ratio)
+        ratio = np.array(1.0) if self.on_policy else self.rows(self.ratio)
         for array in value, next_value, ratio:
             array.flags.writeable = False
         return Step(mdp.reward, value, next_value, mdp.gamma, ratio)
@@ -89,8 +97,7 @@ class Setting:
             first = self._link(estimator, estimator.first(step))
         else:
             first = rest
-        scale = max(largest(step.reward), largest(step.value))
-        return Terms(first, rest, estimator.steps, scale)
+        return Terms(first, rest, estimator.steps, (step.reward, step.value))
 
     def rows(self, table: Floats) -> Floats:
         """An [S, A] table, with one entry per row."""
@@ -98,7 +105,8 @@ class Setting:
 
     def over_actions(self, table: Floats) -> Floats:
         """The behaviour's mean of an [S, A] table, [S]."""
-        return weighted(self.behaviour, table).sum(axis=1)
+        mean = average(self.behaviour, table)
+        return weighted(self.behaviour, table).sum(axis=1) if np.isnan(mean).any() else mean
 
     def _link(self, estimator: Estimator, terms: Any) -> Link:
         mdp, name = self.mdp, type(estimator).__name__
@@ -140,7 +148,3 @@ def weighted(weights: Floats, values: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         product = weights * values
     return np.where((weights == 0) | (values == 0), 0.0, product) if np.isnan(product).any() else product
-
-
-def largest(values: Floats) -> float:
-    return float(max(values.max(), -values.min()))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Bools, Floats
 from mdp_lab.estimators import Estimator, Step
 from mdp_lab.exact.chain import Chain, per_pair
 from mdp_lab.exact.limits import require_steps
@@ -42,22 +42,37 @@ class Updates:
         require_steps("a window", self.window or 1, LONGEST_WINDOW)
         pairs = setting.policy.size
         by_state = np.arange(pairs), np.arange(0, pairs + 1, self.mdp.n_actions)
-        self._to_states = csr_array((setting.behaviour.ravel(), *by_state))
-        self._to_keys = eye_array(pairs, format="csr") if self.q_critic else self._to_states
+        self._to_states: csr_array = csr_array((setting.behaviour.ravel(), *by_state))
+        self._to_keys = csr_array(eye_array(pairs)) if self.q_critic else self._to_states
         self._first_carry = self._to_keys @ onward(self.mdp, self.first.w)
         self._rest_carry = self._to_states @ onward(self.mdp, self.rest.w)
 
-    def one_step_root(self) -> Floats:
-        """The table at which the first step alone asks for no change. It is usually the fixed point."""
+    def one_step_root(self, learned: Bools, cut: Floats, bootstrap: Bootstrap) -> Floats:
+        """The table at which a target's first step alone asks for no change, by one sparse solve.
+
+        States that are not `learned` stay 0. A share `cut` of each state's visits is on the last step.
+        """
         mdp, setting, (constant, here, there, _) = self.mdp, self.setting, self.first
-        pull = self.q_critic - per_pair(mdp, here)
         acting = setting.policy if self.q_critic else setting.behaviour
+        stand_in = cut[:, None] * ahead(mdp, there, np.ones(mdp.n_states))
+        pull = self.q_critic - per_pair(mdp, here)
         if not self.q_critic:
-            pull = np.broadcast_to(setting.over_actions(pull)[:, None], pull.shape)
-        pull = np.where(pull == 0, 1.0, pull)
-        paid, weight = per_pair(mdp, constant) / pull, there / setting.rows(pull)
-        v = Chain(mdp, acting, weight).solve((acting * paid).sum(axis=1), "critic's fixed point")
-        return (paid + ahead(mdp, weight, v)).ravel() if self.q_critic else v
+            pull = setting.over_actions(pull)[:, None]
+        gain = np.divide(learned[:, None], pull, out=np.zeros_like(acting), where=pull != 0)
+        paid, stand_in = gain * per_pair(mdp, constant), gain * stand_in
+        weight = there * setting.rows(gain * (1 - cut[:, None]))
+        # A state that bootstraps from itself repeats its own terms, as a geometric series.
+        repeats = 1 / (1 - (acting * stand_in).sum(axis=1) * (bootstrap == "current"))
+        chain = Chain(mdp, acting, weight * repeats[mdp.state])
+        v = chain.solve(repeats * (acting * paid).sum(axis=1), "critic's fixed point")
+        if bootstrap == "reset":
+            per_unit = chain.solve((acting * stand_in).sum(axis=1), "critic's fixed point")
+            v += per_unit * (mdp.initial @ v) / (1 - mdp.initial @ per_unit)
+        if not self.q_critic:
+            return v
+        read = {"reset": mdp.initial @ v, "current": v[:, None]}.get(str(bootstrap), 0)
+        q: Floats = paid + ahead(mdp, weight, v) + stand_in * read
+        return q.ravel()
 
     def unlimited(self, features: Floats) -> Floats:
         """The update of each key, in episodes that are never cut."""

@@ -160,6 +160,16 @@ def test_bad_input_is_named(options, message):
         fixed_point(TREADMILL, [0], **options)
 
 
+@pytest.mark.parametrize("bootstrap", [False, "reset", "current"])
+@pytest.mark.parametrize("estimator", [TD(), Retrace(0)])
+def test_one_step_tables_need_no_dense_solve(bootstrap, estimator, monkeypatch):
+    mdp, policy, *_ = small_case(7, "ring")
+    one_hot = np.eye(6).reshape(3, 2, 6) if estimator.q_critic else np.eye(3)
+    dense = fixed_point(mdp, policy, estimator, features=one_hot, time_limit=3, bootstrap=bootstrap)
+    monkeypatch.setattr("mdp_lab.exact.limits.MOST_ENTRIES", 9)
+    assert_close(fixed_point(mdp, policy, estimator, time_limit=3, bootstrap=bootstrap).values, dense.values)
+
+
 def test_a_large_table_is_solved_sparsely_or_refused_with_its_size():
     states = np.arange(20_000)
     mdp = model(states, 0, (states + 1) % 20_000, 1, 1, gamma=0.5)

@@ -166,6 +166,13 @@ def test_bootstrapping_can_add_variance():
     assert_close(variances, [1, 0.25, 0])
 
 
+@settings(max_examples=10)
+@given(cases)
+def test_with_the_exact_critic_variance_rises_with_lambda(case):
+    variances = [moments(case.mdp, case.policy, GAE(lam)).variance for lam in (0, 0.3, 0.7, 1)]
+    assert np.diff(variances, axis=0).min() >= -1e-12
+
+
 def test_bias_need_not_fall_with_n():
     chain = model([0, 1, 2, 3], 0, [1, 2, 3, 3], 1, 0, [0, 0, 0, 1], gamma=0.9)
     assert_close(

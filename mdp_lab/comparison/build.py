@@ -1,0 +1,164 @@
+"""Work out every row of a comparison."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mdp_lab.comparison import entries, sampled
+from mdp_lab.comparison.question import Question, both_critics
+from mdp_lab.comparison.result import AdvantageRow, Comparison, FixedPointRow, GradientRow, LambdaRow
+from mdp_lab.estimators import GAE, Estimator, Retrace, check_estimator
+from mdp_lab.exact.bellman import largest
+from mdp_lab.exact.errors import Unsolvable
+from mdp_lab.exact.fixed_points import FixedPoint, fixed_point
+from mdp_lab.exact.gradients import GradientMoments, true_gradient
+from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.moments import Moments, estimator_label, moments, target_moments
+from mdp_lab.exact.terms import Setting
+from mdp_lab.exact.tuning import LAMBDAS, best_lambda, best_n
+from mdp_lab.mdp import MDP
+from mdp_lab.sampling import MAX_STEPS
+from mdp_lab.validation import whole_number
+
+ROUNDING = 1e-10  # Relative to the numbers behind it, a figure below this is shown as 0.
+Result = TypeVar("Result")
+
+
+def compare_estimators(
+    mdp: MDP,
+    policy: Any,
+    critic: Any = None,
+    estimators: Sequence[Estimator] | None = None,
+    *,
+    behaviour: Any = None,
+    episodes: int = 32,
+    rollout: int | None = None,
+    discount_visits: bool = True,
+    gradients: bool = True,
+    features: Any = None,
+    time_limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+) -> Comparison:
+    """The exact error of each estimator, of its gradient over `episodes`, and of REINFORCE's variants.
+
+    `critic` is [S] or [S, A], and None is the exact one. `behaviour` adds the off-policy estimators and
+    gradients. It, `features` and `time_limit` (by default the model's) each add a fixed point. `sample`
+    sets figures from that many episodes beside the exact ones. A row that diverges or is too large is left
+    out, with its reason.
+    """
+    setting = Setting(mdp, policy, behaviour)
+    rollout = None if rollout is None else whole_number(rollout, "rollout")
+    sample = None if sample is None else whole_number(sample, "sample", least=2, most=MAX_STEPS // 20)
+    rng, episodes = np.random.default_rng(whole_number(seed, "seed", 0)), whole_number(episodes, "episodes")
+    question = Question(setting, *both_critics(setting, critic), episodes, rollout, discount_visits)
+    estimators = entries.default_estimators(question) if estimators is None else estimators
+    for estimator in estimators:
+        check_estimator(estimator)
+    work = _Work(question)
+    fixed_points = list(work.fixed_points(features, mdp.time_limit if time_limit is None else time_limit))
+    estimates = [
+        (e, found) for e in estimators if (found := work.attempt(estimator_label(e), work.moments, e))
+    ]
+    curves, found_gradients = {}, []
+    if gradients and setting.policy.max(axis=1).min() == 1:
+        work.left_out["a deterministic policy is a saturated softmax, whose gradient is 0"] = ["gradients"]
+    elif gradients:
+        listed = [*entries.estimator_entries(question, estimators), *entries.reinforce_entries(question)]
+        listed += [] if setting.on_policy else entries.off_policy_entries(question)
+        found_gradients = [(e, g) for e in listed if (g := work.attempt(f"gradient of {e.name}", e.exact))]
+        for name, tune in ("lambda", best_lambda), ("n", best_n):
+            call = partial(tune, mdp, setting.policy, question.v, episodes, discount_visits=discount_visits)
+            if curve := work.attempt(f"best {name}", call):
+                curves[name] = curve
+    rows: sampled.Rows = []
+    if sample:
+        measures = [sampled.estimate_measure(question, e, found[0], rng) for e, found in estimates]
+        rows = sampled.sample(
+            question, [*measures, *sampled.gradient_measures(question, found_gradients)], sample, rng
+        )
+    return Comparison(
+        question=question,
+        advantages=[work.advantage_row(*found) for _, found in estimates],
+        gradients=[work.gradient_row(entry.name, g) for entry, g in found_gradients],
+        fixed_points=fixed_points,
+        by_lambda=[row for lam in LAMBDAS if (row := work.attempt(f"lambda {lam:g}", work.lambda_row, lam))],
+        curves=curves,
+        true_advantage=work.clean(moments(mdp, setting.policy, GAE(0)).summary()["truth"]),
+        true_gradient=float(np.linalg.norm(true_gradient(mdp, setting.policy))),
+        sample=sample,
+        sampled_advantages=[work.clean_sampled(row) for row in rows[: len(estimates)] if row],
+        sampled_gradients=[work.clean_sampled(row) for row in rows[len(estimates) :] if row],
+        left_out=work.left_out,
+    )
+
+
+class _Work:
+    def __init__(self, question: Question) -> None:
+        self.question, self.mdp, self.policy = question, question.setting.mdp, question.setting.policy
+        self.scale = max(largest(question.q), largest(question.setting.truth.q))
+        self.left_out: dict[str, list[str]] = {}
+
+    def attempt(self, name: str, call: Callable[..., Result], *arguments: Any) -> Result | None:
+        try:
+            return call(*arguments)
+        except (TooLargeError, Unsolvable) as error:
+            self.left_out.setdefault(str(error), []).append(name)
+            return None
+
+    def clean(self, value: float, scale: float | None = None) -> float:
+        return 0.0 if abs(value) <= ROUNDING * (self.scale if scale is None else scale) else value
+
+    def clean_sampled(self, row: sampled.SampledRow) -> sampled.SampledRow:
+        mean = sampled.Sampled(*map(self.clean, row.mean))
+        variance = sampled.Sampled(*(self.clean(x, ROUNDING * self.scale**2) for x in row.variance))
+        return sampled.SampledRow(row.name, mean, variance)
+
+    def moments(self, estimator: Estimator) -> tuple[Moments, Moments]:
+        question = self.question
+        arguments = self.mdp, self.policy, estimator, question.critic(estimator), question.behaviour
+        return moments(*arguments, rollout=question.rollout), target_moments(
+            *arguments, rollout=question.rollout
+        )
+
+    def advantage_row(self, estimate: Moments, target: Moments) -> AdvantageRow:
+        of_target = target.summary()
+        return AdvantageRow(
+            estimate.label,
+            *self._sizes(estimate),
+            self.clean(of_target["bias"]),
+            self.clean(of_target["std"]),
+        )
+
+    def lambda_row(self, lam: float) -> LambdaRow:
+        found = moments(self.mdp, self.policy, GAE(lam), self.question.v, rollout=self.question.rollout)
+        return LambdaRow(lam, *self._sizes(found))
+
+    def gradient_row(self, name: str, g: GradientMoments) -> GradientRow:
+        return GradientRow(name, self.clean(g.bias), g.cosine, g.variance, g.mse(self.question.episodes))
+
+    def fixed_points(self, features: Any, time_limit: int | None) -> Iterator[FixedPointRow]:
+        behaviour = self.question.behaviour
+        cases: dict[str, dict[str, Any]] = {}
+        if time_limit is not None:
+            cases[f"V, ending at the {time_limit}-step limit"] = {
+                "time_limit": time_limit,
+                "bootstrap": False,
+            }
+        if features is not None:
+            cases["V, linear"] = {"features": features}
+        if behaviour is not None:
+            cases["V, under replay"] = {"behaviour": behaviour}
+            cases["Q, under replay"] = {"behaviour": behaviour, "estimator": Retrace(0)}
+        for name, options in cases.items():
+            if point := self.attempt(name, partial(fixed_point, self.mdp, self.policy, **options)):
+                yield FixedPointRow(name, self._j(point), self.clean(point.rmse))
+
+    def _j(self, point: FixedPoint) -> float:
+        return float(self.mdp.initial @ both_critics(self.question.setting, point.values)[0])
+
+    def _sizes(self, found: Moments) -> tuple[float, float, float]:
+        summary = found.summary()
+        return self.clean(summary["bias"]), self.clean(summary["action_bias"]), self.clean(summary["std"])

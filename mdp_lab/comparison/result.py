@@ -1,0 +1,172 @@
+"""A finished comparison, as tables, as JSON and as a picture."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mdp_lab.comparison.question import Question
+from mdp_lab.comparison.sampled import Sampled, SampledRow
+from mdp_lab.display import Displayed, printable
+from mdp_lab.exact.tuning import Curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+JSON_VERSION = 1
+TABLES = ("advantages", "gradients", "fixed_points", "sampled_advantages", "sampled_gradients")
+
+
+class AdvantageRow(NamedTuple):
+    """Root mean squares, weighted by visits."""
+
+    name: str
+    bias: float
+    action_bias: float
+    std: float
+    target_bias: float
+    target_std: float
+
+
+class GradientRow(NamedTuple):
+    name: str
+    bias: float
+    cosine: float
+    variance: float
+    mse: float
+
+
+class FixedPointRow(NamedTuple):
+    name: str
+    j: float
+    rmse: float
+
+
+class LambdaRow(NamedTuple):
+    """GAE's advantages on the policy's own episodes."""
+
+    lam: float
+    bias: float
+    action_bias: float
+    std: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayed):
+    """Rows of named tuples. `left_out` gives each reason for which a row is missing, and those rows."""
+
+    question: Question
+    advantages: list[AdvantageRow]
+    gradients: list[GradientRow]
+    fixed_points: list[FixedPointRow]
+    by_lambda: list[LambdaRow]
+    curves: dict[str, Curve]
+    true_advantage: float
+    true_gradient: float
+    sample: int | None
+    sampled_advantages: list[SampledRow]
+    sampled_gradients: list[SampledRow]
+    left_out: dict[str, list[str]]
+
+    def table(self, name: str = "advantages") -> str:
+        """One of the tables, with its title; empty if it has no rows."""
+        if name not in TABLES:
+            raise ValueError(f"table must be one of {', '.join(TABLES)}, not {name!r}")
+        title, header = self._heading(name)
+        rows = [[cell for value in row for cell in _cells(value)] for row in getattr(self, name)]
+        if not rows:
+            return ""
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in (header, *rows)
+        ]
+        return "\n".join([title, *lines])
+
+    def __str__(self) -> str:
+        return f"{self.question.setting.mdp}, J {self.question.setting.truth.j:.4g}\n\n{self.body()}"
+
+    def body(self) -> str:
+        """Every table, the best lambda and n, and what was left out."""
+        best = ", ".join(
+            f"{name} {curve.best:g} (mse {curve.mse.min():.4g})" for name, curve in self.curves.items()
+        )
+        parts = [self.table(name) for name in TABLES]
+        own = "" if self.question.setting.on_policy else ", on-policy"
+        parts.insert(2, best and f"Lowest gradient error for this critic and batch size{own}: {best}")
+        notes = (f"Left out, {'; '.join(names)}: {reason}" for reason, names in self.left_out.items())
+        parts.append("\n".join(map(printable, notes)))
+        return "\n\n".join(filter(None, parts))
+
+    def to_json(self) -> dict[str, Any]:
+        question, mdp = self.question, self.question.setting.mdp
+        data = {"version": JSON_VERSION, "model": mdp.name, "gamma": mdp.gamma, "j": question.setting.truth.j}
+        data |= {key: getattr(question, key) for key in ("episodes", "rollout", "discount_visits")}
+        data |= {key: getattr(self, key) for key in ("true_advantage", "true_gradient", "sample", "left_out")}
+        data |= {name: [_as_dict(row) for row in getattr(self, name)] for name in (*TABLES, "by_lambda")}
+        for name, curve in self.curves.items():
+            arrays = {
+                key: getattr(curve, key).tolist() for key in ("values", "bias", "variance", "cosine", "mse")
+            }
+            data[f"best_{name}"] = {"best": curve.best, **arrays}
+        return data
+
+    def draw(self, axes: Sequence["Axes"]) -> None:
+        """Bias, then standard deviation, against lambda; on a third and fourth, the gradient's error."""
+        from mdp_lab.comparison.picture import draw
+
+        draw(self, axes)
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """All the panels in a new figure, saved if a path is given."""
+        from mdp_lab.plots import new_figure, plain, save_figure
+
+        rows = 2 if self.curves else 1
+        figure = new_figure(9, 3.5 * rows)
+        self.draw(list(np.ravel(figure.subplots(rows, 2))))
+        mdp = self.question.setting.mdp
+        figure.suptitle(plain(f"{mdp.name}, gamma {mdp.gamma:.10g}: exact, on-policy, with a frozen critic"))
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    def _heading(self, name: str) -> tuple[str, list[str]]:
+        question = self.question
+        cut = f"rollouts of {question.rollout} steps" if question.rollout else "no time limit"
+        played = "" if question.setting.on_policy else "; played by the behaviour"
+        factor = "with" if question.discount_visits else "without"
+        intervals = f"{self.sample or 0:,} sampled episodes, with 95% intervals"
+        return {
+            "advantages": (
+                f"Advantages and critic targets (RMS by visits; {cut}{played}; "
+                f"true advantages {self.true_advantage:.4g})",
+                ["estimator", "bias", "action bias", "std", "target bias", "target std"],
+            ),
+            "gradients": (
+                f"Gradient of one episode (tabular softmax, {factor} gamma^t; "
+                f"true length {self.true_gradient:.4g})",
+                ["estimator", "bias", "cosine", "variance", f"mse of {question.episodes:,}"],
+            ),
+            "fixed_points": ("Where a one-step critic converges", ["critic", "its J", "RMSE"]),
+            "sampled_advantages": (
+                f"Advantages against {intervals} (means over visits)",
+                ["estimator", "bias", "sampled", "variance", "sampled"],
+            ),
+            "sampled_gradients": (
+                f"Gradients against {intervals}",
+                ["estimator", "along the truth", "sampled", "variance", "sampled"],
+            ),
+        }[name]
+
+
+def _cells(value: Any) -> list[str]:
+    if isinstance(value, Sampled):
+        return [f"{value.exact:.4g}", f"{value.sampled:.4g} +- {value.margin:.2g}"]
+    return [printable(value) if isinstance(value, str) else "-" if np.isnan(value) else f"{value:.4g}"]
+
+
+def _as_dict(row: Any) -> Any:
+    return {key: _as_dict(value) for key, value in row._asdict().items()} if hasattr(row, "_asdict") else row
