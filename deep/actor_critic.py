@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from deep.agents.on_policy_configs import ActorCriticConfig
-from deep.heads import Categorical, head_for
+from deep.heads import Categorical, Gaussian
 from deep.networks import MLP, NetworkFactory, Networks, build
 from deep.spaces import Actions, Observations
 
@@ -35,10 +35,12 @@ class ActorCritic(Networks):
                 "an oracle critic or a table of probabilities needs Discrete observations and actions, "
                 f"got {observations.space} and {actions.space}"
             )
+        if actions.discrete:
+            config.refuse_ignored("the actions are Discrete", "std")
         learned = partial(build, network, observations.size, config.hidden, discrete=observations.discrete)
         table = partial(MLP, observations.size, (), discrete=True, gain=0.0)
         self.shared = config.shared
-        self.head = head_for(actions)
+        self.head = Categorical(actions.size) if actions.discrete else Gaussian(actions.size, config.std)
         self.actor: nn.Module
         self.critic: nn.Module | None = None
         if config.actor == "table":

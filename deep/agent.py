@@ -1,7 +1,6 @@
 """An agent: its networks and normalisers, how it acts, and what it believes, in the environment's units."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from os import PathLike
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -19,7 +18,6 @@ from deep.spaces import Actions, Observations
 from deep.tape import Taped
 from deep.tasks import Task
 from mdp_lab.arrays import Floats
-from mdp_lab.batch import Batch
 
 Result = TypeVar("Result")
 
@@ -30,7 +28,7 @@ class Agent:
     """What `deep.train` and `deep.load` return.
 
     `act` takes one of the environment's observations. The batch methods take encoded observations (see
-    `encode`), and None stands for every state of a Discrete space. Only `sample` and `observe` affect
+    `encode`), and None stands for every state of a Discrete space. Only `sample` affects
     training. The networks stay in evaluation mode, so that the policy that acts is the one that is trained.
     """
 
@@ -137,16 +135,6 @@ class Agent:
         """Unit actions for training, from its own generator."""
         actions: Tensor = self._sample(self.inputs(encoded))
         return actions.cpu().numpy().copy()
-
-    def observe(self, batch: Batch) -> None:
-        """Update the normalisers with steps of the same environments as last time: [T, N], or [N] for one."""
-        if self.standardiser is not None:
-            self.standardiser.update(batch.observations)
-        if self.return_scale is not None:
-            rewards, terminated, truncated = np.atleast_2d(batch.rewards, batch.terminated, batch.truncated)
-            self.return_scale.update(
-                replace(batch, rewards=rewards, terminated=terminated, truncated=truncated)
-            )
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from deep.simulators import Simulators
 from deep.tasks import Task
+from deep.workers import SimulatorPool
 from mdp_lab.arrays import Bools
 from mdp_lab.batch import Batch
 
 if TYPE_CHECKING:
     from deep.agent import Agent
-    from deep.workers import SimulatorPool
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
 STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
@@ -84,7 +84,8 @@ class Collector:
 
     def episodes(self) -> Batch:
         """One whole episode of every copy, end to end, [T]."""
-        rows, masks = [], []
+        rows: list[tuple[NDArray[Any], ...]] = []
+        masks = []
         active = np.ones(self.n_envs, bool)
         while active.any():
             if len(rows) == LONGEST_EPISODE:
@@ -125,9 +126,7 @@ class Collector:
         seeds = self.rng.integers(2**31, size=self.n_envs).tolist()
         self.simulators: Simulators | SimulatorPool
         if self.workers:
-            from deep import workers
-
-            self.simulators = workers.SimulatorPool(self.task, seeds, self.workers)
+            self.simulators = SimulatorPool(self.task, seeds, self.workers)
         else:
             self.simulators = Simulators(self.task, seeds)
         self.tally = Tally(self.n_envs)
@@ -176,9 +175,6 @@ class TableCollector:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.sampler.rng.bit_generator.state = state["rng"]
         self.tally.rewards, self.tally.lengths = map(list, state["tally"])
-        # The compiled loop does not check its indices.
-        if not ((state["states"] >= 0) & (state["states"] < self.agent.observations.size)).all():
-            raise ValueError(f"the saved states {state['states']} are not this model's")
         self.sampler.states[:], self.sampler.clocks[:] = state["states"], state["clocks"]
 
     def close(self) -> None:

@@ -5,8 +5,6 @@ import math
 import torch
 from torch import Tensor, nn
 
-from deep.spaces import Actions
-
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -54,7 +52,3 @@ class Gaussian(nn.Module):
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return (self.log_std + (0.5 + HALF_LOG_TWO_PI)).sum().expand(len(outputs))
-
-
-def head_for(actions: Actions) -> Categorical | Gaussian:
-    return Categorical(actions.size) if actions.discrete else Gaussian(actions.size)

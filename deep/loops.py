@@ -5,8 +5,9 @@ episodes that ended. It keeps nothing in its locals from round to round, so a re
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import torch
@@ -92,19 +93,22 @@ def synchronous(
     """Collect `rollout` steps of each environment, or whole episodes if that is None, and learn from them."""
     while True:
         batch = collector.episodes() if rollout is None else collector.rollout(rollout)
-        learn_from(agent, batch, learn)
+        learn_from(agent, [(0, batch)], partial(learn, batch))
         yield collector.finished()
 
 
-def learn_from(agent: Agent, batch: Batch, learn: Callable[[Batch], int], stream: int = 0) -> None:
-    """Learn from a batch, and count it.
+def learn_from(agent: Agent, batches: Sequence[tuple[int, Batch]], learn: Callable[[], int]) -> None:
+    """Count new batches, each with the number of its collector, and `learn`, which returns its updates.
 
     Rewards are scaled by statistics that include them, so that the first one is not huge. Observations are
     standardised as they were when the actions were chosen, so that the batch is still on-policy.
     """
-    agent.steps += batch.rewards.size
-    if agent.return_scale is not None:
-        agent.return_scale.update(batch, stream)
-    agent.updates += learn(batch)
+    for stream, batch in batches:
+        agent.steps += batch.rewards.size
+        if agent.return_scale is not None:
+            agent.return_scale.update(batch, stream)
+    agent.updates += learn()
+    # New statistics would change a frozen policy.
     if agent.standardiser is not None and getattr(agent.config, "actor", None) == "learned":
-        agent.standardiser.update(batch.observations)
+        for _, batch in batches:
+            agent.standardiser.update(batch.observations)

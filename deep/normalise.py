@@ -25,8 +25,9 @@ class Standardiser:
         self.load_state_dict({"count": 0, "mean": np.zeros(size), "variance": np.ones(size)})
 
     def __call__(self, rows: Floats) -> Floats:
-        scaled = (rows - self._shift) * self._factor
-        return np.minimum(np.maximum(scaled, -MOST_DEVIATIONS, out=scaled), MOST_DEVIATIONS, out=scaled)
+        scaled: Floats = (rows - self._shift) * self._factor
+        np.minimum(np.maximum(scaled, -MOST_DEVIATIONS, out=scaled), MOST_DEVIATIONS, out=scaled)
+        return scaled
 
     def update(self, rows: Floats) -> None:
         rows = rows.reshape(-1, len(self.mean)).astype(np.float64)

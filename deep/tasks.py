@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike, fspath
 from typing import Any, TypeAlias
@@ -33,12 +33,21 @@ class Task:
     time_limit: int | None
     mdp: MDP | None = None
     env_id: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # The id's keywords for `gym.make`.
 
 
-def resolve_task(env: EnvChoice, time_limit: int | None = None, gamma: float | None = None) -> Task:
-    """The task that `env` stands for. `time_limit` replaces an id's or a model's own, and adds to any other."""
+def resolve_task(
+    env: EnvChoice,
+    time_limit: int | None = None,
+    gamma: float | None = None,
+    options: dict[str, Any] | None = None,
+) -> Task:
+    """What `env` stands for. `time_limit` replaces an id's or a model's own, and adds to any other."""
     if isinstance(env, PathLike):
         env = fspath(env)
+    options = dict(options or {})
+    if options and not isinstance(env, str):
+        raise ValueError(f"only a Gymnasium id or a zoo name takes env_options, got {', '.join(options)}")
     if isinstance(env, MDP):
         return _explicit(env, time_limit, gamma)
     if isinstance(env, str):
@@ -46,8 +55,8 @@ def resolve_task(env: EnvChoice, time_limit: int | None = None, gamma: float | N
             from mdp_lab.models import is_explicit, resolve
 
             if is_explicit(env):
-                return _explicit(resolve(env), time_limit, gamma)
-        return _simulated(partial(_make_by_id, env, time_limit), env)
+                return _explicit(resolve(env, **options), time_limit, gamma)
+        return replace(_simulated(partial(_make_by_id, env, time_limit, options), env), options=options)
     if isinstance(env, gym.Env):
         return _simulated(partial(_make_by_call, partial(copy.deepcopy, env), time_limit))
     if callable(env):
@@ -79,7 +88,11 @@ def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
         return Task(name, make, env.observation_space, env.action_space, time_limit, env_id=env_id)
 
 
-def _make_by_id(env_id: str, time_limit: int | None) -> Env:
+def _make_by_id(env_id: str, time_limit: int | None, options: dict[str, Any]) -> Env:
+    if options:
+        from mdp_lab.gym_tables import make_env
+
+        return make_env(env_id, **{"max_episode_steps": time_limit, "disable_env_checker": True, **options})
     try:
         return gym.make(env_id, max_episode_steps=time_limit, disable_env_checker=True)
     except (gym.error.DependencyNotInstalled, ImportError) as error:

@@ -1,7 +1,7 @@
 """Learn a policy and a V critic from a batch of experience."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from deep.actor_critic import ActorCritic
 from deep.agents.on_policy_configs import ActorCriticConfig
 from deep.losses import ActorLoss, score_loss, value_loss
 from deep.optim import SGD, Adam
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.batch import Batch
 from mdp_lab.estimators import Estimator, VTrace, clip
 from mdp_lab.scan import estimate
@@ -37,10 +37,11 @@ class Samples(NamedTuple):
 
 
 class ValueLearner:
-    """With `critic_steps`, the critic is fitted first, and the actor learns from the fitted critic's advantages.
+    """The defaults make it online actor-critic's learner.
 
-    With none, both learn from one estimate. The defaults are online actor-critic's. With `per_episode`,
-    batches are whole episodes, and the actor's gradient is their mean of a sum over steps.
+    With `critic_steps`, the critic is fitted first, and the actor learns from the fitted critic's advantages.
+    With none, both learn from one estimate. With `per_episode`, batches are whole episodes, and a loss is
+    their mean of a sum over steps.
     """
 
     def __init__(
@@ -61,6 +62,8 @@ class ValueLearner:
         self.epochs, self.minibatch = epochs, minibatch
         self.per_episode, self.discount_visits = per_episode, discount_visits
         self.advantage, self.target = config.advantage_estimator, config.target_estimator
+        self._one_estimate = self.target == self.advantage and type(self.target).target is Estimator.target
+        self._mean_length = torch.ones((), device=agent.device)
         self.roles = tuple(role for role in ("actor", "critic") if getattr(config, role) == "learned")
         self.critic_steps = critic_steps if "critic" in self.roles else 0
         self.rates = {"actor": config.lr, "critic": config.critic_lr or config.lr, "shared": config.lr}
@@ -100,9 +103,11 @@ class ValueLearner:
         gradients: Gradients = self._gradients(*self.prepare(batch, behaviour))
         return {name: gradient.clone() for name, gradient in gradients.items()}
 
-    def apply(self, gradients: Gradients) -> None:
+    def apply(self, gradients: Gradients) -> int:
+        """Make one update."""
         for name, gradient in gradients.items():
             self.optimisers[name].apply(gradient)
+        return 1
 
     def log_probs(self, batch: Batch) -> Floats:
         """log pi(a | s) of each step, as `behaviour` wants it."""
@@ -110,7 +115,7 @@ class ValueLearner:
 
     def prepare(self, batch: Batch, behaviour: Floats | None = None) -> Samples:
         """Estimate the advantages and the critic's targets."""
-        agent, shape = self.agent, batch.rewards.shape
+        agent, shape, gamma = self.agent, batch.rewards.shape, self.config.gamma
         inputs, actions, log_probs, both = self._evaluated(batch)
         values, next_values = both.numpy(force=True).astype(np.float64).reshape(2, *shape)
         if not math.isfinite(both.sum()):
@@ -118,15 +123,22 @@ class ValueLearner:
                 f"training diverged by step {agent.steps:,}: the critic is not finite; try a lower lr"
             )
         rewards = np.divide(batch.rewards, agent.reward_scale, dtype=np.float64)
-        steps = rewards, values, next_values, batch.terminated, batch.truncated, self.config.gamma
         ratios = None if behaviour is None else np.exp(log_probs.numpy(force=True).reshape(shape) - behaviour)
-        advantages = _weighted_estimate(self.advantage, steps, ratios)
-        same = self.target is self.advantage or self.target == self.advantage
-        targets = values + (advantages if same else _weighted_estimate(self.target, steps, ratios))
+        flags = {"terminated": batch.terminated, "truncated": batch.truncated}
+        run = partial(estimate, rewards=rewards, values=values, next_values=next_values, **flags)
+        advantages = run(self.advantage, gamma=gamma, ratios=ratios)
+        if self._one_estimate:
+            targets = values + advantages
+        else:
+            targets = run(self.target, gamma=gamma, ratios=ratios, target=True)
+        if isinstance(self.advantage, VTrace):  # Its estimate leaves out the first step's ratio.
+            advantages = advantages * clip(1.0 if ratios is None else ratios, self.advantage.rho_max)
         if self.config.normalise_advantages:
             advantages = (advantages - advantages.mean()) / (advantages.std() + TINY)
         if self.per_episode:
-            advantages = advantages * self._episode_weights(batch)
+            times = _times_in_episode(batch)
+            self._mean_length.fill_(len(times) / np.count_nonzero(times == 0))
+            advantages = advantages * gamma**times if self.discount_visits else advantages
         estimates = (agent.tensor(part.ravel().astype(np.float32)) for part in (advantages, targets))
         samples = Samples(inputs, actions, log_probs, *estimates)
         self._latest = samples, values.ravel()
@@ -185,17 +197,6 @@ class ValueLearner:
         values = outputs.new_zeros(len(inputs)) if values is None else values
         return self.networks.head.log_prob(outputs, actions), values
 
-    def _episode_weights(self, batch: Batch) -> Floats | float:
-        """What turns a mean over steps into a mean over episodes of their sums."""
-        ends = np.flatnonzero(batch.terminated | batch.truncated) + 1
-        mean_length = len(batch.rewards) / len(ends)
-        if not self.discount_visits:
-            return mean_length
-        lengths = np.diff(ends, prepend=0)
-        return np.asarray(
-            mean_length * self.config.gamma ** (np.arange(ends[-1]) - np.repeat(ends - lengths, lengths))
-        )
-
     @torch.enable_grad()
     def _flat_gradients(self, roles: tuple[str, ...], *rows: Tensor) -> Gradients:
         samples, head, config = Samples(*rows), self.networks.head, self.config
@@ -207,18 +208,19 @@ class ValueLearner:
             if config.entropy:
                 losses["actor"] = losses["actor"] - config.entropy * head.entropy(outputs).mean()
         if "critic" in roles:
-            losses["critic"] = value_loss(values, samples.targets)
+            loss = value_loss(values, samples.targets)
+            losses["critic"] = config.critic_weight * loss if config.shared else loss
         if config.shared:
-            losses = {"shared": losses.get("actor", 0) + config.critic_weight * losses.get("critic", 0)}
+            losses = {"shared": reduce(torch.add, losses.values())}
+        if self.per_episode:  # Dividing by the steps would bias the gradient, as their number is random.
+            losses = {name: loss * self._mean_length for name, loss in losses.items()}
         return {name: self.optimisers[name].gradient(loss) for name, loss in losses.items()}
 
     def _descend(self, roles: tuple[str, ...], *rows: Tensor) -> None:
         self.apply(self._flat_gradients(roles, *rows))
 
 
-def _weighted_estimate(estimator: Estimator, steps: tuple[Any, ...], ratios: Floats | None) -> Floats:
-    """V-trace leaves the first step's ratio out of its estimate, to weight the update with."""
-    estimates: Floats = estimate(estimator, *steps, ratios=ratios)  # type: ignore[misc]
-    if isinstance(estimator, VTrace):
-        return estimates * clip(1.0 if ratios is None else ratios, estimator.rho_max)  # type: ignore[no-any-return]
-    return estimates
+def _times_in_episode(episodes: Batch) -> Ints:
+    ends = np.flatnonzero(episodes.terminated | episodes.truncated) + 1
+    lengths = np.diff(ends, prepend=0)
+    return np.arange(ends[-1]) - np.repeat(ends - lengths, lengths)

@@ -6,9 +6,8 @@ The command line is generated from the configs, so they import neither torch nor
 import math
 import sys
 from dataclasses import dataclass, fields
-from functools import cache
 from numbers import Real
-from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,8 @@ class Config:
     """Torch's threads during training. Small networks are fastest on one."""
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(type(self)).items():
-            object.__setattr__(self, name, checked(name, getattr(self, name), hint))
+        for field in fields(self):
+            object.__setattr__(self, field.name, checked(field.name, getattr(self, field.name), field.type))
         object.__setattr__(self, "device", str(self.device))
 
     def to_dict(self) -> dict[str, Any]:
@@ -98,9 +97,3 @@ def _number(name: str, value: Any, kind: type, accepted: Range) -> Any:
     if not (real and accepted.low <= value <= accepted.high and (kind is float or value % 1 == 0)):
         raise ValueError(f"{name} must be {accepted.words}, got {value!r}")
     return kind(value)
-
-
-@cache
-def _hints(config: type) -> dict[str, Any]:
-    hints = get_type_hints(config, include_extras=True)
-    return {field.name: hints[field.name] for field in fields(config)}

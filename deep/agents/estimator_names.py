@@ -1,6 +1,6 @@
 """Estimators as text, for the command line and for saved configs: a name, then its arguments after colons."""
 
-from dataclasses import astuple
+from dataclasses import astuple, is_dataclass
 from typing import Any
 
 from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo, NStep, VTrace, check_estimator
@@ -57,4 +57,4 @@ def to_text(choice: Any) -> str:
     for name, kind in KINDS.items():
         if type(choice) is kind:
             return ":".join([name, *(str(value) for value in astuple(choice) if value is not None)])
-    return CUSTOM + (type(choice).__name__ if type(choice).__repr__ is object.__repr__ else repr(choice))
+    return CUSTOM + (repr(choice) if is_dataclass(choice) else type(choice).__name__)

@@ -9,11 +9,11 @@ import torch
 from deep.actor_critic import fill_table
 from deep.agent import Agent
 from deep.agents import on_policy_configs as configs
+from deep.asynchronous import Team, pooling_gradients, pooling_transitions
 from deep.collect import open_collector, task_of
-from deep.loops import Run, synchronous
+from deep.loops import Loop, Run, Stateful, synchronous
 from deep.losses import clipped_loss
 from deep.value_learner import ValueLearner
-from mdp_lab.batch import Batch
 
 Options = TypeVar("Options", bound=configs.OnPolicyConfig)
 
@@ -52,16 +52,38 @@ def ppo(agent: Agent, seed: int) -> Run:
     return _in_lockstep(learner, seed, config.n_envs, config.rollout)
 
 
+def async_ac(agent: Agent, seed: int) -> Run:
+    config = _config(agent, configs.AsyncAC)
+    learner = ValueLearner(agent)
+    team = Team(learner, config.workers, config.n_envs, config.rollout)
+    loop = pooling_transitions(team, seed, config.batch, _with_oracle(learner, learner.update))
+    return _run(learner, loop, team, team.metrics)
+
+
+def a3c(agent: Agent, seed: int) -> Run:
+    """Mnih et al., 2016, with one optimiser for all the workers."""
+    config = _config(agent, configs.A3C)
+    learner = ValueLearner(agent, critic_steps=0)
+    team = Team(learner, config.workers, config.n_envs, config.rollout)
+    loop = pooling_gradients(team, seed, _with_oracle(learner, learner.apply))
+    return _run(learner, loop, team, team.metrics)
+
+
 def _in_lockstep(learner: ValueLearner, seed: int, n_envs: int, rollout: int | None) -> Run:
     agent, config = learner.agent, _config(learner.agent, configs.OnPolicyConfig)
     learn = _with_oracle(learner, learner.update)
     collector = open_collector(agent, n_envs, rollout, seed, config.workers)
-    loop = synchronous(agent, collector, rollout, learn)
-    parts = {"learner": learner, "collector": collector}
-    return Run(agent, loop, parts, learner.metrics, learner.anneal if config.anneal else None)
+    return _run(learner, synchronous(agent, collector, rollout, learn), collector, learner.metrics)
 
 
-def _with_oracle(learner: ValueLearner, learn: Callable[[Batch], int]) -> Callable[[Batch], int]:
+def _run(
+    learner: ValueLearner, loop: Loop, collector: Stateful, metrics: Callable[[], dict[str, float]]
+) -> Run:
+    anneal = learner.anneal if _config(learner.agent, configs.OnPolicyConfig).anneal else None
+    return Run(learner.agent, loop, {"learner": learner, "collector": collector}, metrics, anneal)
+
+
+def _with_oracle(learner: ValueLearner, learn: Callable[..., int]) -> Callable[..., int]:
     """`learn`, which also keeps an oracle critic at the policy's exact values."""
     agent, table = learner.agent, learner.networks.critic
     if learner.config.critic != "oracle" or table is None:
@@ -76,8 +98,8 @@ def _with_oracle(learner: ValueLearner, learn: Callable[[Batch], int]) -> Callab
     def refresh() -> None:
         fill_table(table, torch.tensor(evaluate(mdp, agent.probabilities()).v))
 
-    def learn_and_refresh(batch: Batch) -> int:
-        updates = learn(batch)
+    def learn_and_refresh(*arguments: object) -> int:
+        updates = learn(*arguments)
         refresh()
         return updates
 

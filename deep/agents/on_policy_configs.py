@@ -36,6 +36,8 @@ class ActorCriticConfig(Config):
     """frozen fits only the critic. table is a frozen table of probabilities, which `policy` fills."""
     critic: Critic = "learned"
     """oracle is the policy's exact V, on a model with a table. none is a critic of 0."""
+    std: Positive = 0.5
+    """The first standard deviation of a Box action, as a fraction of half its range if it has one."""
     entropy: NonNegative = 0.0
     """The weight of the entropy bonus."""
     normalise_advantages: bool = False

@@ -1,0 +1,156 @@
+"""The gradient that an agent really takes, averaged over batches, against its exact expectation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import mdp_lab as ml
+from deep.training import start
+from mdp_lab.exact.gradients import gradient_weights
+
+
+def short_episodes(states=4, actions=2):
+    """Every step may end the episode, so none reaches the time limit."""
+    rng, shape = np.random.default_rng(0), (states, actions, 3)
+    state, action, outcome = np.indices(shape).reshape(3, -1)
+    probability = rng.dirichlet([8, 8, 8], shape[:2]).ravel()
+    rest = rng.integers(states, size=state.size), probability, rng.normal(size=state.size), outcome == 0
+    return ml.MDP.from_outcomes(state, action, *rest, gamma=0.9)
+
+
+MDP = short_episodes()
+BATCHES = 200
+LIMIT = 4.5  # Standard errors, on the worst of a few dozen weights.
+AGENTS = {
+    "reinforce": {"episodes": 200},
+    "batch-ac": {"episodes": 200},
+    "online-ac": {"n_envs": 64},
+    "a2c": {"n_envs": 200, "rollout": 4, "lam": 0.8},
+    "ppo": {"n_envs": 200, "rollout": 4, "advantage": "nstep:2", "normalise_advantages": False},
+    "async-ac": {"n_envs": 200, "rollout": 4},
+    "a3c": {"n_envs": 200, "rollout": 4},
+}
+
+
+def unsettle(agent):
+    """A policy far from uniform and a critic far from right, so that mistakes show."""
+    generator = torch.Generator().manual_seed(0)
+    for parameter in agent.networks.parameters():
+        parameter.detach().normal_(0, 0.8, generator=generator)
+
+
+def pulled_back(agent, weights):
+    """The gradient of the loss whose weight on each log probability is -weights."""
+    loss = -(agent.log_probabilities() * torch.tensor(weights)).sum()
+    return torch.cat([part.ravel() for part in torch.autograd.grad(loss, agent.actor_parameters())]).numpy()
+
+
+def rollout_weights(agent, steps, behaviour):
+    """By brute force: the mean over a rollout's steps of P(s_t, a_t) E[estimate], from the start states."""
+    estimator, critic = agent.config.advantage_estimator, agent.values()
+    decay = MDP.gamma * {ml.TD: 0, ml.NStep: 1}.get(type(estimator), getattr(estimator, "lam", None))
+    delta = MDP.reward + MDP.gamma * ~MDP.terminated * critic[MDP.next_state] - critic[MDP.state]
+    mean_delta = np.bincount(MDP.pair, MDP.probability * delta)
+    live = MDP.live.toarray()
+    onward = (live[:, :, None] * behaviour).reshape(len(live), -1)
+    restart = np.outer(1 - live.sum(1), MDP.initial[:, None] * behaviour)
+    pairs, total = (MDP.initial[:, None] * behaviour).ravel(), 0
+    for t in range(steps):
+        terms = range(min(steps - t, estimator.steps or steps))
+        total += pairs * sum(np.linalg.matrix_power(decay * onward, k) @ mean_delta for k in terms)
+        pairs = pairs @ (onward + restart)
+    return total.reshape(behaviour.shape) / steps
+
+
+def worst_error(gradients, expected):
+    gradients = np.array(gradients, np.float64)
+    standard_error = gradients.std(0) / np.sqrt(len(gradients))
+    return np.max(np.abs(gradients.mean(0) - expected) / (standard_error + 1e-7))
+
+
+def errors(name, **options):
+    """Standard errors from the expectation: as shipped, and with termination left unmasked."""
+    with start(name, MDP, hidden=(3,), **AGENTS[name] | options) as run:
+        agent, learner, config = run.agent, run.parts["learner"], run.agent.config
+        unsettle(agent)
+        policy, rng = agent.probabilities(), np.random.default_rng(0)
+        if config.batch_steps is None:
+            critic = np.zeros(MDP.n_states) if config.critic == "none" else agent.values()
+            weights = gradient_weights(
+                MDP, policy, config.advantage_estimator, critic, config.discount_visits
+            )
+            batches = [run.parts["collector"].episodes() for _ in range(BATCHES)]
+        else:
+            steps = getattr(config, "rollout", 1)
+            weights = rollout_weights(agent, steps, policy)
+            batches = [ml.sample_rollout(MDP, policy, steps, config.n_envs, seed=rng) for _ in range(BATCHES)]
+        unmasked = [replace(one, terminated=np.zeros_like(one.terminated)) for one in batches]
+        if config.batch_steps is None:  # A batch must still end with an episode.
+            unmasked = [replace(one, truncated=np.arange(one.rewards.size)[::-1] == 0) for one in unmasked]
+        key, expected = "shared" if config.shared else "actor", pulled_back(agent, weights)
+        return [
+            worst_error([learner.gradients(one)[key] for one in some], expected)
+            for some in (batches, unmasked)
+        ]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in AGENTS),
+        ("reinforce", {"critic": "learned", "discount_visits": True}),
+        ("batch-ac", {"advantage": ml.GAE(0.7, window=3), "target": "mc"}),
+        ("a2c", {"shared": True, "critic_weight": 1e-9}),
+    ],
+)
+def test_the_mean_gradient_is_the_estimators_expectation_and_a_mask_bug_is_not(name, options):
+    right, planted = errors(name, **options)
+    assert right < LIMIT < planted
+
+
+def test_the_test_above_is_of_the_step_that_training_takes():
+    for name, options in ("a2c", {}), ("ppo", {"epochs": 1, "minibatch": 10**6, "max_norm": None}):
+        with start(name, MDP, optimiser="sgd", lr=1, critic_lr=0.5, **options) as run:
+            learner, batch = run.parts["learner"], run.parts["collector"].rollout(8)
+            for _ in range(3):  # Eager, recorded, replayed.
+                before = {role: optimiser.weights.clone() for role, optimiser in learner.optimisers.items()}
+                gradients = learner.gradients(batch)
+                learner.update(batch)
+                for role, rate in ("actor", 1), ("critic", 0.5):
+                    expected = before[role] - rate * gradients[role]
+                    torch.testing.assert_close(learner.optimisers[role].weights, expected)
+
+
+def test_online_actor_critic_updates_the_critic_before_the_actor():
+    bandit = ml.MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1.0, [4.0, 4.0], True)
+    with start("online-ac", bandit, hidden=(), optimiser="sgd", lr=1, critic_lr=0.5) as run:
+        agent = run.agent
+        for parameter in agent.networks.parameters():
+            parameter.detach().zero_()
+        next(run.loop)
+        # V goes from 0 to 2, so the advantage is 2, not 4, and each logit moves by half of that.
+        assert agent.values().tolist() == [2]
+        assert agent.networks.actor(torch.tensor([0])).abs().tolist() == [[1, 1]]
+
+
+def test_v_trace_corrects_a_stale_policy_and_plain_td_does_not():
+    found = {}
+    for advantage in ("vtrace:0:inf:inf", "td"):
+        with start("async-ac", MDP, hidden=(3,), advantage=advantage) as run:
+            agent, stale, rng = run.agent, ml.uniform_policy(MDP), np.random.default_rng(0)
+            unsettle(agent)
+            batches = [ml.sample_rollout(MDP, stale, 1, 500, seed=rng) for _ in range(BATCHES)]
+            behaviour = np.full((1, 500), np.log(0.5))
+            gradients = [run.parts["learner"].gradients(batch, behaviour)["actor"] for batch in batches]
+            expected = pulled_back(agent, rollout_weights(agent, 1, agent.probabilities()))
+            found[advantage] = worst_error(gradients, expected)
+    assert found["vtrace:0:inf:inf"] < LIMIT < found["td"]
+
+
+@pytest.mark.parametrize("rollout", [1, 65])
+def test_a_minibatch_of_one_sample_leaves_the_weights_finite(rollout):
+    with start("ppo", "CartPole-v1", n_envs=1, rollout=rollout, minibatch=64) as run:
+        list(run.advance(2 * rollout))
+        assert all(parameter.isfinite().all() for parameter in run.agent.networks.parameters())
