@@ -97,9 +97,7 @@ class Sampler:
                 raise ValueError(
                     f"{wanted:,} episodes need about {expected:,} steps, past the limit of {MAX_STEPS:,}"
                 )
-            size = min(
-                max(expected * 9 // 8, step * 3 // 2), step + PATIENCE if step < PATIENCE else MAX_STEPS
-            )
+            size = min(max(expected * 9 // 8, step * 3 // 2), 2 * step + PATIENCE, MAX_STEPS)
             columns = [_grown(column, size) for column in columns]
         observations, actions, rewards, following, terminated, truncated = (
             column[:step] for column in columns
@@ -147,9 +145,8 @@ class Sampler:
 
         mdp, size = self.mdp, columns[0].size
         if mdp not in _row_aliases:
-            _row_aliases[mdp] = _aliases(
-                mdp.probability.copy(), mdp.offsets.copy()
-            )  # Writable: one compilation.
+            # Copies, since numba would compile the kernel again for read-only arrays.
+            _row_aliases[mdp] = _aliases(mdp.probability.copy(), mdp.offsets.copy())
         model = mdp.offsets, mdp.next_state, mdp.reward, mdp.terminated, *_row_aliases[mdp]
         starts = self._starts, *self._start_aliases
         rules = mdp.n_actions, self._first_action, self._time_limit

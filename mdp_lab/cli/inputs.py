@@ -68,7 +68,7 @@ def read_policy(mdp: "MDP", text: str, name: str = "policy") -> "Floats":
         from mdp_lab.exact.control import optimal
 
         return optimal(mdp).policy
-    return _read_table(text, f"the {name} must be uniform, optimal", lambda data: as_policy(mdp, data, name))
+    return _read_table(text, f"the {name} must be uniform, optimal or", lambda data: as_policy(mdp, data, name))
 
 
 def read_critic(mdp: "MDP", text: str, policy: "Floats | None" = None) -> "Floats":
@@ -87,7 +87,14 @@ def read_critic(mdp: "MDP", text: str, policy: "Floats | None" = None) -> "Float
         if policy is None:
             raise ValueError("an exact critic needs a policy")
         return evaluate(mdp, policy).v
-    return _read_table(text, "the critic must be zero, exact, optimal", lambda data: as_critic(mdp, data))
+    return _read_table(text, "the critic must be zero, exact, optimal or", lambda data: as_critic(mdp, data))
+
+
+def read_features(mdp: "MDP", path: str) -> "Floats":
+    """[S, k] features from a JSON or .npy file."""
+    from mdp_lab.features import as_features
+
+    return _read_table(path, "the features must be", lambda data: as_features(data, (mdp.n_states,)))
 
 
 def _value(text: str) -> Any:
@@ -105,7 +112,7 @@ def _read_table(path: str, words: str, fit: Callable[[Any], "Floats"]) -> "Float
     from mdp_lab.json_file import read_json
 
     if not Path(path).exists():
-        raise ValueError(f"{words} or a JSON or .npy file, and there is no file {path!r}")
+        raise ValueError(f"{words} a JSON or .npy file, and there is no file {path!r}")
     try:
         # Mapping the file reads no pickle, and believes no size that the file does not have.
         return fit(open_memmap(path, mode="r") if Path(path).suffix.lower() == ".npy" else read_json(path))
