@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from os import PathLike
 from pkgutil import resolve_name
 from typing import Any
 
@@ -13,23 +14,47 @@ from deep.agents import configure
 from deep.frozen_policy import adopt, frozen_options
 from deep.loops import Run
 from deep.networks import NetworkFactory
+from deep.recorder import recording
+from deep.run_plan import plan_run
 from deep.tasks import EnvChoice, resolve_task
 
 
 def train(
     agent: str,
     env: EnvChoice,
-    steps: int = 100_000,
+    steps: int | None = None,
     *,
-    seed: int = 0,
+    seed: int | None = None,
+    out: str | PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    check_every: int | None = None,
+    checkpoint_every: int | None = None,
+    progress: bool = False,
+    env_options: dict[str, Any] | None = None,
     network: NetworkFactory | None = None,
     policy: Any = None,
     **options: Any,
 ) -> Agent:
-    """Train the agent of that name on `env` for at least `steps` steps."""
-    with start(agent, env, seed=seed, network=network, policy=policy, **options) as run:
-        for _ in run.advance(steps):
-            pass
+    """Train the agent of that name on `env` for at least `steps` steps (100,000), from `seed` (0).
+
+    `out` is a folder for the config, metrics and checkpoints. One that holds a run already is refused,
+    unless `resume` goes on with that run or `overwrite` replaces it. On resuming, whatever is not given is
+    as it was. `check_every` steps, the truth is added to `agent.history`, which leaves training unchanged.
+    Checkpoints come about every 10 seconds, or `checkpoint_every` steps. `env_options` go to `gym.make`.
+    """
+    plan = plan_run(out, resume, overwrite, steps, check_every, checkpoint_every)
+    if plan.resumes is not None:
+        seed = plan.resumes.seed if seed is None else seed
+        env_options = plan.resumes.env.options | (env_options or {})
+        options = plan.resumes.options_for(agent) | options
+    settings = {"seed": 0 if seed is None else seed, "network": network, "policy": policy, **options}
+    with (
+        start(agent, env, env_options=env_options, **settings) as run,
+        recording(run, plan, progress) as record,
+    ):
+        for report in run.advance(plan.steps, every=plan.report_every):
+            record(report)
     return run.agent
 
 
@@ -39,6 +64,7 @@ def start(
     env: EnvChoice,
     *,
     seed: int = 0,
+    env_options: dict[str, Any] | None = None,
     network: NetworkFactory | None = None,
     policy: Any = None,
     **options: Any,
@@ -52,7 +78,7 @@ def start(
     config = configure(agent, **(options if policy is None else frozen_options(agent, policy, options)))
     if network is not None:
         config.refuse_ignored("the network is your own", "hidden")
-    task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None)
+    task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
     if task.mdp is not None:
         config = replace(config, gamma=task.mdp.gamma)
     callers_threads = torch.get_num_threads()

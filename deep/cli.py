@@ -1,0 +1,188 @@
+"""`mdp-lab train AGENT ENV` and `mdp-lab check DIR`."""
+
+import itertools
+import re
+import shlex
+import sys
+import time
+import warnings
+from contextlib import ExitStack, redirect_stdout, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from cyclopts import App, Parameter
+
+from deep.agents import CONFIGS, configure
+from deep.cli_options import Leftover, agent_command, own_code, own_environment, own_estimators, summary
+from mdp_lab.cli.inputs import Options, parse_options
+from mdp_lab.cli.output import JsonFlag, print_json
+from mdp_lab.display import printable
+
+if TYPE_CHECKING:
+    from deep.agent import Agent
+
+Flag: TypeAlias = Annotated[bool, Parameter(negative="", show_default=False)]
+RECENT_EPISODES = 100
+
+train = App(name="train", help="Train an agent. `mdp-lab train AGENT --help` lists that agent's options.")
+
+
+def _train(
+    agent: str,
+    env: str,
+    /,
+    *,
+    steps: int | None = None,
+    seed: int | None = None,
+    out: Path | None = None,
+    resume: Flag = False,
+    overwrite: Flag = False,
+    check_every: int | None = None,
+    checkpoint_every: int | None = None,
+    option: Options = None,
+    network: str | None = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Train an agent.
+
+    Parameters
+    ----------
+    env
+        A Gymnasium id, a zoo name, a model file, or MODULE:FUNCTION for a function that makes an environment.
+    steps
+        Environment steps in all: 100,000, or with --resume as many as were planned.
+    seed
+        The seed of everything random: 0 if not given.
+    out
+        The run's folder. By default a new one under runs/.
+    resume
+        Go on from the folder's last checkpoint, with its options. With no checkpoint, start.
+    overwrite
+        Replace the run that the folder holds.
+    check_every
+        Log J, the critic's error and the gradient's cosine every so many steps.
+    checkpoint_every
+        Steps between checkpoints. By default they come about every 10 seconds.
+    network
+        MODULE:FUNCTION, which takes the input and output widths and makes a torch module.
+    """
+    if out is None and (resume or overwrite):
+        raise ValueError(f"--{'resume' if resume else 'overwrite'} needs --out, the run's folder")
+    started = time.perf_counter()
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Whatever an environment prints is no result.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_: print("note:", printable(message), file=sys.stderr)
+        options = own_estimators(stack, options)
+        from deep.training import train
+
+        folder = out or _new_folder(stack, agent, env)
+        trained = train(
+            agent,
+            own_environment(stack, env),
+            steps,
+            seed=seed,
+            out=folder,
+            resume=resume,
+            overwrite=overwrite,
+            check_every=check_every,
+            checkpoint_every=checkpoint_every,
+            progress=True,
+            env_options=parse_options(option),
+            network=own_code(stack, network),
+            **options,
+        )
+    _report(trained, folder, time.perf_counter() - started, as_json)
+
+
+for _order, (_name, _config) in enumerate(CONFIGS.items()):
+    train.command(agent_command(_train, _config), name=_name, help=summary(_config), sort_key=_order)
+
+
+@train.default
+def _unknown_agent(*words: Leftover) -> None:
+    if words:
+        configure(words[0])
+    raise ValueError(f"expected mdp-lab train AGENT ENV; the agents are {', '.join(CONFIGS)}")
+
+
+def check(
+    folder: Annotated[Path, Parameter(name="DIR")],
+    /,
+    *,
+    plot: Path | None = None,
+    env: str | None = None,
+    network: str | None = None,
+    states: int = 32,
+    rollouts: int = 4,
+    seed: int = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Set a trained agent against the truth: exactly if there is a table, or else by Monte Carlo.
+
+    Parameters
+    ----------
+    folder
+        A run's folder. It may still be training.
+    plot
+        Also save a picture of the critic against the truth, such as check.png.
+    env
+        The environment, if it was your own code, which a folder does not hold; or another to check on.
+    network
+        MODULE:FUNCTION, if the agent was trained with one.
+    states
+        For Monte Carlo: how many episodes are played, each giving one saved state.
+    rollouts
+        For Monte Carlo: how many returns are sampled from each saved state.
+    seed
+        For Monte Carlo: its seed.
+    """
+    from deep.checking import check
+    from deep.runs import load
+
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))
+        given = None if env is None else own_environment(stack, env)
+        agent = load(folder, given, network=own_code(stack, network))
+        report = check(agent, states=states, rollouts=rollouts, seed=seed)
+    if as_json:
+        print_json({"agent": agent.name, "steps": agent.steps, **report.to_json()})
+    else:
+        print(f"{agent.name} after {agent.steps:,} steps\n{report}")
+    if plot is not None:
+        report.plot(plot)
+
+
+def _new_folder(stack: ExitStack, agent: str, env: str) -> Path:
+    """Claimed by making it, so that two commands at once get two. It goes again if nothing is written."""
+    label = re.sub(r"[^\w-]+", "-", Path(env).name.removesuffix(".json"))[:80]
+    for number in itertools.count(1):
+        folder = Path("runs", f"{agent}-{label}-{number}")
+        folder.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    stack.callback(lambda: any(folder.iterdir()) or folder.rmdir())
+    return folder
+
+
+def _report(agent: "Agent", folder: Path, seconds: float, as_json: bool) -> None:
+    total, episodes = 0.0, 0
+    for row in reversed(agent.history):
+        if episodes < RECENT_EPISODES and "return" in row:
+            total, episodes = total + row["return"] * row["episodes"], episodes + row["episodes"]
+    env = agent.task.name if agent.task else None
+    if as_json:
+        head = {"agent": agent.name, "env": env, "seed": agent.seed, "steps": agent.steps, "out": str(folder)}
+        recent = {"return": total / episodes if episodes else None, "episodes": episodes}
+        print_json({**head, "seconds": seconds, **recent, "metrics": agent.history[-1]})
+        return
+    print(printable(f"{agent.name} on {env}, seed {agent.seed}: {agent.steps:,} steps ({seconds:.1f} s)"))
+    if episodes:
+        print(f"return {total / episodes:.4g} (undiscounted, over the last {episodes:,} training episodes)")
+    print(
+        printable(
+            f"saved in {folder}; set it against the truth with: mdp-lab check {shlex.quote(str(folder))}"
+        )
+    )

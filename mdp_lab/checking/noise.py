@@ -1,0 +1,125 @@
+"""What a critic's error does to the advantages, and to the policy gradient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.checking.visits import mean, rms
+from mdp_lab.estimators import Estimator
+from mdp_lab.exact.gradients import gradient_moments, gradient_weights
+from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.moments import finite_visits, moments
+from mdp_lab.exact.tuning import best_lambda
+from mdp_lab.exact.values import Values
+
+# [S, A, D], or a function that makes them when they are needed. None is a tabular softmax.
+Scores: TypeAlias = Floats | Callable[[], Floats] | None
+Pullback: TypeAlias = Callable[[Floats], Floats]
+
+MOST_WORK = 2e7  # Outcomes times right-hand sides, for the gradient's variance at every lambda: some seconds.
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    """How the policy and the critic are trained, as far as a check needs to know.
+
+    A batch is `batch_steps` steps if that is given, or else `episodes` episodes. `pullback` takes weights
+    [S, A] to the weighted sum of the scores: for a network that is one backward pass. It is None if
+    the policy follows no gradient, as DQN's does not.
+    """
+
+    estimator: Estimator
+    target_estimator: Estimator
+    episodes: int = 1
+    batch_steps: int | None = None
+    rollout: int | None = None
+    scores: Scores = None
+    pullback: Pullback | None = None
+
+
+@dataclass(frozen=True)
+class AdvantageError:
+    """Root mean squares over visits: the bias that differs by action, the noise, and the true advantages."""
+
+    action_bias: float
+    std: float
+    truth: float
+
+
+@dataclass(frozen=True)
+class GradientError:
+    """One batch's gradient against the gradient of J. Errors are shares of the true gradient's length."""
+
+    episodes: int
+    true_norm: float
+    bias: float
+    noise: float
+    error: float
+    best_lambda: float | None
+    best_error: float | None
+
+
+def advantage_error(truth: Values, critic: Floats, learning: Learning, weights: Floats) -> AdvantageError:
+    """`weights` are by state and action. A Q critic's advantages are read off it, so they have no noise."""
+    if critic.ndim == 2:
+        bias, variance = _centred(truth, critic - truth.q), 0.0
+    else:
+        found = moments(truth.mdp, truth.policy, learning.estimator, critic, rollout=learning.rollout)
+        bias, variance = found.action_bias, mean(found.variance, weights)
+    return AdvantageError(rms(bias, weights), float(np.sqrt(variance)), rms(truth.advantage, weights))
+
+
+def gradient_cosine(
+    truth: Values, critic: Floats, estimator: Estimator, pullback: Pullback, discount_visits: bool
+) -> float:
+    """Between the mean gradient and the gradient of J. NaN if either is 0."""
+    mdp, policy = truth.mdp, truth.policy
+    visits = finite_visits(truth)[:, None] * policy
+    if critic.ndim == 2:
+        estimated = visits * _centred(truth, critic)
+    else:
+        estimated = gradient_weights(mdp, policy, estimator, critic, discount_visits=discount_visits)
+    ours, true = pullback(estimated), pullback(visits * truth.advantage)
+    lengths = float(np.linalg.norm(ours) * np.linalg.norm(true))
+    if lengths == 0 or is_flat(truth):
+        return np.nan
+    return float(np.clip(ours @ true / lengths, -1, 1))
+
+
+def gradient_error(truth: Values, critic: Floats | None, learning: Learning, episodes: int) -> GradientError:
+    """With no critic there is no lambda to choose."""
+    mdp, policy = truth.mdp, truth.policy
+    columns = min([mdp.n_states, *np.shape(learning.scores)[2:]])
+    if columns * mdp.n_outcomes > MOST_WORK:
+        raise TooLargeError(
+            f"its variance is slow on {mdp.n_states:,} states; ml.best_lambda computes it anyway"
+        )
+    scores = learning.scores() if callable(learning.scores) else learning.scores
+    baseline = np.zeros(mdp.n_states) if critic is None else critic
+    found = gradient_moments(mdp, policy, learning.estimator, baseline, scores)
+    curve = None if critic is None else best_lambda(mdp, policy, critic, episodes, scores=scores)
+    norm = np.linalg.norm(found.truth)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return GradientError(
+            episodes=episodes,
+            true_norm=float(norm),
+            bias=float(found.bias / norm),
+            noise=float(np.sqrt(found.variance / episodes) / norm),
+            error=float(np.sqrt(found.mse(episodes)) / norm),
+            best_lambda=None if curve is None else float(curve.best),
+            best_error=None if curve is None else float(np.sqrt(curve.mse.min()) / norm),
+        )
+
+
+def is_flat(truth: Values) -> bool:
+    """Whether the actions taken are all as good as each other, to rounding, so that J has no gradient."""
+    taken = (truth.policy > 0) & (truth.occupancy > 0)[:, None]
+    return bool(np.abs(truth.advantage[taken]).max() <= 1e-12 * np.abs(truth.q[taken]).max())
+
+
+def _centred(truth: Values, q: Floats) -> Floats:
+    centred: Floats = q - (truth.policy * q).sum(axis=1, keepdims=True)
+    return centred

@@ -1,0 +1,79 @@
+"""Where a policy spends its time: the weights of every average in a report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.errors import Divergent
+from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.moments import finite_visits
+from mdp_lab.exact.values import Values
+from mdp_lab.mdp import MDP
+
+# Multiply-adds for following episodes to their time limit, and what one step costs besides: a few seconds.
+MOST_WORK = 2e9
+STEP_OVERHEAD = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """The mean episode under a time limit, undiscounted, as a training log sees it."""
+
+    visits: Floats
+    reward: float
+    cut_share: float
+
+    @property
+    def length(self) -> float:
+        return float(self.visits.sum())
+
+    def to_json(self) -> dict[str, float]:
+        return {"return": self.reward, "length": self.length, "cut_share": self.cut_share}
+
+
+def mean_episode(mdp: MDP, policy: Floats, limit: int) -> Episode:
+    """Push the start distribution forward for `limit` steps. What is left then has been cut short."""
+    forward = Chain(mdp, policy, 1.0).matrix.T.tocsr()
+    affordable = int(MOST_WORK / (forward.nnz + mdp.n_states + STEP_OVERHEAD))
+    running, visits = mdp.initial, np.zeros(mdp.n_states)
+    for step in range(limit):
+        if step == affordable:
+            raise TooLargeError(f"following {mdp.n_states:,} states for {limit:,} steps would take too long")
+        visits += running
+        running = forward @ running
+        if running.sum() < 1e-18:
+            break
+    return Episode(visits, float(visits @ (policy * mdp.expected_reward).sum(axis=1)), float(running.sum()))
+
+
+def visit_shares(truth: Values) -> Floats:
+    """The occupancy, normalised. At gamma 1, a loop that never ends counts once, where it is entered."""
+    visits, endless = finite_visits(truth), np.isinf(truth.occupancy)
+    if endless.any():
+        entering = truth.mdp.initial + Chain(truth.mdp, truth.policy, 1.0).matrix.T @ visits
+        visits = np.where(endless, entering, visits)
+    return visits / visits.sum()
+
+
+def start_value(mdp: MDP, policy: Floats) -> float:
+    """J. Unlike `evaluate`, it does not mind a value that diverges where the policy never goes."""
+    v = Chain(mdp, policy, mdp.gamma).solve_or_inf((policy * mdp.expected_reward).sum(axis=1))
+    if (endless := np.isinf(v) & (mdp.initial > 0)).any():
+        raise Divergent.at(mdp, endless, "the value diverges", "the episode can go on for ever")
+    return mean(v, mdp.initial)
+
+
+def mean(x: Floats, weights: Floats) -> float:
+    """The weighted mean. An entry of no weight may be infinite."""
+    return float(np.sum(x[weights > 0] * weights[weights > 0]))
+
+
+def rms(x: Floats, weights: Floats) -> float:
+    return float(np.sqrt(mean(np.square(x), weights)))
+
+
+def spread(x: Floats, weights: Floats) -> float:
+    """The weighted standard deviation."""
+    return rms(x - mean(x, weights), weights)
