@@ -17,7 +17,7 @@ from mdp_lab.validation import shown
 __all__ = ["NoTableError", "from_gym", "make_env"]
 
 
-def from_gym(env: str | gym.Env[Any, Any], gamma: float | None = None, **options: Any) -> MDP:
+def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **options: Any) -> MDP:
     """The model behind an environment, or behind an id and `gym.make`'s keywords.
 
     `gamma` defaults to 0.99, or to the model's own if `to_gym` made the environment. Raises `NoTableError`
@@ -49,7 +49,7 @@ def from_gym(env: str | gym.Env[Any, Any], gamma: float | None = None, **options
     return mdp if gamma is None else mdp.with_gamma(gamma)
 
 
-def make_env(env_id: str, **options: Any) -> gym.Env[Any, Any]:
+def make_env(env_id: str, /, **options: Any) -> gym.Env[Any, Any]:
     """`gym.make`, with a ValueError for a bad id or option."""
     try:
         env = gym.make(env_id, **options)

@@ -106,6 +106,9 @@ class MDP(Displayed):
         are those of `from_outcomes`.
         """
         state, action, next_state, probability, reward, ends = outcome_columns(P, R, terminated)
+        for kind, column in ("state", state), ("action", action):
+            if (names := labels.get(f"{kind}_names")) is not None and len(names) != column.max() + 1:
+                raise ValueError(f"there are {len(names)} {kind} names for {column.max() + 1} {kind}s")
         return cls.from_outcomes(
             state, action, next_state, probability, reward, ends, gamma, initial, **labels
         )

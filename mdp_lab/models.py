@@ -9,7 +9,7 @@ from mdp_lab.naming import suggestion
 from mdp_lab.zoo import catalogue
 
 
-def resolve(model: str | os.PathLike[str] | MDP, gamma: float | None = None, **options: Any) -> MDP:
+def resolve(model: str | os.PathLike[str] | MDP, /, gamma: float | None = None, **options: Any) -> MDP:
     """The MDP for a zoo name, a model file or a Gymnasium id, tried in that order.
 
     `gamma=None` keeps the model's own discount; Gymnasium has none, and gets 0.99.

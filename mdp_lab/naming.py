@@ -49,6 +49,8 @@ def checked_names(names: Iterable[str] | None, kind: str) -> tuple[str, ...] | N
     if names is None:
         return None
     listed = tuple(names)
+    if isinstance(names, str) or not listed:
+        raise ValueError(f"the names of the {kind}s must be a list with one for each, not {shown(names)}")
     for index, name in enumerate(listed):
         if not isinstance(name, str) or not name:
             raise ValueError(f"the name of {kind} {index} must be some text, not {shown(name)}")

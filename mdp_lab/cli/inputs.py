@@ -68,7 +68,9 @@ def read_policy(mdp: "MDP", text: str, name: str = "policy") -> "Floats":
         from mdp_lab.exact.control import optimal
 
         return optimal(mdp).policy
-    return _read_table(text, f"the {name} must be uniform, optimal or", lambda data: as_policy(mdp, data, name))
+    return _read_table(
+        text, f"the {name} must be uniform, optimal or", lambda data: as_policy(mdp, data, name)
+    )
 
 
 def read_critic(mdp: "MDP", text: str, policy: "Floats | None" = None) -> "Floats":
