@@ -16,9 +16,9 @@ from proofs.limits import Limit
 from proofs.theorem import Cancellation, Theorem
 from proofs.verdicts import Decision, Family
 
-MOST_TERMS = 12  # A longer expansion is counted and not shown.
+MOST_TERMS = 12  # A longer expansion is not shown.
 MOST_VALUES = 40
-COLOURS = ("blue", "red", "magenta")
+COLOURS = ("blue", "red", "cyan")
 
 
 @dataclass(frozen=True)
@@ -137,14 +137,15 @@ def _evidence(decision: Decision) -> Iterator[Line]:
     elif argument is None:
         yield _prose(f"No proof: {decision.reason}. No counterexample was found either.")
     elif decision.identity.where and isinstance(argument, Equal):
-        yield _prose("With the sums written out, and any free index at 0, this is")
-        yield _equation(argument.left, argument.right)
+        if sp.Tuple(decision.identity.left, decision.identity.right).has(sp.Sum):
+            yield _prose("With the sums written out, and any free index at 0, this is")
+            yield _equation(argument.left, argument.right)
         yield _prose(
             "Solve the definitions by Cramer's rule, put them in and clear the denominators. "
             "At every index, the sides expand to the same polynomial."
         )
     else:
-        yield from _argument(argument, "", 0)
+        yield from _argument(argument, [], 0)
     if argument and isinstance(decision.claim, Limit):
         claim = decision.claim
         yield _prose(
@@ -154,39 +155,57 @@ def _evidence(decision: Decision) -> Iterator[Line]:
         )
 
 
-def _argument(argument: Argument, lead: str, depth: int) -> Iterator[Line]:
+def _argument(argument: Argument, lead: Sequence[str | Expr], depth: int) -> Iterator[Line]:
+    left = _expanded(argument.left)
     if isinstance(argument, Equal):
-        try:
-            terms = Algebra().terms(argument.left)
-        except Undecidable:
-            terms = [argument.left]
-        if len(terms) > MOST_TERMS:
-            yield _prose(f"{lead}Both sides expand to the same {len(terms)} terms.", depth=depth)
+        if left is None:
+            yield _prose(*lead, "Both sides expand to the same terms, too many to show.", depth=depth)
+        elif left.is_Number:
+            yield _prose(*lead, "Both sides are ", left, ".", depth=depth)
         else:
-            yield _prose(f"{lead}Both sides expand to", depth=depth)
-            yield Line("formula", [sp.Add(*map(_readable, terms))], depth)
+            yield _prose(*lead, "Both sides expand to", depth=depth)
+            yield Line("formula", [left], depth)
         return
+    if lead and left is not None and (right := _expanded(argument.right)) is not None:
+        yield _prose(*lead, "It remains to show", depth=depth)
+        yield _equation(left, right, depth)
+        lead = []
     n, shifted = argument.variable, argument.shifted
-    yield _prose(f"{lead}By induction on ", n, ".", depth=depth)
-    yield from _argument(argument.base, f"Base, at {argument.start}. ", depth + 1)
-    step: list[str | Expr] = ["Step. From each side at ", n + 1, ", subtract "]
+    yield _prose(*lead, "By induction on ", n, ".", depth=depth)
+    yield from _argument(argument.base, ["Base: ", sp.Eq(n, argument.start, evaluate=False), ". "], depth + 1)
+    step: list[str | Expr] = ["Step: from each side at ", n + 1, ", subtract "]
     step += [_readable(argument.multiplier), " times "] if argument.multiplier != 1 else []
-    step += ["that side at ", n, *([" and ", shifted + 1] if shifted is not None else []), "."]
-    yield _prose(*step, depth=depth + 1)
-    yield from _argument(argument.step, "", depth + 1)
+    step += ["that side at ", n, *([" and ", shifted + 1] if shifted is not None else []), ". "]
+    yield from _argument(argument.step, step, depth + 1)
 
 
-def _readable(flat: Expr) -> Expr:
+def _expanded(flat: Expr) -> Expr | None:
+    """None if it is too long to read."""
+    try:
+        terms = Algebra().terms(flat)
+    except Undecidable:
+        return None
+    return sp.Add(*map(_readable, terms)) if len(terms) <= MOST_TERMS else None
+
+
+def _readable(term: Expr) -> Expr:
     """Heads as the sums, products and powers that they stand for."""
-    for head, meaning in (
+    factors = sp.Mul.make_args(term)
+    if head := next((x for x in factors if x.func == opaque.SUM), None):
+        # Put back the powers that were taken out: gamma^(n - i) reads better than gamma^n and gamma^-i.
+        i, summand, count = head.args
+        bases = {x.base.args[0] for x in summand.atoms(sp.Pow) if x.base.func == opaque.POWER and x.exp < 0}
+        powers = sp.Mul(*(x for x in factors if x != head and x.has(*bases)))
+        term = term / head / powers * opaque.SUM(i, summand * powers, count)
+    for function, meaning in (
         (opaque.POWER, sp.Pow),
         (opaque.IS_ZERO, lambda count: sp.Pow(0, count)),
-        (opaque.SUM, lambda k, f, count: sp.Sum(sp.powsimp(f), (k, 0, count - 1))),
+        (opaque.SUM, lambda k, f, count: sp.Sum(sp.powsimp(f, combine="exp"), (k, 0, count - 1))),
         (opaque.PRODUCT, lambda k, f, count: sp.Product(f, (k, 0, count - 1))),
         (opaque.BACKWARD, lambda k, c, w, count, end: Backward(c, w, (k, 0, count - 1), end)),
     ):
-        flat = flat.replace(head, meaning)
-    return sp.powsimp(flat, combine="exp")
+        term = term.replace(function, meaning)
+    return sp.powsimp(term, combine="exp")
 
 
 def _counterexample(found: Counterexample) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from proofs.algebra import indeterminates
 from proofs.domain import check_domain
 from proofs.identity import Definition, Identity
 from proofs.language import Backward, Expr, Scope, Undecidable, affine, unbind
-from proofs.opaque import Flattener
+from proofs.opaque import BACKWARD, Flattener
 
 Goal: TypeAlias = Callable[[Scope], tuple[Expr, Expr]]  # Both sides, flat, at given values of the variables.
 Multiplier: TypeAlias = Callable[[Scope], Expr]
@@ -31,6 +31,8 @@ class Equal:
 class Induction:
     """With D = left - right: D(start) = 0, and D(n + 1) = multiplier * D(n), with `shifted` one higher."""
 
+    left: Expr
+    right: Expr
     variable: Expr
     start: int
     multiplier: Expr
@@ -87,13 +89,14 @@ class _Search:
             choices.sort(key=lambda choice: self._size(_step(goal, n, *choice)))
             for multiplier, shifted in choices[:3]:
                 if step := self.prove(_step(goal, n, multiplier, shifted), free, depth - 1):
-                    return Induction(n, start, multiplier({}), shifted, base, step)
+                    return Induction(left, right, n, start, multiplier({}), shifted, base, step)
         return None
 
-    def _size(self, goal: Goal) -> int:
+    def _size(self, goal: Goal) -> tuple[bool, int]:
         left, right = goal({})
         terms = self.flattener.algebra.terms(left - right)
-        return sum(len(sp.Mul.make_args(term)) for term in terms if term != 0)
+        factors = [factor for term in terms if term != 0 for factor in sp.Mul.make_args(term)]
+        return any(factor.has(BACKWARD) for factor in factors), len(factors)
 
 
 def _at(goal: Goal, fixed: Scope) -> Goal:

@@ -36,7 +36,16 @@ def escape_latex(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 .,;:!?'()/+=*\[\]-]", spell, printable(text))
 
 
+def _reading_order(printer: object, expr: Expr, order: object = None) -> list[Expr]:
+    """What is added comes before what is taken away, and an index starts with the time: t + n - 1."""
+    terms = expr.as_ordered_terms()
+    return sorted(terms, key=lambda term: (term.could_extract_minus_sign(), str(term) != "t"))
+
+
 class _Text(StrPrinter):  # type: ignore[misc]
+    printmethod = ""  # Or entries would print themselves.
+    _as_ordered_terms = _reading_order
+
     def _print_Relational(self, expr: Expr) -> str:
         return f"{self._print(expr.lhs)} {expr.rel_op.replace('==', '=')} {self._print(expr.rhs)}"
 
@@ -50,6 +59,10 @@ class _Text(StrPrinter):  # type: ignore[misc]
 
     def _print_Named(self, expr: Expr) -> str:
         return str(self._print(expr.args[0]))
+
+    def _print_Pow(self, expr: Expr, rational: bool = False) -> str:
+        text = str(super()._print_Pow(expr, rational))
+        return text.replace(self._print(expr.exp), self._tight(expr.exp))
 
     def _print_Sum(self, expr: Expr) -> str:
         sign = "Σ" if isinstance(expr, sp.Sum) else "Π"
@@ -71,6 +84,8 @@ class _Text(StrPrinter):  # type: ignore[misc]
 
 
 class _Latex(LatexPrinter):  # type: ignore[misc]
+    _as_ordered_terms = _reading_order
+
     def _print_Symbol(self, expr: Expr, style: str = "plain") -> str:
         name = GREEK.get(expr.name, expr.name)
         if re.fullmatch(r"[A-Z]{2,}", name):

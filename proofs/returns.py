@@ -1,6 +1,5 @@
 """Identities over time: for every length, every sequence of rewards and every critic."""
 
-import sympy as sp
 from sympy import Sum
 
 from proofs.blocks import V, delta, gae, gamma, j, k, lam, n, n_step_advantage, r, sequence, t
@@ -14,7 +13,7 @@ def telescoping() -> Theorem:
     def errors(steps: Expr) -> Expr:
         return Sum(gamma**k * delta(t + k), (k, 0, steps - 1))
 
-    rows = [[gamma**i * term for term in sp.Add.make_args(delta(t + i).args[1])] for i in range(4)]
+    rows = [[gamma**i * term for term in (r[t + i], gamma * V[t + i + 1], -V[t + i])] for i in range(4)]
     return Theorem(
         "The n-step advantage is a discounted sum of TD errors",
         "Each TD error subtracts the value that the one before it added. Only the rewards, the first "

@@ -32,6 +32,7 @@ CLIPPED = ((rho_max, rho), (c_max, c), (1, unit))
 
 LENGTH = 4  # The shortest batch in which a window can hold two later steps and still cut something off.
 FLAGS = {"terminates": (True, False), "is truncated": (False, True), "has both flags": (True, True)}
+SHOWN = "step 0, when step 1 is truncated"
 SIZE = f"{LENGTH} steps, with up to two episode ends of any kind at any place"
 
 
@@ -164,14 +165,13 @@ def _compare(
 
 
 def _family(title: str, cases: Iterable[tuple[Expr, Expr, str]]) -> Family:
-    distinct = {(left, right): words for left, right, words in cases}
-    return Family(
-        [Identity(_name_clips(left), right, title=words) for (left, right), words in distinct.items()], title
-    )
+    distinct = {(left, right): words for left, right, words in sorted(cases, key=lambda x: x[2] == SHOWN)}
+    members = [Identity(_name_clips(left), right, title=words) for (left, right), words in distinct.items()]
+    return Family(sorted(members, key=lambda member: member.title != SHOWN), title)
 
 
 def _twin(cases: Iterable[tuple[Expr, Expr, str]], title: str) -> Identity:
-    left, right, _ = next(case for case in cases if case[2] == "step 0, when step 1 is truncated")
+    left, right, _ = next(case for case in cases if case[2] == SHOWN)
     return Identity(left, right, title=title)
 
 

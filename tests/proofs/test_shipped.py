@@ -60,7 +60,15 @@ def plant(monkeypatch, module, old, new):
 )
 def test_a_planted_change_is_refuted(monkeypatch, theorem, module, old, new):
     plant(monkeypatch, module, old, new)
-    assert any(decide(claim).verdict == "refuted" for claim in theorem().claims)
+    identities = (x for claim in theorem().claims for x in getattr(claim, "members", [claim]))
+    assert any(decide(x).verdict == "refuted" for x in identities if x.left != x.right)
+
+
+def test_the_command_fails_on_a_planted_change(monkeypatch, cli):
+    plant(monkeypatch, scan_kernels, "terminated | truncated", "terminated")
+    status, out, _ = cli("prove", "shipped-gae")
+    assert status == 1
+    assert "Refuted" in out
 
 
 def test_planting_nothing_breaks_nothing(monkeypatch):

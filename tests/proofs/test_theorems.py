@@ -34,7 +34,7 @@ def test_theorem_is_proved_and_its_twin_refuted(name):
     assert proof.any_length or proof.theorem.size
 
 
-@pytest.mark.parametrize("name", [name for name in proofs.names() if name != "shipped-estimators"])
+@pytest.mark.parametrize("name", proofs.names())
 def test_the_rules_alone_never_prove_a_twin(name):
     with pytest.raises(Undecidable):
         find_proof(result(name).twin.identity)
@@ -70,7 +70,7 @@ def test_terms_of_one_colour_cancel_and_the_rows_are_the_sum():
 
 def test_an_altered_block_is_shown_as_it_is():
     shown = str(proofs.prove(Identity(delta(t).subs(gamma, 2), r[t] + 2 * V[t + 1] - V[t])))
-    assert "[t] = -V[t] + 2·V[t + 1] + r[t]" in shown
+    assert "where\n    δ[t] = 2·V[t+1] + r[t] - V[t]" in shown
 
 
 def test_listing(cli, remembered):
