@@ -26,7 +26,7 @@ def gymnasium_loop(env, policy, steps):
 
 
 def follows_the_model(mdp, batch):
-    """Given each state and action, the rewards and next states have the model's means, to 5 standard errors."""
+    """Given each state and action, rewards and next states have the model's means, to 5 standard errors."""
     pair = (batch.observations * mdp.n_actions + batch.actions).ravel()
     for seen, listed in (batch.rewards, mdp.reward), (batch.next_observations, mdp.next_state):
         mean = np.bincount(mdp.pair, mdp.probability * listed)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.display import Displayed, printable
 from mdp_lab.grid import Grid
 from mdp_lab.matrices import outcome_columns
 from mdp_lab.naming import Axis
-from mdp_lab.outcomes import tabulate
+from mdp_lab.outcomes import Table, tabulate
 from mdp_lab.validation import as_floats, fraction, rescale, shown, whole_number
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP(Displayed):
+class MDP(Table, Displayed):
     """Rows of (state, action, next_state, probability, reward, terminated). Build one with `from_*`.
 
     Rows are sorted by `pair = state * n_actions + action`; those of pair k are `offsets[k]:offsets[k + 1]`.
@@ -34,15 +34,6 @@ class MDP(Displayed):
     model: 2 states, 1 action, 3 outcomes, gamma 0.9
     """
 
-    n_states: int
-    n_actions: int
-    offsets: Ints
-    next_state: Ints
-    probability: Floats
-    reward: Floats
-    terminated: Bools
-    state_names: tuple[str, ...] | None
-    action_names: tuple[str, ...] | None
     gamma: float
     initial: Floats
     name: str
@@ -87,7 +78,9 @@ class MDP(Displayed):
         table = tabulate(
             state, action, next_state, probability, reward, terminated, state_names, action_names
         )
-        return cls(*table, gamma, initial, str(name), time_limit, grid)
+        return cls(
+            **vars(table), gamma=gamma, initial=initial, name=str(name), time_limit=time_limit, grid=grid
+        )
 
     @classmethod
     def from_arrays(

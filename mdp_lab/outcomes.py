@@ -1,7 +1,8 @@
 """Validate rows of outcomes, and put them in the order that an MDP keeps."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from mdp_lab.naming import Axis, checked_names
 from mdp_lab.validation import rescale
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
     """Valid outcomes, sorted by state and action."""
 
     n_states: int

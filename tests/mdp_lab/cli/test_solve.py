@@ -89,6 +89,14 @@ def test_a_large_model_does_not_flood_the_terminal(cli):
     assert "stake 50" in cli("solve", "gambler", "--state", 50).out
 
 
+@pytest.mark.parametrize(("width", "tables"), [(80, 2), (120, 1)])
+def test_a_narrow_terminal_gets_advantages_in_a_second_table(cli, monkeypatch, width, tables):
+    monkeypatch.setenv("COLUMNS", str(width))
+    lines = cli("solve", "jump-grid").out.splitlines()
+    assert sum(line.startswith("state") for line in lines) == tables
+    assert max(map(len, lines)) <= width
+
+
 def test_names_reach_the_terminal_as_text(cli):
     name = "[red]\x1b[2J"
     ml.save(ml.MDP.from_outcomes([name], [name], [name], 1, 1, name=name), "odd.json")
