@@ -15,6 +15,7 @@ from mdp_lab.arrays import Floats, Ints
 from mdp_lab.batch import Batch
 from mdp_lab.columns import MAX_PAIRS
 from mdp_lab.estimators import Estimator, check_estimator
+from mdp_lab.exact.linear import Series
 from mdp_lab.experience import as_experience, require, require_finite, require_shape
 from mdp_lab.features import as_features
 from mdp_lab.mdp import MDP
@@ -76,7 +77,8 @@ def fit_values(batch: Batch, features: Any, estimator: Estimator, gamma: float, 
     start = refit(np.zeros(n))
     size = np.abs(start).max() or 1.0  # Probing at the rewards' own scale loses no digits to cancellation.
     change = LinearOperator((n, n), lambda v: v - (refit(size * v) - start) / size, dtype=np.float64)
-    values: Floats = gmres(change, start, rtol=1e-12, restart=KRYLOV, maxiter=25)[0]
+    guess = _empirical_values(batch, n, gamma) if isinstance(features, Real) else None
+    values: Floats = gmres(change, start, guess, rtol=1e-12, restart=KRYLOV, maxiter=25 + 2 * n // KRYLOV)[0]
     if not np.abs(refit(values) - values).max() <= 1e-8 * size:
         raise ValueError(f"regression on {type(estimator).__name__}'s targets does not settle on this batch")
     return values
@@ -124,6 +126,18 @@ def td_lambda(
         )
     values: Floats = table @ learned
     return values
+
+
+def _empirical_values(batch: Batch, n_states: int, gamma: float) -> Floats:
+    """The values of the model that the counts suggest: TD's answer, and a good start for the others."""
+    here, there = (states.ravel() for states in _states(batch, n_states))
+    share = 1 / np.bincount(here)[here]
+    live = gamma * share * np.logical_not(batch.terminated).ravel()
+    matrix = csr_array((live, (here, there)), shape=(n_states, n_states))
+    matrix.eliminate_zeros()
+    rewards = np.bincount(here, share * np.ravel(batch.rewards), n_states).astype(np.float64)
+    values = Series(matrix).solve(rewards).x
+    return np.nan_to_num(values, posinf=0)
 
 
 def _feature_table(features: Any) -> csr_array:

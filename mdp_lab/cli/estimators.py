@@ -14,7 +14,6 @@ from mdp_lab.cli.inputs import (
     read_model,
     read_policy,
 )
-from mdp_lab.cli.inputs import _read_table as read_table
 from mdp_lab.cli.output import JsonFlag, print_json
 from mdp_lab.display import printable
 
@@ -75,7 +74,6 @@ def estimators(
         Draw bias and variance against lambda to a .png, .svg or .pdf file.
     """
     from mdp_lab.comparison import compare_estimators
-    from mdp_lab.features import as_features
 
     mdp = read_model(model, gamma, options)
     table = read_policy(mdp, policy)
@@ -90,13 +88,7 @@ def estimators(
             rollout=rollout,
             discount_visits=discount_visits,
             gradients=gradients,
-            features=None
-            if features is None
-            else read_table(
-                features,
-                "features must be a JSON or .npy file",
-                lambda data: as_features(data, (mdp.n_states,)),
-            ),
+            features=None if features is None else read_features(mdp, features),
             time_limit=time_limit,
             sample=sample,
             seed=seed,

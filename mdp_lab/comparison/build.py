@@ -16,6 +16,7 @@ from mdp_lab.exact.fixed_points import FixedPoint, fixed_point
 from mdp_lab.exact.gradients import GradientMoments, true_gradient
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments, estimator_label, moments, target_moments
+from mdp_lab.exact.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.tuning import LAMBDAS, best_lambda, best_n
 from mdp_lab.mdp import MDP
@@ -63,9 +64,7 @@ def compare_estimators(
         (e, found) for e in estimators if (found := work.attempt(estimator_label(e), work.moments, e))
     ]
     curves, found_gradients = {}, []
-    if gradients and setting.policy.max(axis=1).min() == 1:
-        work.left_out["a deterministic policy is a saturated softmax, whose gradient is 0"] = ["gradients"]
-    elif gradients:
+    if gradients and work.attempt("gradients", work.has_gradient):
         listed = [*entries.estimator_entries(question, estimators), *entries.reinforce_entries(question)]
         listed += [] if setting.on_policy else entries.off_policy_entries(question)
         found_gradients = [(e, g) for e in listed if (g := work.attempt(f"gradient of {e.name}", e.exact))]
@@ -107,6 +106,12 @@ class _Work:
         except (TooLargeError, Unsolvable) as error:
             self.left_out.setdefault(str(error), []).append(name)
             return None
+
+    def has_gradient(self) -> bool:
+        if self.policy.max(axis=1).min() == 1:
+            raise Unsolvable("a deterministic policy is a saturated softmax, whose gradient is 0")
+        as_scores(self.question.setting, None).require_room()
+        return True
 
     def clean(self, value: float, scale: float | None = None) -> float:
         return 0.0 if abs(value) <= ROUNDING * (self.scale if scale is None else scale) else value

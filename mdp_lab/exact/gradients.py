@@ -11,7 +11,7 @@ from mdp_lab.estimators import Estimator
 from mdp_lab.exact.gradients_episode import Episode, GradientMoments, true_gradient_of
 from mdp_lab.exact.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
-from mdp_lab.exact.terms import Setting, Terms
+from mdp_lab.exact.terms import PerRow, Setting
 from mdp_lab.mdp import MDP
 from mdp_lab.validation import shown, whole_number
 
@@ -47,8 +47,9 @@ def gradient_moments(
     0.028...
     """
     setting = Setting(mdp, policy, behaviour)
-    episode, terms = _prepare(setting, estimator, critic, scores, discount_visits, correction, ratio_max)
-    return episode.moments(terms)
+    factors = _factors(setting, estimator, correction, ratio_max)
+    episode = Episode(as_scores(setting, scores), discount_visits, *factors)
+    return episode.moments(setting.terms(estimator, setting.step(setting.critic(estimator, critic))))
 
 
 def gradient_weights(
@@ -67,7 +68,9 @@ def gradient_weights(
     So a network's expected gradient takes one backward pass, on a model of any size.
     """
     setting = Setting(mdp, policy, behaviour)
-    episode, terms = _prepare(setting, estimator, critic, None, discount_visits, correction, ratio_max)
+    factors = _factors(setting, estimator, correction, ratio_max)
+    episode = Episode(as_scores(setting, None), discount_visits, *factors, mean_only=True)
+    terms = setting.terms(estimator, setting.step(setting.critic(estimator, critic)))
     return episode.weights(terms, estimate_spread(setting, terms)[0])
 
 
@@ -90,21 +93,14 @@ def softmax_ascent(mdp: MDP, policy: Any, updates: int, lr: float) -> Floats:
     return current
 
 
-def _prepare(
-    setting: Setting,
-    estimator: Estimator,
-    critic: Any,
-    scores: Any,
-    discount_visits: bool,
-    correction: str,
-    ratio_max: float | None,
-) -> tuple[Episode, Terms]:
+def _factors(
+    setting: Setting, estimator: Estimator, correction: str, ratio_max: float | None
+) -> tuple[PerRow, PerRow]:
+    """The weight of a step's own term, and how much of it the later steps inherit."""
     if correction not in ("none", "action", "trajectory"):
         raise ValueError(f"correction must be 'none', 'action' or 'trajectory', not {shown(correction)}")
     limit = getattr(estimator, "rho_max", math.inf) if ratio_max is None else ratio_max
     if not (isinstance(limit, Real) and float(limit) > 0):
         raise ValueError(f"ratio_max must be above 0, not {shown(limit)}")
-    terms = setting.terms(estimator, setting.step(setting.critic(estimator, critic)))
     eta = 1.0 if correction == "none" else np.minimum(setting.ratio, float(limit))
-    carry = eta if correction == "trajectory" else 1.0
-    return Episode(as_scores(setting, scores), discount_visits, eta, carry), terms
+    return eta, eta if correction == "trajectory" else 1.0

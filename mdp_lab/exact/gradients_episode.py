@@ -73,9 +73,21 @@ def from_square(mean: Floats, square: float, truth: Floats) -> GradientMoments:
 
 
 class Episode:
-    """What no estimator changes: who acts, and the factors `eta` and `kappa` of each pair, both [S, A]."""
+    """What no estimator changes: who acts, and each pair's `eta` and `kappa`, both [S, A].
 
-    def __init__(self, scores: Scores, discount_visits: bool, eta: PerRow = 1.0, carry: PerRow = 1.0) -> None:
+    kappa is the discount on visits times `carry`, the part of a step's weight that later steps inherit.
+    """
+
+    def __init__(
+        self,
+        scores: Scores,
+        discount_visits: bool,
+        eta: PerRow = 1.0,
+        carry: PerRow = 1.0,
+        mean_only: bool = False,
+    ) -> None:
+        if not mean_only:
+            scores.require_room()
         self.scores, self.setting, self.mdp = scores, scores.setting, scores.setting.mdp
         ones = np.ones_like(self.setting.policy)
         self.eta, self.kappa = eta * ones, carry * (self.mdp.gamma if discount_visits else 1.0) * ones
@@ -163,8 +175,9 @@ class Episode:
         left_h = onward(mdp, left * w0)
         through_g = onward(mdp, acting * self.followed * c, by_state=True) @ g
         if terms.window is None:
-            # h is 0 wherever G is, and leaving those states out keeps a harmless divergence out of the solve.
-            chain = self.chain(self.followed * w * (following(mdp, tail.square) > 0))
+            # Where G is 0, so is h; where its square diverges, h is not needed. Neither must upset the solve.
+            square = following(mdp, tail.square)
+            chain = self.chain(self.followed * w * ((square > 0) & (square < math.inf)))
             total += scores.dot(left_h, to_h[..., 0], chain.solve_or_inf(scores.source(to_h[..., 0])))
             return total + scores.dot(left_h, to_g, chain.solve_or_inf(through_g))
         step, carried = onward(mdp, acting * self.followed * w, by_state=True), through_g

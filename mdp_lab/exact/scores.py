@@ -54,6 +54,9 @@ class Scores:
         """The rows that T must follow."""
         return self.reached[self.setting.mdp.state]
 
+    def require_room(self) -> None:
+        """Refuse scores whose columns would not fit. These are no larger than the table that was given."""
+
     def source(self, weights: Floats) -> Floats:
         return (weights[:, None] @ self.table)[:, 0]
 
@@ -96,6 +99,15 @@ class GramScores(Scores):
 
     by_state = True
 
+    def require_room(self) -> None:
+        pairs = int(self.reached.sum()) * self.table.shape[1]
+        require_room("the Gram matrix of the scores", (pairs, pairs), "use a smaller model")
+        require_room(
+            "a solve for each state",
+            (self.setting.policy.size, int(self.reached.sum())),
+            "use a smaller model",
+        )
+
     def source(self, weights: Floats) -> Floats:
         return self._columns
 
@@ -120,16 +132,15 @@ class GramScores(Scores):
 
     @cached_property
     def _gram(self) -> Floats:
-        pairs = int(self.reached.sum()) * self.table.shape[1]
-        require_room("the Gram matrix of the scores", (pairs, pairs), "use a smaller model")
-        flat = (self.table if self.reached.all() else self.table[self.reached]).reshape(pairs, -1)
+        flat = (self.table if self.reached.all() else self.table[self.reached]).reshape(
+            -1, self.table.shape[2]
+        )
         gram: Floats = flat @ flat.T
         return gram
 
     @cached_property
     def _columns(self) -> Floats:
         states = np.flatnonzero(self.reached)
-        require_room("a solve for each state", (len(self.reached), len(states)), "use a smaller model")
         return np.equal.outer(np.arange(len(self.reached)), states).astype(np.float64)
 
 
@@ -179,8 +190,13 @@ class SoftmaxScores(GramScores):
     def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
         return np.asarray(self.dot(left, weights, carried).sum(axis=1))
 
+    def require_room(self) -> None:
+        shape = len(self._column), int(self._column.max()) + 1
+        advice = "pass narrower `scores`, or call gradient_weights for the mean alone"
+        require_room("the variance of a tabular gradient", shape, advice)
+
     def require_centred(self) -> None:
-        """They are."""
+        """A softmax's scores always are."""
 
     def _centred(self, weights: Floats) -> Floats:
         return np.asarray(weights - self.setting.policy * weights.sum(axis=1, keepdims=True))
@@ -199,10 +215,7 @@ class SoftmaxScores(GramScores):
 
     @cached_property
     def _columns(self) -> Floats:
-        shape = len(self._column), int(self._column.max()) + 1
-        advice = "pass narrower `scores`, or call gradient_weights for the mean alone"
-        require_room("the variance of a tabular gradient", shape, advice)
-        return np.equal.outer(self._column, np.arange(shape[1])).astype(np.float64)
+        return np.equal.outer(self._column, np.arange(self._column.max() + 1)).astype(np.float64)
 
 
 def as_scores(setting: Setting, scores: Any) -> Scores:

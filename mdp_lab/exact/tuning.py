@@ -116,6 +116,6 @@ def _gradients(
 ) -> tuple[GradientMoments, ...]:
     if not estimators:
         raise ValueError("there are no values to choose from")
-    step = setting.step(setting.critic(estimators[0], critic))
     episode = Episode(as_scores(setting, scores), discount_visits)
+    step = setting.step(setting.critic(estimators[0], critic))
     return tuple(episode.moments(setting.terms(estimator, step)) for estimator in estimators)

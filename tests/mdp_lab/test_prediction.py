@@ -64,6 +64,12 @@ def test_batch_td_is_the_value_of_the_empirical_model():
     assert_allclose(fit_values(batch, 30, TD(), 0.99), evaluate(empirical, [0] * 30).v, atol=1e-8)
 
 
+def test_td_reaches_the_start_of_a_long_undiscounted_episode():
+    states = np.arange(20_000)
+    batch = transitions(states, 1 + 0 * states, np.roll(states, -1), states == 19_999)
+    assert_close(fit_values(batch, 20_000, TD(), 1), 20_000 - states)
+
+
 @pytest.mark.parametrize("estimator", [TD(), NStep(2), GAE(0.6), MonteCarlo()])
 def test_linear_fits_scatter_around_their_fixed_point(estimator):
     mdp, policy, *_ = small_case(1, "ring")

@@ -167,6 +167,18 @@ def test_importance_sampling_can_have_infinite_variance():
     assert importance_gradient(TREADMILL, [[0.6, 0.4]], [[0.5, 0.5]]).variance < math.inf
 
 
+def test_a_divergence_where_the_policy_never_goes_leaves_the_variance_finite():
+    """Only the behaviour enters state 1, a treadmill on which its ratios diverge."""
+    rows = [0, 0, 0, 1, 1], [0, 0, 1, 0, 1], [0, 0, 1, 1, 1], [0.2, 0.8, 1, 1, 1], [1, 2, 0, 1, 0]
+    endless, ending = (model(*rows, [0, 1, ends, 0, 0], gamma=0.9, initial=0) for ends in (0, 1))
+    arguments, scores = ([[1, 0], [0.9, 0.1]], [[0.5, 0.5]] * 2), [[[1.0], [2.0]]] * 2
+    ours, expected = (
+        importance_gradient(mdp, *arguments, scores=scores).variance for mdp in (endless, ending)
+    )
+    assert 0 < expected < math.inf
+    assert_close(ours, expected)
+
+
 def test_lag_matches_enumeration_and_its_bias_grows():
     mdp, stale, _, critic, *_ = small_case(5, "ring")
     paths, policy = enumerate_paths(mdp, stale), softmax_ascent(mdp, stale, 3, 0.5)
