@@ -11,6 +11,7 @@ from mdp_lab.cli.inputs import (
     Model,
     Options,
     read_critic,
+    read_features,
     read_model,
     read_policy,
 )
