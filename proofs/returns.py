@@ -44,15 +44,19 @@ def mixture() -> Theorem:
     def leading(count: Expr) -> Expr:
         return Sum((1 - lam) * lam ** (j - 1) * n_step_advantage(t, j), (j, 1, count))
 
-    whole = leading(n - 1) + lam ** (n - 1) * n_step_advantage(t, n)
+    def whole(count: Expr) -> Expr:
+        return leading(count - 1) + lam ** (count - 1) * n_step_advantage(t, count)
+
+    increment = (gamma * lam) ** n * gamma * lam * delta(t + n + 1)
     return Theorem(
         "The mixture of n-step advantages is GAE",
-        "A TD error that is k steps ahead occurs in every advantage longer than k, and their weights add "
-        "up to lambda to the k. With bounded rewards and values, GAE's series converges when gamma lambda "
-        "< 1, and so does the first mixture, which equals it term by term. The second has no last weight, "
-        "so it needs lambda < 1: at lambda = 1 it is 0.",
+        "A TD error that is k steps ahead occurs in every advantage longer than k, and their weights add up "
+        "to lambda to the k. When gamma lambda < 1, the changes from one length to the next shrink "
+        "geometrically, so the mixtures converge, to GAE's infinite sum. Without its last weight the mixture "
+        "has the same limit only if lambda < 1: at lambda = 1 it is 0.",
         [
-            Identity(whole, gae(t, n), least={n: 1}, title="With n steps left"),
+            Identity(whole(n), gae(t, n), least={n: 1}, title="With n steps left"),
+            Limit(whole(n + 2), whole(n + 1), increment, n, gamma * lam, title="One more step"),
             Limit(leading(n), gae(t, n), -(lam**n) * n_step_advantage(t, n), n, lam, title="With no end"),
         ],
         Identity(leading(n), gae(t, n), least={n: 1}, title="The infinite mixture, simply cut off"),
