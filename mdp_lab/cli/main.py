@@ -1,5 +1,6 @@
 """The command table, and the exit codes: 0 for success, 1 for a failed audit or proof, 2 for bad input."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale cannot spell must not stop a table.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = App(
         name="mdp-lab",
         help="Ground truth for actor-critic.",
