@@ -15,10 +15,10 @@ from mdp_lab.mdp import MDP
 class Precision:
     """What a model's table allows to be proved."""
 
-    longest: int  # The most outcomes that one action has.
     entry_error: float  # Of a probability under a policy, relative; includes rows that sum to 1 only nearly.
     cancelled: float  # The most reward that cancels within one action's mean, and can leave rounding behind.
     leak: float  # The least share of the future that any action loses, to the discount or to termination.
+    likeliest_end: float  # The highest probability with which any action terminates.
 
     def noise(self, size: float, earned: float | None = None) -> float:
         """The rounding error of one backup of values up to `size`, with mean rewards up to `earned`.
@@ -41,9 +41,9 @@ def precision(mdp: MDP) -> Precision:
         paid = np.abs(mdp.reward)
         paid *= mdp.probability
         cancelled = np.add.reduceat(paid, mdp.offsets[:-1]) - np.abs(mdp.expected_reward.ravel())
-        surest = float((mdp.live @ np.ones(mdp.n_states)).max()) * (1 + entry_error)
-        leak = 1 - mdp.gamma * min(surest, 1)
-        _PRECISIONS[mdp] = Precision(longest, entry_error, max(float(cancelled.max()), 0), leak)
+        going_on = mdp.live @ np.ones(mdp.n_states)
+        leak = 1 - mdp.gamma * min(float(going_on.max()) * (1 + entry_error), 1)
+        _PRECISIONS[mdp] = Precision(entry_error, float(np.abs(cancelled).max()), leak, 1 - going_on.min())
     return _PRECISIONS[mdp]
 
 

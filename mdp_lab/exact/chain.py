@@ -1,6 +1,8 @@
 """The weighted Markov chain of a policy, and expectations over the table of outcomes."""
 
+from copy import copy
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +12,8 @@ from mdp_lab.exact.bellman import precision
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.linear import ROUNDOFF, Series, Solution
 from mdp_lab.mdp import MDP
+
+_PAIR_MEANS: WeakKeyDictionary[MDP, csr_array] = WeakKeyDictionary()
 
 
 class Chain:
@@ -30,7 +34,20 @@ class Chain:
             self.matrix = _gather(mdp, rows)
             magnitude = _gather(mdp, np.abs(rows)) if rows.min() < 0 else None
             entry_error += ROUNDOFF * int(np.diff(mdp.offsets[:: mdp.n_actions]).max())
-        self.series = Series(self.matrix, magnitude, entry_error)
+        self._magnitude, self._entry_error = magnitude, entry_error
+
+    @cached_property
+    def series(self) -> Series:
+        return Series(self.matrix, self._magnitude, self._entry_error)
+
+    def scaled(self, factor: float) -> "Chain":
+        """The chain with every weight multiplied by `factor`, for less than building it costs."""
+        chain = copy(self)
+        vars(chain).pop("series", None)
+        chain.matrix = _times(self.matrix, factor)
+        chain._magnitude = None if self._magnitude is None else _times(self._magnitude, abs(factor))
+        chain._entry_error += ROUNDOFF
+        return chain
 
     def expect(self, x: Floats) -> Floats:
         """E[x | s], for x with one entry or one vector per row."""
@@ -86,7 +103,9 @@ def following(mdp: MDP, f: Floats) -> Floats:
 
 def per_pair(mdp: MDP, x: Floats) -> Floats:
     """E[x | s, a], for x with one entry or one vector per row."""
-    means: Floats = _run_sums(mdp.probability.copy(), mdp.offsets) @ x
+    if mdp not in _PAIR_MEANS:
+        _PAIR_MEANS[mdp] = _run_sums(mdp.probability.copy(), mdp.offsets)
+    means: Floats = _PAIR_MEANS[mdp] @ x
     return means.reshape(mdp.n_states, mdp.n_actions, *x.shape[1:])
 
 
@@ -96,6 +115,10 @@ def _run_sums(weights: Floats, offsets: Ints) -> csr_array:
     matrix = csr_array(parts, shape=(len(offsets) - 1, len(weights)))
     matrix.eliminate_zeros()
     return matrix
+
+
+def _times(matrix: csr_array, factor: float) -> csr_array:
+    return matrix * factor if factor else csr_array(matrix.shape)  # Stored zeros would count as paths.
 
 
 def _mixture(mdp: MDP, policy: Floats, weight: float) -> csr_array:

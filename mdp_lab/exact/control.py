@@ -71,12 +71,12 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
     if mdp.n_states > SMALL:
         from mdp_lab.exact.control_sweeps import Sweeper
 
-        sweeper = Sweeper(mdp)
+        sweeper = Sweeper(mdp, aim)
     guess = None
     if known.leak <= 0:
         actions = proper_actions(mdp)
     elif sweeper and known.leak >= CLEAR_LEAK:
-        guess, actions = sweeper.start(aim)
+        guess, actions = sweeper.start()
         q = backup(mdp, guess)
         if largest(best(q) - guess) <= aim * largest(guess):
             return guess, q, actions, np.inf
@@ -100,7 +100,7 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
         highest, guess = np.maximum(highest, v), v.copy()
         actions[better] = q[better].argmax(axis=1)
         if sweeper:
-            sweeper.climb(guess, actions, aim, 0.0 if known.leak > 0 else margin)
+            sweeper.climb(guess, actions, 0.0 if known.leak > 0 else margin)
 
 
 def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:

@@ -17,7 +17,7 @@ from mdp_lab.exact.linear import Series
 from mdp_lab.mdp import MDP
 
 FLATNESS = (1e-13, 1e-11, 1e-9, 1e-7)  # Differences of value, relative, that count as level; tried in turn.
-ROUNDS = 100
+ROUNDS = 50
 
 
 def ceiling(mdp: MDP, v: Floats, error: float) -> float:
@@ -28,29 +28,36 @@ def ceiling(mdp: MDP, v: Floats, error: float) -> float:
     """
     size, reward = largest(v), mdp.expected_reward.ravel()
     if mdp.gamma < 1:
-        return largest(_headroom(mdp, v, np.arange(mdp.n_states), np.zeros(len(reward), dtype=bool)))
+        return largest(_headroom(mdp, v, np.arange(mdp.n_states), np.zeros(len(reward), dtype=bool))[0])
     pair = graphs.sources(mdp.live)
     state, next_state = pair // mdp.n_actions, mdp.live.indices
     tied = (backup(mdp, v) - v[:, None]).ravel() >= -4 * (error + precision(mdp).noise(size))
     free = looping(mdp, reward == 0)
     circling = looping(mdp, tied | free)
     # Loops whose rewards cancel to rounding, as shaping makes them, count as gaining nothing.
-    loops = _groups(mdp, circling[pair])
-    shaped = ~graphs.throughout(loops, ~owners(mdp, circling & (reward != 0)))
+    shaped = ~graphs.throughout(_groups(mdp, circling[pair]), ~owners(mdp, circling & (reward != 0)))
+    unshaped = ~shaped[state] & ~shaped[next_state]
     floor = np.where(owners(mdp, free), np.maximum(v, 0), v)
     harmless = (reward <= 0) & (ending(mdp) == 0)
+
+    def bound_with(level: Bools) -> float:
+        for _ in range(ROUNDS):
+            plateaus = _groups(mdp, (level | circling[pair]) & unshaped)
+            heights = np.full(mdp.n_states, -np.inf)
+            np.maximum.at(heights, plateaus, floor)
+            u = heights[plateaus]
+            within = harmless & (np.bincount(pair, plateaus[state] != plateaus[next_state], len(reward)) == 0)
+            room, loop = _headroom(mdp, u, _groups(mdp, level | circling[pair]), within | circling)
+            if not loop.any() or not harmless[loop].all() or not unshaped[loop[pair]].all():
+                return float((u + room - v).max()) + 2 * error * bool(shaped.any())
+            level = level | loop[pair]  # Plateaus that lead only to one another are one plateau.
+        return np.inf
+
+    slope = np.where((tied & harmless)[pair] & unshaped, np.abs(v[state] - v[next_state]), np.inf)
     bound = np.inf
     for flatness in FLATNESS:
-        level = (tied & harmless)[pair] & (np.abs(v[state] - v[next_state]) <= flatness * size)
-        level = (level | circling[pair]) & ~shaped[state] & ~shaped[next_state]
-        plateaus = _groups(mdp, level)
-        heights = np.full(mdp.n_states, -np.inf)
-        np.maximum.at(heights, plateaus, floor)
-        within = harmless & (np.bincount(pair, plateaus[state] != plateaus[next_state], len(reward)) == 0)
-        u = heights[plateaus]
-        room = _headroom(mdp, u, _groups(mdp, level | circling[pair]), within | circling)
-        bound = min(bound, float((u + room - v).max()) + 2 * error * shaped.any())
-        if bound <= 100 * flatness * size + 100 * error:
+        bound = min(bound, bound_with(slope <= flatness * size))
+        if bound <= 100 * (flatness * size + error):
             break
     return bound
 
@@ -64,10 +71,11 @@ def soft_ceiling(chain: Chain, v: Floats, temperature: float, residual: float) -
     return largest(room) if (best(backup(mdp, u), temperature) + noise < u).all() else np.inf
 
 
-def _headroom(mdp: MDP, u: Floats, group: Ints, exempt: Bools) -> Floats:
-    """A w >= 0, equal within each group, for which u + w passes the test at every pair not exempt; or inf.
+def _headroom(mdp: MDP, u: Floats, group: Ints, exempt: Bools) -> tuple[Floats, Bools]:
+    """A w >= 0, equal within each group, for which u + w passes the test at every pair not exempt.
 
-    It is the value of a control problem that pays each pair's shortfall, and may stop at any time.
+    It is the value of a control problem that pays each pair's shortfall, and may stop at any time. On failure
+    it is inf, and comes with the pairs of any endless loop that was to blame.
     """
     known, n_groups = precision(mdp), int(group.max()) + 1
     noise = known.noise(largest(u))
@@ -76,23 +84,24 @@ def _headroom(mdp: MDP, u: Floats, group: Ints, exempt: Bools) -> Floats:
     shortfall = (backup(mdp, u) - u[:, None]).ravel()[pairs] + noise
     merge = csr_array((np.full(mdp.n_states, mdp.gamma), group, np.arange(mdp.n_states + 1)))
     moves = mdp.live[pairs] @ merge
-    w, choice = np.zeros(n_groups), np.full(n_groups, -1)
+    w, choice, loop = np.zeros(n_groups), np.full(n_groups, -1), np.zeros_like(exempt)
     for _ in range(ROUNDS):
-        excess = shortfall + moves @ w - w[owner] + known.entry_error * 2 * w.max()
+        excess = shortfall + moves @ w - w[owner] + 2 * known.entry_error * w.max()
         if not (excess > 0).any():
-            return w[group]
+            return w[group], loop
         # Each group takes its most violated pair, and is paid a little over so that it passes next time.
         ranked = np.flatnonzero(excess > -noise / 2)
         ranked = ranked[np.argsort(excess[ranked])]
         choice[owner[ranked]] = ranked
         going = np.flatnonzero(choice >= 0)
         taken = csr_array((np.ones(len(going)), (going, choice[going])), shape=(n_groups, len(pairs)))
-        spare = noise + known.entry_error * 4 * w.max()
-        solution = Series(taken @ moves, entry_error=known.entry_error).solve(taken @ (shortfall + spare))
+        series = Series(taken @ moves, entry_error=known.entry_error)
+        solution = series.solve(taken @ (shortfall + noise + 4 * known.entry_error * w.max()))
         if not np.isfinite(solution.error_bound + solution.x.max()):
+            loop[pairs[choice[series.endless]]] = True
             break
         w = np.maximum(solution.x, 0)
-    return np.full(mdp.n_states, np.inf)
+    return np.full(mdp.n_states, np.inf), loop
 
 
 def _groups(mdp: MDP, entries: Bools) -> Ints:

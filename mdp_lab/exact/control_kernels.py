@@ -1,26 +1,47 @@
 """The inner loops of modified policy iteration. As in `linear_kernels`, nothing here is trusted."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.compiled import kernel
 from mdp_lab.exact.linear_kernels import ONE, Rows
 
+Model: TypeAlias = tuple[Rows, Floats, float]  # The live transitions, the mean rewards and gamma.
+System: TypeAlias = tuple[Rows, Floats, Floats, Ints]  # M, b, each row's leak, and the action that it holds.
+
 
 @kernel
 def improve(
-    live: Rows, reward: Floats, gamma: float, order: Ints, v: Floats, out: Floats, actions: Ints, margin: float
+    model: Model,
+    system: System,
+    order: Ints,
+    v: Floats,
+    out: Floats,
+    actions: Ints,
+    lead: Floats,
+    moved: float,
+    margin: float,
 ) -> tuple[int, float, float]:
     """Back each state up in turn into `out`, which may be v itself, switching actions that gain over `margin`.
 
-    Returns the number of switches, and the least and the greatest change of value.
+    `lead` keeps how far each best action is ahead. If that is more than the values have `moved` apart since,
+    the state is skipped. `system` is kept as x = b + M x for the actions: each state has a slot that fits any of
+    them, and its loop to itself is summed in closed form. Returns the number of switches, and the least and the
+    greatest change of value.
     """
-    indptr, indices, data = live
+    (indptr, indices, data), reward, gamma = model
+    (slots, slot_index, slot_data), b, leak, written = system
     n_actions = np.uint64(reward.shape[1])
-    switches, least, greatest = 0, np.inf, -np.inf
+    switches, least, greatest = 0, 0.0, 0.0
     for s in order:
-        held = actions[s]
-        top, value, choice = -np.inf, 0.0, held
+        if lead[s] > moved:
+            lead[s] -= moved
+            out[s] = v[s]
+            continue
+        held = choice = actions[s]
+        top = second = value = -np.inf
         for a in range(n_actions):
             pair = s * n_actions + a
             future = 0.0
@@ -29,44 +50,35 @@ def improve(
             q = reward[s, a] + gamma * future
             value = q if a == held else value
             choice = np.uint32(a) if q > top else choice
-            top = max(top, q)
-        switch = top > value + margin
-        switches += switch
-        actions[s] = choice if switch else held
-        value = top if switch else value
+            second, top = max(second, min(top, q)), max(top, q)
+        lead[s] = top - second if top == value else 0.0
+        if top > value + margin:
+            actions[s], lead[s], value, held = choice, top - second, top, choice
+            switches += 1
         least, greatest = min(least, value - v[s]), max(greatest, value - v[s])
         out[s] = value
+        if written[s] != held:
+            pair = s * n_actions + held
+            first, last = np.uint64(indptr[pair]), np.uint64(indptr[pair + ONE])
+            total = stay = 0.0
+            for k in range(first, last):
+                total += gamma * data[k]
+                stay = gamma * data[k] if indices[k] == s else stay
+            stay = stay if stay < 1 - 1e-9 else 0.0
+            laps = 1 / (1 - stay)
+            written[s], b[s], leak[s] = held, reward[s, held] * laps, (1 - total) * laps
+            for at in range(np.uint64(slots[s]), np.uint64(slots[s + ONE])):
+                slot_index[at] = indices[first] if first < last else s
+                is_used = first < last and (indices[first] != s or stay == 0)
+                slot_data[at] = gamma * laps * data[first] if is_used else 0.0
+                first += ONE
     return switches, least, greatest
 
 
 @kernel
-def select(
-    live: Rows, reward: Floats, gamma: float, actions: Ints, chain: Rows, b: Floats, leak: Floats
-) -> None:
-    """Write out the system x = b + M x of the chosen actions, with each state's loop to itself summed."""
-    indptr, indices, data = live
-    chain_ptr, chain_index, chain_data = chain
-    n_actions = np.uint64(reward.shape[1])
-    count = np.uint64(0)
-    for s in range(np.uint64(len(actions))):
-        pair = s * n_actions + actions[s]
-        start, total, stay = count, 0.0, 0.0
-        for k in range(np.uint64(indptr[pair]), np.uint64(indptr[pair + ONE])):
-            chain_index[count], chain_data[count] = indices[k], gamma * data[k]
-            total += chain_data[count]
-            stay = chain_data[count] if indices[k] == s else stay
-            count += ONE
-        chain_ptr[s + ONE], b[s], leak[s] = count, reward[s, actions[s]], 1 - total
-        if 0 < stay < 1 - 1e-9:
-            for k in range(start, count):
-                chain_data[k] = 0.0 if chain_index[k] == s else chain_data[k] / (1 - stay)
-            b[s], leak[s] = b[s] / (1 - stay), leak[s] / (1 - stay)
-
-
-@kernel
-def sweep(chain: Rows, b: Floats, order: Ints, x: Floats, sweeps: int) -> None:
+def sweep(matrix: Rows, b: Floats, order: Ints, x: Floats, sweeps: int) -> None:
     """Plain Gauss-Seidel on x = b + M x. Unlike `relax`, it never overshoots: values below the truth stay so."""
-    indptr, indices, data = chain
+    indptr, indices, data = matrix
     for _ in range(sweeps):
         for s in order:
             value = b[s]

@@ -3,89 +3,130 @@
 These only propose values and actions. `control` accepts them on their residual, or carries on from them.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact import control_kernels as kernels
 from mdp_lab.exact import graphs
-from mdp_lab.exact.bellman import best, largest, precision
+from mdp_lab.exact.bellman import backup, best, largest, one_hot, precision
+from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.linear_iterative import rows
 from mdp_lab.exact.linear_kernels import relax
 from mdp_lab.exact.linear_methods import is_local
+from mdp_lab.exact.values import state_values
 from mdp_lab.mdp import MDP
 
-ROUNDS = 24  # Before handing back for an exact evaluation, which costs about half as much.
-SWEEPS = 6  # Of the policy's own rows, in each round.
+ROUNDS = 24  # The most before handing back for an exact evaluation,
+EXACT = 8  # which costs about this many.
+SWEEPS = 3  # Of the policy's own rows, each way, in a round.
 
 
 class Sweeper:
-    """Modified policy iteration (Puterman and Shin, 1978), with Gauss-Seidel sweeps. Works in place."""
+    """Modified policy iteration (Puterman and Shin, 1978), with Gauss-Seidel sweeps.
 
-    def __init__(self, mdp: MDP) -> None:
+    `aim` is the residual wanted, relative to the largest value.
+    """
+
+    def __init__(self, mdp: MDP, aim: float) -> None:
         n = mdp.n_states
-        self._mdp = mdp
+        self._mdp, self._aim = mdp, aim
         self._model = rows(mdp.live), mdp.expected_reward, mdp.gamma
-        space = min(mdp.live.nnz, n * precision(mdp).longest)
-        self._chain = np.zeros(n + 1, np.uint32), np.empty(space, np.uint32), np.empty(space)
-        self._b, self._leak = np.empty((2, n))
+        slots = np.zeros(n + 1, np.uint32)
+        slots[1:] = best(np.diff(mdp.live.indptr).reshape(n, -1)).cumsum(dtype=np.int32)
+        self._matrix = slots, np.empty(slots[-1], np.uint32), np.empty(slots[-1])
+        self._b, self._leak, self._lead = np.zeros((3, n))
+        self._system = self._matrix, self._b, self._leak, np.full(n, mdp.n_actions, np.uint32)
         self._order = np.arange(n, dtype=np.uint32)
-        self._climbs = 0
+        self._is_local = is_local(mdp.live)
+        self._climbs = -1 if self._is_local else 1  # States in a local order get two climbs in that order.
 
-    def start(self, aim: float) -> tuple[Floats, Ints]:
-        """Values and actions from nothing, when every action leaks. `aim` is the relative residual wanted."""
+    def start(self) -> tuple[Floats, Ints]:
+        """Values and actions from nothing, for a model in which every action leaks."""
         mdp = self._mdp
-        actions = np.zeros(mdp.n_states, np.uint32)
-        if not is_local(mdp.live, mdp.n_actions):
-            v = np.zeros(mdp.n_states)
-            if self._mix(v, actions, aim):
-                return v, actions
-        floor = min(float(best(mdp.expected_reward).min()), 0) / precision(mdp).leak
-        v = np.full(mdp.n_states, floor)
-        self.climb(v, actions, aim, 0.0)
+        usual = np.sort(mdp.expected_reward[:: mdp.n_states // 61].max(axis=1))[30] / precision(mdp).leak
+        v, actions = np.full(mdp.n_states, usual * self._is_local), np.zeros(mdp.n_states, np.uint32)
+        if self._is_local:
+            self.climb(v, actions, 0.0)
+        else:
+            self._mix(v, actions)
         return v, actions
 
-    def _mix(self, v: Floats, actions: Ints, aim: float) -> bool:
-        """For models that mix quickly: each evaluation is only as accurate as its policy is settled."""
-        backed_up = np.empty_like(v)
-        for _ in range(ROUNDS):
-            goal = aim * largest(v)
-            switches, least, greatest = kernels.improve(*self._model, self._order, v, backed_up, actions, goal / 4)
-            if max(-least, greatest) <= goal:
-                return True
-            kernels.select(*self._model, actions, self._chain, self._b, self._leak)
-            v[:] = backed_up
-            share = switches / len(v)
-            enough = (greatest - least) * share * 0.1 if share > 1e-3 else 0.0
-            if not relax(self._chain, self._leak, self._b, v, max(enough, goal / 2), aim / 2):
-                return False
-        return False
-
-    def climb(self, v: Floats, actions: Ints, aim: float, margin: float) -> None:
-        """For grids and chains: raise values that are too low, so that good news crosses the model in one sweep."""
+    def climb(self, v: Floats, actions: Ints, margin: float) -> None:
+        """Improve v and the actions in place, to and fro, so that good news crosses a grid in one sweep."""
         if self._climbs == 1:
-            self._order = self._outward(v)
+            self._head_for(int(v.argmax()), v, actions, margin)
+        elif self._climbs > 2 and self._climbs.bit_count() == 1:  # Ever less often, as it costs a solve.
+            self._head_for(self._source_of_news(v, actions), v, actions, margin)
         self._climbs += 1
-        orders = self._order[::-1].copy(), self._order
-        goal, before = aim * largest(v), np.inf
-        gains = [np.inf, np.inf]
-        for round_ in range(ROUNDS):
-            way = round_ % 2
-            order = orders[way]
-            switches, least, greatest = kernels.improve(*self._model, order, v, v, actions, max(margin, goal / 4))
-            change, goal = max(-least, greatest), aim * largest(v)
-            TRACE.append((switches, change))
-            if change <= max(goal / 2, margin) or (not switches and change > before / 8):
+        onward, back = self._order, self._order[::-1].copy()
+        changes = [np.inf, np.inf]
+        for _ in range(ROUNDS):
+            onward, back = back, onward
+            goal = self._aim * largest(v)
+            switches, least, greatest = self._improve(onward, v, v, actions, np.inf, max(margin, goal / 4))
+            changes.append(max(-least, greatest))
+            TRACE.append((switches, changes[-1]))
+            is_slow = changes[-1] * min(changes[-1] / changes[-3], 1) ** (EXACT / 2) > goal
+            if changes[-1] <= max(goal / 2, margin) or (is_slow and not switches):
                 return
-            before = change
-            if switches or not round_:
-                kernels.select(*self._model, actions, self._chain, self._b, self._leak)
-            kernels.sweep(self._chain, self._b, orders[1 - way], v, SWEEPS // 2)
-            kernels.sweep(self._chain, self._b, order, v, SWEEPS // 2)
+            kernels.sweep(self._matrix, self._b, back, v, SWEEPS)
+            kernels.sweep(self._matrix, self._b, onward, v, SWEEPS)
 
-    def _outward(self, v: Floats) -> Ints:
-        """States by their distance from the most valuable one: an order that owes nothing to their numbers."""
-        steps = graphs.steps_to(graphs.between_states(self._mdp.live), np.arange(len(v)) == v.argmax())
-        return np.argsort(steps, kind="stable").astype(np.uint32)
+    def _mix(self, v: Floats, actions: Ints) -> None:
+        """For a model that mixes quickly: each evaluation is only as accurate as its policy is settled."""
+        seen, moved, before, is_exact = v.copy(), np.inf, np.inf, False
+        for _ in range(ROUNDS):
+            goal = self._aim * largest(seen)
+            switches, least, greatest = self._improve(self._order, seen, v, actions, moved, goal / 4)
+            TRACE.append((switches, greatest - least))
+            if is_exact and not switches:
+                return
+            share = switches / len(v)
+            is_exact = share < 1e-3
+            enough = 0.0 if is_exact else 0.1 * share * (greatest - least)
+            is_quick = relax(self._matrix, self._leak, self._b, v, max(enough, goal), self._aim)
+            if not is_quick and (is_exact or switches > before / 2):
+                return
+            seen -= v
+            # An action's future is a mean of values and, if it can end the episode, of 0.
+            moved = np.ptp(seen) + precision(self._mdp).likeliest_end * largest(seen)
+            seen[:], before = v, switches
+
+    def _improve(
+        self, order: Ints, v: Floats, out: Floats, actions: Ints, moved: float, margin: float
+    ) -> tuple[int, float, float]:
+        return kernels.improve(self._model, self._system, order, v, out, actions, self._lead, moved, margin)
+
+    def _head_for(self, prize: int, v: Floats, actions: Ints, margin: float) -> None:
+        """Walk to one state wherever that is worth more, and from now on sweep outward from it.
+
+        Otherwise the border between two prizes creeps a few states a round. The new order of the sweeps also
+        owes nothing to the states' numbers.
+        """
+        mdp = self._mdp
+        steps = graphs.steps_to(graphs.between_states(mdp.live), np.arange(len(v)) == prize)
+        self._order = np.argsort(-steps, kind="stable").astype(np.uint32)
+        cut_off = np.isinf(steps)
+        steps[cut_off] = len(v)
+        closer = mdp.live @ (len(v) - steps)
+        heading = np.where(cut_off | (steps == 0), actions, closer.reshape(len(v), -1).argmax(axis=1))
+        with suppress(Unsolvable):
+            rival = state_values(Chain(mdp, one_hot(heading, mdp.n_actions), mdp.gamma))
+            better = rival.x > v + (margin and margin + rival.error_bound)
+            v[better], actions[better] = rival.x[better], heading[better]
+
+    def _source_of_news(self, v: Floats, actions: Ints) -> int:
+        """Where the likeliest steps lead, from the state that has the most to gain."""
+        mdp = self._mdp
+        chosen = mdp.live[np.arange(len(v)) * mdp.n_actions + actions]
+        likeliest, rising = np.arange(len(v)), np.argsort(chosen.data)
+        likeliest[graphs.sources(chosen)[rising]] = chosen.indices[rising]
+        for _ in range(len(v).bit_length()):
+            likeliest = likeliest[likeliest]
+        return int(likeliest[(best(backup(mdp, v)) - v).argmax()])
 
 
 TRACE = []

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.exact import graphs
+from mdp_lab.exact.linear_convergence import endless_classes, lifetime
 from mdp_lab.exact.linear_methods import Methods
 
 ROUNDOFF = 2.0**-53 * 1.01  # Of one operation, with room for the second-order terms of a long sum.
@@ -42,14 +43,14 @@ class Series:
 
     def __init__(self, matrix: csr_array, magnitude: csr_array | None = None, entry_error: float = 0.0) -> None:
         if magnitude is None:
-            magnitude = matrix if matrix.data.min(initial=0) >= 0 else abs(matrix)
+            magnitude = matrix if matrix.data.min(initial=0) >= 0 else abs(matrix.copy())  # abs sorts in place.
         self._graph = magnitude
         longest_row = int((magnitude.indptr[1:] - magnitude.indptr[:-1]).max())
         self._rounding = entry_error + (longest_row + 2) * ROUNDOFF
         self._leak = 1 - float((magnitude @ np.ones(matrix.shape[0])).max()) * (1 + self._rounding)
         self.endless = np.zeros(matrix.shape[0], dtype=bool)
         if self._leak <= 0:
-            self.endless = _endless_classes(magnitude, self._rounding)
+            self.endless = endless_classes(magnitude, self._rounding)
         if self.endless.any():
             signed = magnitude is not matrix
             matrix = _without(matrix, self.endless)
@@ -61,10 +62,10 @@ class Series:
         """The sum for b, [n] or [n, K]. With `transpose`, the bound covers each column's total error."""
         b = np.asarray(b, dtype=np.float64)
         if not self.endless.any() and np.isfinite(b).all():
-            return self._refine(b, transpose, guess)
+            return self._sum(b, transpose, guess)
         diverges = self._diverges(b.reshape(len(b), -1), transpose).reshape(b.shape)
         # A guess would leave rounding errors on the loops that pay nothing, which are worth exactly 0.
-        solution = self._refine(np.where(diverges, 0.0, b), transpose, None)
+        solution = self._sum(np.where(diverges, 0.0, b), transpose, None)
         return Solution(np.where(diverges, np.inf, solution.x), solution.error_bound)
 
     @cached_property
@@ -79,8 +80,33 @@ class Series:
     @cached_property
     def lifetime(self) -> tuple[Floats, Floats]:
         """t, roughly the sum of |M|^k 1, and a lower bound on (I - |M|) t."""
-        methods = self.methods if self._magnitude is self._matrix else Methods(self._magnitude)
-        return _lifetime(self._magnitude, methods, self._rounding)
+        return lifetime(self._magnitude, self._absolute_methods, self._rounding)
+
+    @cached_property
+    def _absolute_methods(self) -> Methods:
+        return self.methods if self._magnitude is self._matrix else Methods(self._magnitude)
+
+    def _sum(self, b: Floats, transpose: bool, guess: Floats | None) -> Solution:
+        solution = self._refine(b, transpose, guess)
+        return self._rescaled(b, transpose) if solution.error_bound == np.inf and self._leak < -0.01 else solution
+
+    def _rescaled(self, b: Floats, transpose: bool) -> Solution:
+        """Weights above 1 can make some entries of x vast. In units of its own rough size, each is tame."""
+        given = np.abs(b.reshape(len(b), -1)).max(axis=1)
+        given += given.max() * 1e-30
+        with np.errstate(all="ignore"):
+            rough = np.abs(self._absolute_methods.solve(given, TOLERANCE, TOLERANCE, transpose))
+            unit = np.exp2(np.ceil(np.log2(np.maximum(rough, given))))  # Powers of 2 scale without rounding.
+        if not np.isfinite(unit).all():
+            return Solution(np.zeros_like(b), np.inf)
+        matrix, magnitude = (
+            csr_array(diags_array(1 / unit) @ (part.T if transpose else part) @ diags_array(unit))
+            for part in (self._matrix, self._magnitude)
+        )
+        series = Series(matrix, magnitude, self._rounding)
+        solution = series._refine((b.T / unit).T, False, None)
+        bound = solution.error_bound * float(unit.sum() if transpose else unit.max())
+        return Solution((solution.x.T * unit).T, np.inf if series.endless.any() else bound)
 
     def _refine(self, b: Floats, transpose: bool, guess: Floats | None) -> Solution:
         """Correct x by its residual until the bound is small, or is mostly rounding."""
@@ -136,37 +162,5 @@ class Series:
         return diverges
 
 
-def _endless_classes(magnitude: csr_array, rounding: float) -> Bools:
-    """The states of each class whose spectral radius is 1 or more, to rounding."""
-    labels = graphs.classes(magnitude)
-    within = graphs.keeping(magnitude, labels[graphs.sources(magnitude)] == labels[magnitude.indices])
-    kept = within @ np.ones(len(labels))
-    endless = graphs.throughout(labels, kept >= 1 - rounding)
-    # Row sums settle the matter unless some are above 1 and some below. Then the sign of t does.
-    unsettled = ~endless & ~graphs.throughout(labels, kept <= 1 + rounding)
-    if unsettled.any():
-        # Inflated a little, so that a radius of exactly 1 is not a singular matrix.
-        blocks = graphs.keeping(within, unsettled[within.indices]) * (1 + 1e-11)
-        t, margin = _lifetime(blocks, Methods(blocks), rounding)
-        endless |= unsettled & ~graphs.throughout(labels, (t > 0) & (margin > 0))
-    return endless
-
-
 def _without(matrix: csr_array, states: Bools) -> csr_array:
     return graphs.keeping(matrix, ~(states[graphs.sources(matrix)] | states[matrix.indices]))
-
-
-def _lifetime(magnitude: csr_array, methods: Methods, rounding: float) -> tuple[Floats, Floats]:
-    t, residual, before = np.zeros(magnitude.shape[0]), np.ones(magnitude.shape[0]), 1.0
-    with np.errstate(all="ignore"):
-        while True:
-            trial = t + methods.solve(residual, 0.01 / before, rounding, False)
-            left = 1 + magnitude @ trial - trial
-            noise = rounding * (np.abs(trial) + magnitude @ np.abs(trial))
-            missed = np.abs(left).max()
-            if missed <= max(0.1, noise.max()):
-                return trial, 1 - left - noise
-            if missed < before / 2:
-                t, residual, before = trial, left, missed
-            elif not methods.escalate():
-                return trial, 1 - left - noise

@@ -10,9 +10,9 @@ from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csgraph, csr_array, eye_array
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact import graphs
 
 SMALL = 255  # Up to this many states, nothing is compiled and numba is never imported.
@@ -85,17 +85,38 @@ def ladder(matrix: csr_array) -> Iterator[Method]:
     if n <= LARGEST_DENSE and matrix.nnz > n * n / 50:
         yield Dense(matrix)
         return
-    if not local:  # Elimination fills in quickly, so keep little of it.
-        yield Krylov(matrix, drop=3e-2, put_back=0.0)
+    if not local:
+        # Slow mixing may be a grid or a chain whose states are numbered in no useful order.
+        order = csgraph.reverse_cuthill_mckee(matrix)
+        renumbered = matrix[order][:, order]
+        if is_local(renumbered, within=1 / 32):
+            yield from (Renumbered(method, order) for method in ladder(renumbered))
+            return
+        del renumbered
+        yield Krylov(matrix, drop=3e-2, put_back=0.0)  # Elimination fills in quickly, so keep little of it.
     yield Krylov(matrix, drop=1e-2, put_back=0.95)
     yield Sparse(matrix)
 
 
-def is_local(matrix: csr_array, rows_per_state: int = 1) -> bool:
-    """Whether steps mostly lead to states with nearby numbers, as on a grid or a chain."""
+def is_local(matrix: csr_array, within: float = 1 / 8) -> bool:
+    """Whether steps mostly lead to states with nearby numbers, as on a grid or a chain.
+
+    `matrix` is [S, S] or [S * A, S]. The mean jump must be `within` this share of S; at random it is a third.
+    """
     sample = np.arange(0, matrix.nnz, matrix.nnz // 61 + 1, dtype=matrix.indptr.dtype)
-    states = (matrix.indptr.searchsorted(sample, side="right") - 1) // rows_per_state
-    return bool(8 * np.abs(matrix.indices[sample] - states).sum() <= len(sample) * matrix.shape[1])
+    states = (matrix.indptr.searchsorted(sample, side="right") - 1) // (matrix.shape[0] // matrix.shape[1])
+    return bool(np.abs(matrix.indices[sample] - states).sum() <= within * len(sample) * matrix.shape[1])
+
+
+class Renumbered:
+    """A method for the matrix with its states put in another order."""
+
+    def __init__(self, method: Method, order: Ints) -> None:
+        self.method, self._order, self._back = method, order, np.argsort(order)
+
+    def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats | None:
+        x = self.method.solve(b[self._order], reduction, relative, transpose)
+        return None if x is None else x[self._back]
 
 
 class Dense:
