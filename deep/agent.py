@@ -58,6 +58,7 @@ class Agent:
         self.return_scale = ReturnScale(config.gamma) if config.normalise_rewards else None
         self.steps = self.updates = 0
         self.history: list[dict[str, Any]] = []
+        self.replayed: Callable[[], dict[str, NDArray[Any]]] = dict  # A summary of its buffer, if it has one.
         self._sample = self.taped(torch.no_grad()(lambda x: self.networks.act(x, self.generator)))
 
     def __repr__(self) -> str:
@@ -143,6 +144,7 @@ class Agent:
             "generator": self.generator.get_state(),
             "steps": self.steps,
             "updates": self.updates,
+            "replayed": self.replayed(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -155,6 +157,7 @@ class Agent:
         if state["generator"].shape == self.generator.get_state().shape:  # Else it is another device's.
             self.generator.set_state(state["generator"])
         self.steps, self.updates = state["steps"], state["updates"]
+        self.replayed = state["replayed"].copy
 
     @property
     def normalisers(self) -> list[Standardiser | ReturnScale]:

@@ -18,8 +18,10 @@ LOG_OF_ZERO = -1e4  # Its exponential is exactly 0, and unlike -inf it can be mu
 
 def frozen_options(name: str, policy: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The options of an agent that can hold `policy`: a table, or a trained agent."""
-    if not isinstance(configure(name), ActorCriticConfig):
-        raise ValueError(f"{name} cannot hold a fixed policy; an agent with a V critic, such as a2c, can")
+    defaults = configure(name)
+    has_v_critic = isinstance(defaults, ActorCriticConfig)
+    if not (has_v_critic or (hasattr(defaults, "actor") and _is_table(policy))):
+        raise ValueError(f"{name} cannot hold this policy fixed; an agent with a V critic, such as a2c, can")
     needed: dict[str, Any] = {"actor": "table"}
     if not _is_table(policy):
         config = policy.config
@@ -33,22 +35,22 @@ def frozen_options(name: str, policy: Any, options: dict[str, Any]) -> dict[str,
     for option, value in needed.items():
         if not np.array_equal(options.get(option, value), value):
             raise ValueError(f"this policy needs {option}={value!r}, got {options[option]!r}")
-    return {"critic": "learned"} | options | needed
+    return ({"critic": "learned"} if has_v_critic else {}) | options | needed
 
 
 def adopt(agent: Agent, policy: Any) -> None:
     """Copy `policy` into an agent that was made with `frozen_options`."""
-    networks = agent.networks
-    assert isinstance(networks, ActorCritic)
     if _is_table(policy):
         given = policy.probabilities() if isinstance(policy, Agent) else policy
         table = torch.tensor(as_policy(task_of(agent).mdp or _blank_model(agent), given))
-        fill_table(networks.actor, table.log().clamp_min(LOG_OF_ZERO))
+        fill_table(agent.networks.get_submodule("actor"), table.log().clamp_min(LOG_OF_ZERO))
         return
     if (policy.observations.space, policy.actions.space) != (agent.observations.space, agent.actions.space):
         raise ValueError(f"{policy} was trained with other spaces than those of {task_of(agent).name}")
     if policy.network is not agent.network:
         raise ValueError(f"pass the same network that {policy} was trained with")
+    networks = agent.networks
+    assert isinstance(networks, ActorCritic)
     networks.actor.load_state_dict(policy.networks.actor.state_dict())
     networks.head.load_state_dict(policy.networks.head.state_dict())
     if agent.standardiser is not None:

@@ -109,6 +109,6 @@ def learn_from(agent: Agent, batches: Sequence[tuple[int, Batch]], learn: Callab
             agent.return_scale.update(batch, stream)
     agent.updates += learn()
     # New statistics would change a frozen policy.
-    if agent.standardiser is not None and getattr(agent.config, "actor", None) == "learned":
+    if agent.standardiser is not None and getattr(agent.config, "actor", "learned") == "learned":
         for _, batch in batches:
             agent.standardiser.update(batch.observations)

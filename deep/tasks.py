@@ -11,13 +11,15 @@ from typing import Any, TypeAlias
 
 import gymnasium as gym
 
+from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
+from mdp_lab.lqg.system import LQG
 from mdp_lab.mdp import MDP
 from mdp_lab.validation import shown
 
 Env: TypeAlias = gym.Env[Any, Any]
-EnvChoice: TypeAlias = str | PathLike[str] | MDP | Env | Callable[[], Env]
+EnvChoice: TypeAlias = str | PathLike[str] | MDP | LQG | Env | Callable[[], Env]
 
-ACCEPTED = "a Gymnasium id, a zoo name, a model file, an MDP, or a function that makes an environment"
+ACCEPTED = "a Gymnasium id, a zoo name, a model file, an MDP, an LQG, or a function that makes an environment"
 NEGLIGIBLE_DISCOUNT = 1e-3
 LONGEST_DEFAULT_LIMIT = 10_000
 
@@ -33,6 +35,7 @@ class Task:
     time_limit: int | None
     mdp: MDP | None = None
     env_id: str | None = None
+    gamma: float | None = None  # The discount, where the model has one of its own.
     options: dict[str, Any] = field(default_factory=dict)  # The id's keywords for `gym.make`.
 
 
@@ -50,6 +53,8 @@ def resolve_task(
         raise ValueError(f"only a Gymnasium id or a zoo name takes env_options, got {', '.join(options)}")
     if isinstance(env, MDP):
         return _explicit(env, time_limit, gamma)
+    if isinstance(env, LQG):
+        return _simulated(partial(lqg_env.to_gym, env, time_limit or lqg_env.TIME_LIMIT))
     if isinstance(env, str):
         if env not in gym.registry:
             from mdp_lab.models import is_explicit, resolve
@@ -70,7 +75,8 @@ def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
     mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
     time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
     states, actions = (gym.spaces.Discrete[Any](n) for n in (mdp.n_states, mdp.n_actions))
-    return Task(mdp.name, partial(to_gym, mdp, time_limit=time_limit), states, actions, time_limit, mdp=mdp)
+    make = partial(to_gym, mdp, time_limit=time_limit)
+    return Task(mdp.name, make, states, actions, time_limit, mdp=mdp, gamma=mdp.gamma)
 
 
 def _effective_horizon(gamma: float) -> int:
@@ -85,14 +91,17 @@ def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
         name = env_id or (env.spec.id if env.spec else type(env.unwrapped).__name__)
         limited = env.has_wrapper_attr("_max_episode_steps")
         time_limit = env.get_wrapper_attr("_max_episode_steps") if limited else None
-        return Task(name, make, env.observation_space, env.action_space, time_limit, env_id=env_id)
+        gamma = env.unwrapped.system.gamma if isinstance(env.unwrapped, lqg_env.LQGEnv) else None
+        return Task(
+            name, make, env.observation_space, env.action_space, time_limit, env_id=env_id, gamma=gamma
+        )
 
 
 def _make_by_id(env_id: str, time_limit: int | None, options: dict[str, Any]) -> Env:
     if options:
         from mdp_lab.gym_tables import make_env
 
-        return make_env(env_id, **{"max_episode_steps": time_limit, "disable_env_checker": True, **options})
+        return make_env(env_id, **({"max_episode_steps": time_limit} if time_limit else {}) | options)
     try:
         return gym.make(env_id, max_episode_steps=time_limit, disable_env_checker=True)
     except (gym.error.DependencyNotInstalled, ImportError) as error:

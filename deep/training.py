@@ -79,8 +79,8 @@ def start(
     if network is not None:
         config.refuse_ignored("the network is your own", "hidden")
     task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
-    if task.mdp is not None:
-        config = replace(config, gamma=task.mdp.gamma)
+    if task.gamma is not None and "gamma" not in options:
+        config = replace(config, gamma=task.gamma)
     callers_threads = torch.get_num_threads()
     torch.set_num_threads(config.threads)
     try:
