@@ -22,8 +22,8 @@ from mdp_lab.models import resolve
 from mdp_lab.policies import as_critic, as_policy, uniform_policy
 from mdp_lab.validation import fraction, whole_number
 
-MOST_NODES = 20_000_000  # Outcomes times the time limit, which bounds the memory.
-MOST_WORK = 20_000_000_000  # That times the rollout, which bounds the time.
+MOST_NODES = 10_000_000  # Outcomes times the time limit, which bounds the memory.
+MOST_WORK = 5_000_000_000  # That times the rollout, which bounds the time.
 USUAL_N = 5
 NO_FIGURE = "No exact bias: this is not a linear recursion over neighbouring steps."
 
@@ -100,7 +100,8 @@ class Scales:
             return size if size > rounding else 0.0
 
         state, action = map(int, np.unravel_index(np.argmax(np.abs(table) * (share > 0)), table.shape))
-        worst = f"{table[state, action]:+.3g} at state {mdp.state_label(state)}, action {mdp.action_label(action)}"
+        place = f"state {mdp.state_label(state)}, action {mdp.action_label(action)}"
+        worst = f"{table[state, action]:+.3g} at {place}"
         by_action = table - (policy * table).sum(axis=1, keepdims=True)
         return Bias(
             self.label, table, rms(table), rms(by_action), rms(self.truth.advantage), worst, rms(untrained)

@@ -24,11 +24,15 @@ def clues(subject: Subject, explanation: Explanation, outcome: Outcome, index: i
         yield f"It took {case.steps} steps to show: look for a window, a chunk, a fixed size or an underflow."
     if case.columns > 1:
         yield f"It took {case.columns} columns to show: each must be treated on its own, and all alike."
+        if "T" in convention.layouts:
+            yield 'If the function is meant for one column only, declare layout="T".'
     if case.dtype or case.reward_dtype:
         yield "It depends on the dtypes."
     for name in ("gamma", "lam"):
         if getattr(case, name) != 0.5 and passes(case.but(**{name: 0.5})):
             yield f"It depends on {name}: the same input passes with {name} = 0.5."
+    if "lam" not in convention.roles and case.lam == 1 and case.n is None:
+        yield "It takes no lam, so it is held to lam = 1. If it has another built in, declare that."
     for kind in KINDS[:2]:
         trial = trial_case(convention, convention.layouts[0])
         if kind != explanation.kind and passes(trial, account=Explanation(kind)):

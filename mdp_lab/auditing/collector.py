@@ -9,6 +9,7 @@ import gymnasium as gym
 from mdp_lab.auditing.adapters import name_of
 from mdp_lab.auditing.edits import EDITS, Edit, shift_flags
 from mdp_lab.auditing.faults import FAULTS
+from mdp_lab.auditing.folded import Bootstrap, unfolded
 from mdp_lab.auditing.report import Example, Finding, Report
 from mdp_lab.auditing.row_checks import Mismatch, mismatches, real_steps
 from mdp_lab.auditing.rows import read_columns
@@ -34,6 +35,7 @@ def audit_collector(
     action_space: gym.Space[Any] | None = None,
     batch_major: bool = False,
     ordered: bool = True,
+    bootstrap: Bootstrap | None = None,
 ) -> Report:
     """Run `collect(make_env)` on scripted environments, and check what it returns as `audit_batch` does.
 
@@ -52,7 +54,14 @@ def audit_collector(
         shown = Example({"make_env": "makes a ScriptedEnv"}, "result", "a batch", None)
         failure = Finding("raises", "fault", shown, (describe_error(error),))
         return Report(name_of(collect), "Audited as a collector.", (failure,))
-    return audit_batch(batches, model=model, batch_major=batch_major, ordered=ordered, name=name_of(collect))
+    return audit_batch(
+        batches,
+        model=model,
+        batch_major=batch_major,
+        ordered=ordered,
+        bootstrap=bootstrap,
+        name=name_of(collect),
+    )
 
 
 def audit_batch(
@@ -61,15 +70,17 @@ def audit_batch(
     model: "MDP | str | Scenario | None" = None,
     batch_major: bool = False,
     ordered: bool = True,
+    bootstrap: Bootstrap | None = None,
     name: str = "batch",
 ) -> Report:
     """Check experience that came from `ScriptedEnv`s: one batch, or a list of successive ones.
 
-    A batch is a dict or an object with `observations`, `rewards`, and `terminated` and `truncated` or a single
-    `done`, each [T] or [T, N]. `next_observations` and `actions` are checked if they are there, and rows where
-    `valid` is false are passed over. `ordered=False` is for a sample from a replay buffer.
+    A batch is a dict or an object with `observations`, `rewards`, and `terminated` and `truncated` or else
+    `done` or `episode_starts`, each [T] or [T, N]. `next_observations` and `actions` are checked if they are
+    there, and rows where `valid` is false are passed over. `ordered=False` is for a sample from a replay
+    buffer. `bootstrap(observation)` is gamma times its value, for a collector that adds that to the reward.
     """
-    columns = read_columns(batches, batch_major)
+    columns = unfolded(read_columns(batches, batch_major), bootstrap)
     rows = [row for column in columns for row in column if row.valid]
     if not any(row.moment for row in rows):
         raise ValueError(
@@ -104,6 +115,8 @@ def _finding(mismatch: Mismatch) -> Finding:
         "truncation-as-termination": row.truncated is None and "has one flag",
         "reset-as-next-observation": row.next_observation is None and "has no next observations",
     }.get(name)
-    clues = (f"The batch {lacks}, so it cannot express truncation.",) if lacks else ()
+    clues: tuple[str, ...] = (f"The batch {lacks}, so it cannot express truncation.",) if lacks else ()
+    if name == "flags-late" and row.truncated is None:
+        clues = ("If the flag is meant to mark an episode's first step, call the field `episode_starts`.",)
     shown = Example({"at": row.place, **row.stored}, mismatch.field, mismatch.expected, mismatch.actual)
     return Finding(name, "approximation" if lacks or FAULTS[name].is_shortcut else "fault", shown, clues)

@@ -48,7 +48,7 @@ class Convention:
 
     @property
     def expresses_truncation(self) -> bool:
-        """Whether the function can tell a truncation from a termination, and has a value to bootstrap from."""
+        """Whether the function can tell a truncation from a termination, and has the value beyond it."""
         return len(self.roles & FLAG_ROLES) > 1 and "next_values" in self.roles
 
     def admit(self, case: Case) -> Case:

@@ -74,8 +74,8 @@ def forward(reading: Reading, kind: str) -> Floats:
         if lag % 16 == 0 and weight.max() < 1e-12:
             break
     if kind == "weighted_advantages":
-        return rho * total
-    return total + case.values if includes_values(kind) else total
+        return np.asarray(rho * total)
+    return np.asarray(total + case.values if includes_values(kind) else total)
 
 
 def includes_values(kind: str) -> bool:

@@ -39,7 +39,7 @@ def shift_flags(
 
 
 def _truncation_as_termination(reading: Reading) -> None:
-    reading.set_flags(reading.terminated | reading.truncated, np.zeros_like(reading.truncated))
+    reading.set_flags(reading.terminated | reading.truncated, reading.truncated)
 
 
 def _truncation_overrides(reading: Reading) -> None:
@@ -88,10 +88,11 @@ def _last_not_bootstrapped(reading: Reading, unless_truncated: bool) -> None:
     reading.bootstraps = reading.bootstraps & ~_last_step(reading, unless_truncated)
 
 
-def _count_twice(reading: Reading, mask: str | None, with_lam: bool) -> None:
+def _count_twice(reading: Reading, mask: str | None, with_lam: bool, as_read: bool) -> None:
     case = reading.case
     again = _last_step(reading) & (getattr(reading, mask) if mask else True)
-    reading.rewards = reading.rewards + again * case.gamma * case.lam**with_lam * reading.next_values
+    value = reading.next_values if as_read else case.next_values
+    reading.rewards = reading.rewards + again * case.gamma * case.lam**with_lam * value
 
 
 def _drop_last(reading: Reading) -> None:
@@ -120,6 +121,7 @@ def _variants(name: str, edit: Callable[..., None], **choices: tuple[object, ...
 
 _EITHER = (False, True)
 _SOURCES = ("following_values", "next_values")
+_MASKS = ("carries", "bootstraps", None)
 _SHIFTS = {"merged": (True, False), "following": (True, False)}
 
 # In the order in which they apply: flags, then next values, then masks, then the last step.
@@ -138,9 +140,7 @@ EDITS = (
     Edit("mask-covers-baseline", _mask_baseline),
     *_variants("last-step-bootstraps-from-itself", _last_from_itself, unless_truncated=_EITHER),
     *_variants("last-step-not-bootstrapped", _last_not_bootstrapped, unless_truncated=_EITHER),
-    *_variants(
-        "bootstrap-counted-twice", _count_twice, mask=("carries", "bootstraps", None), with_lam=(True, False)
-    ),
+    *_variants("bootstrap-counted-twice", _count_twice, mask=_MASKS, with_lam=(True, False), as_read=_EITHER),
     Edit("last-step-dropped", _drop_last),
     Edit("bootstrap-discounted-once", _discount_once),
     Edit("monte-carlo-targets", _ignore_lam),

@@ -12,7 +12,7 @@ from mdp_lab.auditing.edits import EDITS, Edit
 from mdp_lab.auditing.subject import Outcome
 
 MOST_FAULTS = 4
-BEAM = 4
+BEAM = 6
 LEAST_SUPPORT = 8  # Outputs that a fault must account for to be named beside an unknown one.
 
 
@@ -83,12 +83,13 @@ def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
 
     best = Explanation(kind, (), *_normalisation(actual))
     level, fewest = [best], actual.size + 1
-    for _ in range(MOST_FAULTS + 1):
+    for depth in range(MOST_FAULTS + 1):
         misses = {explanation: int((~agreement(explanation)).sum()) for explanation in level}
-        ranked = sorted(level, key=misses.__getitem__)
+        # Merged flags can stand in for half of many a pair, so among equals they come last.
+        ranked = sorted(level, key=lambda e: (misses[e], "truncation-as-termination" in e.names))
         if misses[ranked[0]] == 0:
             return ranked[0]
-        if misses[ranked[0]] >= fewest:
+        if misses[ranked[0]] >= fewest and depth > 1:  # Of two faults at one step, neither helps alone.
             break
         fewest = misses[ranked[0]]
         best = ranked[0] if is_supported(ranked[0]) else best

@@ -101,7 +101,7 @@ FAULTS = {
     ),
     "raises": Fault(
         "The code raises an exception on a valid input.",
-        "Mend the error below. If the code expects another calling convention, declare it.",
+        "Follow the error above. If the code expects another calling convention, declare it.",
     ),
     "wrong-shape": Fault(
         "The output does not have one number for each step.",

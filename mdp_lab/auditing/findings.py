@@ -46,7 +46,11 @@ def example(subject: Subject, outcome: Outcome, kind: str, index: int) -> Exampl
     inputs = dict(zip(names, convention.inputs(case), strict=True))
     expected = convention.arrange(case, Explanation(kind).predict(case))
     actual = convention.arrange(case, outcome.outputs[index]) if outcome.outputs else None
-    return Example(inputs, kind, expected, actual)
+    unseen = {}
+    if case.truncated.any() and not convention.expresses_truncation:
+        hidden = [name for name in ("truncated", "next_values") if name not in convention.roles]
+        unseen = {name: convention.arrange(case, getattr(case, name)) for name in hidden}
+    return Example(inputs, kind, expected, actual, unseen)
 
 
 def _finding(inquiry: Inquiry, charge: Charge) -> Finding:
@@ -70,8 +74,8 @@ def _finding(inquiry: Inquiry, charge: Charge) -> Finding:
         is_approximation = True
         remarks.append(
             "The signature cannot express truncation: that takes two flags and a next value for each step. "
-            "The result is exact if the caller adds gamma times the final value to a truncated step's reward, "
-            "and passes the step as terminated."
+            "The result is exact if the caller adds gamma times the final value to a truncated step's "
+            "reward, and passes the step as terminated."
         )
     if name == "unknown":
         remarks += clues(subject, inquiry.explanations[index], outcome, index)

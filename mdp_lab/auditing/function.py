@@ -54,7 +54,7 @@ def audit(
     """
     fixed = {"gamma": gamma, "lam": lam, "n": n, "rho_max": rho_max, "c_max": c_max}
     declared = None if returns is None else declared_kinds(returns)
-    wanted = declared and tuple(kind != SKIP for kind in declared)
+    wanted = tuple(kind != SKIP for kind in declared) if declared else None
     readings = [Subject(fn, convention, wanted) for convention in declare(fn, arguments, layout, fixed)]
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         subject, trials, notes = adapt(readings, framework)

@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from mdp_lab.arrays import Floats
 from mdp_lab.auditing import probes
 from mdp_lab.auditing.cases import Case
 from mdp_lab.auditing.definition import tolerance
 from mdp_lab.auditing.explanations import Explanation, explain
 from mdp_lab.auditing.subject import Outcome, Subject
 
-SLOW_CALL = 0.4  # CPU seconds. After such a call, a longer rollout could take minutes or gigabytes.
+# CPU seconds. After such a call, a longer rollout could take minutes or gigabytes.
+SLOW_CALL, SLOW_QUADRATIC_CALL = 0.5, 0.1
+VECTORISED = 0.02  # CPU seconds for all the wide probes, which a Python loop over columns cannot match.
 ALWAYS_STEPS = 300  # Rollouts up to this length are tried however slow the function is.
 MOST_COLUMNS = 200  # Of one wide probe, for a function that takes them one at a time.
 
@@ -32,10 +35,17 @@ class Inquiry:
     def run(self) -> None:
         for outcome in (*self._early, *self._calls(probes.small_probes())):
             self._record(outcome)
-        for outcome in self._calls(probes.wide_probes()):
+        wide = list(self._calls(probes.wide_probes()))
+        for outcome in wide:
             self._record(outcome)
+        is_vectorised = sum(outcome.seconds for outcome in wide) < VECTORISED
+        if is_vectorised and self.subject.convention.takes_columns and not self._is_settled:
+            for outcome in self._calls(probes.large_probes()):
+                self._record(outcome)
         self._try_long_rollouts()
-        self._repeat([*self._early, *(o for o in self.evidence.values() if o.case.steps <= ALWAYS_STEPS)])
+        self._repeat(
+            [*self._early, *(o for o in self.evidence.values() if o.case.rewards.size <= ALWAYS_STEPS)]
+        )
 
     def charges(self, outcome: Outcome, only: str | None = None) -> Iterator[Charge]:
         """What this call shows. Of the known faults, look for those not yet seen in less, or `only` one."""
@@ -50,18 +60,18 @@ class Inquiry:
                     yield self._unexplained(outcome, output, index), index
                 continue
             for name in explanation.names:
-                if name == only or (only is None and self._is_smallest((name, index), outcome)):
-                    if not (explanation.without(name).fits(outcome, index) or truth.fits(outcome, index)):
-                        yield name, index
+                is_sought = name == only if only else self._is_smallest((name, index), outcome)
+                simpler = explanation.without(name), truth
+                if is_sought and not any(account.fits(outcome, index) for account in simpler):
+                    yield name, index
 
-    def _unexplained(self, outcome: Outcome, output: np.ndarray, index: int) -> str:
+    def _unexplained(self, outcome: Outcome, output: Floats, index: int) -> str:
         if not np.isfinite(output).all():
             return "not-finite"
         if (outcome.case.reward_dtype or "").startswith("int"):
             as_floats = self.subject(outcome.case.but(reward_dtype=None))
-            is_cut = (output % 1 == 0).all() or np.allclose(
-                (output - outcome.case.values + 0.5) % 1, 0.5, 0, 1e-3
-            )
+            wholes = output, output - outcome.case.values  # Targets may be whole advantages plus values.
+            is_cut = any(np.allclose(x, x.round(), rtol=0, atol=1e-3) for x in wholes)
             if is_cut and as_floats.outputs and not np.array_equal(as_floats.outputs[index], output):
                 return "integer-output"
         return "unknown"
@@ -97,24 +107,31 @@ class Inquiry:
             if self._is_smallest(charge, outcome):
                 self.evidence[charge] = outcome
 
+    @property
+    def _is_settled(self) -> bool:
+        """Whether larger probes could add nothing: all that they can find is `unknown`."""
+        return any(name == "unknown" for name, _ in self.evidence)
+
     def _is_smallest(self, charge: Charge, outcome: Outcome) -> bool:
         held = self.evidence.get(charge)
         return held is None or outcome.case.rewards.size < held.case.rewards.size
 
     def _try_long_rollouts(self) -> None:
-        slowest, reached = 0.0, 0
+        is_slow, reached, early_pace = False, 0, 0.0
         for case in probes.long_probes():
-            if any(name in ("unknown", "raises", "wrong-shape") for name, _ in self.evidence):
-                return  # More evidence could add nothing.
-            if slowest > SLOW_CALL and case.steps > max(reached, ALWAYS_STEPS):
+            if self._is_settled:
+                return
+            if is_slow and case.steps > max(reached, ALWAYS_STEPS):
                 self.notes["long"] = f"Not audited beyond {reached} steps: the function is slow."
                 return
             for outcome in self._calls([case]):
-                if outcome.exhausted:
+                if outcome.exhausted and case.steps > ALWAYS_STEPS:
                     self.notes["long"] = f"Not audited on {case.steps} steps or more: {outcome.detail}"
                     return
                 self._record(outcome)
-                slowest, reached = max(slowest, outcome.seconds), case.steps
+                pace, reached = outcome.seconds / case.steps, case.steps
+                early_pace = max(early_pace, pace) if case.steps <= ALWAYS_STEPS else early_pace
+                is_slow |= outcome.seconds > (SLOW_QUADRATIC_CALL if pace > 2.5 * early_pace else SLOW_CALL)
 
     def _repeat(self, earlier: Sequence[Outcome]) -> None:
         """Ask again, now that other calls have come between."""

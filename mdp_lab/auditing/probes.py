@@ -14,7 +14,7 @@ LAMS = (0.0, 0.05, 0.5, 0.95, 0.999, 1.0)
 # Few distinct shapes, since a JAX function is compiled for each.
 SHAPES = ((1, 1), (1, 3), (2, 2), (3, 3), (5, 1), (5, 8), (10, 1), (10, 3), (17, 2), (32, 1), (64, 4))
 # The types of the values and of the rewards.
-DTYPES = (
+DTYPES: tuple[tuple[str | None, str | None], ...] = (
     ("float32", "float32"),
     ("float64", "float64"),
     ("float32", "float64"),
@@ -34,6 +34,8 @@ LONG = (
     (4100, 0.9, 0.9),
     (10_010, 0.99, 0.8),
 )
+BETWEEN = ((4, 4), (6, 1), (7, 5), (8, 16), (9, 1), (16, 1), (33, 1), (100, 2))
+LARGE = ((256, 512),)
 WIDE = ((3, 33), (17, 130), (130, 70), (3, 4100))
 
 
@@ -64,6 +66,8 @@ def small_probes() -> Iterator[Case]:
         yield case.but(rewards=3 * case.rewards)
     for shape in (10, 1), (10, 3):
         yield from _unusual_numbers(rng, _mixed(rng, shape, 0.2).but(gamma=0.9, lam=0.8))
+    for shape in BETWEEN:
+        yield _mixed(rng, shape, 0.2).but(gamma=0.9, lam=0.8)
     for shape, rate in product(SHAPES, (0, 0.05, 0.2, 0.2, 0.5, 0.5, 1)):
         case = _mixed(rng, shape, rate)
         only = rng.integers(6)
@@ -78,6 +82,12 @@ def wide_probes() -> Iterator[Case]:
     yield random_case(rng, _all_endings(5), gamma=0.9, lam=0.8, n=3)
     for shape in WIDE:
         yield _mixed(rng, shape, 0.2).but(gamma=0.99, lam=0.95)
+
+
+def large_probes() -> Iterator[Case]:
+    """For code that takes another path when there is much to do."""
+    for shape in LARGE:
+        yield _mixed(np.random.default_rng(6), shape, 0.3).but(gamma=0.99, lam=0.95)
 
 
 def long_probes() -> Iterator[Case]:

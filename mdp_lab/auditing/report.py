@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -23,11 +23,13 @@ class Example:
     output: str
     expected: Any
     actual: Any  # None if there was no usable output.
+    unseen: Mapping[str, Any] = field(default_factory=dict)  # What the signature gives no way to pass.
 
     def lines(self) -> Iterator[str]:
         alike = self.actual is not None and _show(self.expected) == _show(self.actual)
         digits = 12 if alike else 6
         rows = {name: _show(value) + _type_of(value) for name, value in self.inputs.items()}
+        rows |= {f"{name} (not passed)": _show(value) for name, value in self.unseen.items()}
         rows[f"expected {self.output}"] = _show(self.expected, digits)
         if self.actual is not None:
             rows[f"actual {self.output}"] = _show(self.actual, digits)

@@ -17,6 +17,7 @@ FIELDS = {
     "terminated": "terminations terminals",
     "truncated": "truncations timeouts",
     "done": "dones",
+    "episode_starts": "episode_start is_first",
     "valid": "",
 }
 
@@ -44,6 +45,11 @@ def read_columns(batches: Any, batch_major: bool) -> list[list[Row]]:
         raise ValueError("expected one batch, or a list of batches with the same fields and environments")
     joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     steps, columns = joined["rewards"].shape
+    if not {"terminated", "done"} & joined.keys():  # How the last row ended is then not stored.
+        joined["done"] = np.roll(joined["episode_starts"], -1, axis=0)
+        joined["valid"] = np.logical_and(
+            joined.get("valid", True), np.indices((steps, columns))[0] < steps - 1
+        )
     ends = set(np.cumsum([len(table["rewards"]) for table in tables]) - 1)
 
     def row(t: int, n: int) -> Row:
@@ -64,7 +70,10 @@ def _table(batch: Any, batch_major: bool) -> dict[str, NDArray[Any]]:
                     raise ValueError(
                         f"the batch's {name} must be an array of numbers, not {table[field].dtype}"
                     )
-    if not ({"observations", "rewards"} <= table.keys() and {"terminated", "done"} & table.keys()):
+    if not (
+        {"observations", "rewards"} <= table.keys()
+        and {"terminated", "done", "episode_starts"} & table.keys()
+    ):
         raise ValueError(
             "a batch needs observations, rewards, and terminated and truncated or else done; this "
             f"{type(batch).__name__} has {', '.join(table) or 'none of them'}"

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-# Each episode's length, and whether it then terminates and is truncated. Environments start at different rows.
+# Each episode's length, and whether it then terminates and is truncated. Environments start at other rows.
 SCRIPT = (
     (3, True, False),
     (2, False, True),
@@ -35,6 +35,9 @@ class Moment(NamedTuple):
             observation[4] == MARK and np.isfinite(place).all() and (place == np.abs(place.round())).all()
         )
         return cls(*map(int, place)) if is_scripted else None
+
+    def observation(self, action: float = -1) -> Observation:
+        return np.array([*self, action, MARK], np.float32)
 
     @property
     def length(self) -> int:
@@ -77,7 +80,7 @@ class Moment(NamedTuple):
 
 
 class ScriptedEnv(gym.Env[Observation, Any]):
-    """Observations are (environment, episode, step, the last discrete action, 7). Actions change nothing else.
+    """Observations are (environment, episode, step, the last discrete action, 7). Actions change no more.
 
     >>> env = ScriptedEnv()
     >>> env.reset()[0].tolist(), env.step(2)[0].tolist()
@@ -94,14 +97,12 @@ class ScriptedEnv(gym.Env[Observation, Any]):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         self.moment = self.moment.reset
-        return self._observe(-1), {}
+        return self.moment.observation(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if self.moment.episode < 0:
             raise gym.error.ResetNeeded("call reset before step")
         start, self.moment = self.moment, self.moment.successor
         is_recorded = isinstance(self.action_space, gym.spaces.Discrete) and self.action_space.start == 0
-        return self._observe(np.asarray(action).item() if is_recorded else -1), start.reward, *start.flags, {}
-
-    def _observe(self, action: int) -> Observation:
-        return np.array([*self.moment, action, MARK], np.float32)
+        observation = self.moment.observation(np.asarray(action).item() if is_recorded else -1)
+        return observation, start.reward, *start.flags, {}

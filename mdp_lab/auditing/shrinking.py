@@ -59,7 +59,7 @@ class Shrinker:
 
     def _simplify(self, name: str) -> None:
         """Make the whole array plain if that still fails, and otherwise as many entries as will go."""
-        plain = (False,) if name in FLAGS else (1.0, 2.0, 0.5) if name == "ratios" else (0.0, 1.0, -1.0)
+        plain = [False] if name in FLAGS else [1.0, 2.0, 0.5] if name == "ratios" else [0.0, 1.0, -1.0]
         array = getattr(self.case, name)
         places = [tuple(place) for place in np.argwhere(array != plain[0])]
         if not places or self._attempt(self.case.but(**{name: np.full_like(array, plain[0])})):

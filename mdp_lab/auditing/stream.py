@@ -6,6 +6,8 @@ Faulty code can look across the end of an episode, so the chain here runs on thr
 of the step before may depend on that.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -13,6 +15,13 @@ from mdp_lab.arrays import Floats
 from mdp_lab.auditing.coefficients import CARRY, FIRST, LAST, MIDDLE, NEXT_VALUE, RESET_VALUE, REWARD, VALUE
 from mdp_lab.exact.chain import per_pair
 from mdp_lab.mdp import MDP
+
+
+class Moves(NamedTuple):
+    """The mean of a number x over one step, from each pair or from each state."""
+
+    ends: Floats  # E[x; terminates or not], [K, 2].
+    going_on: csr_array  # E[x; next state, not terminated], [K, S].
 
 
 class Stream:
@@ -26,66 +35,70 @@ class Stream:
         self.ending = 2 * self.at_limit[:, None] + np.arange(2)  # [slot, terminates]
         # The slot that comes next: a first step after an ending, and otherwise one tick on.
         self.onward = np.where(self.ending > 0, self.ending - 1, np.maximum(slots, 2)[:, None] + 1)
-        self.chance = self._by_state(self._pair_sums(1.0)[:, None, :] * np.ones((len(slots), 1)))
+        pairs = np.arange(policy.size)
+        self.choosing = csr_array((policy.ravel(), (pairs // mdp.n_actions, pairs)))  # [S, S * A]
+        self.from_pairs = self._moves(1.0)
+        self.from_states = Moves(
+            self.choosing @ self.from_pairs.ends, self.choosing @ self.from_pairs.going_on
+        )
+        self.chance = self.from_states.ends[:, None, :] * np.ones((len(slots), 1))
         self.visits = self._visits()
 
     def mean(self, table: Floats, critic: Floats, rollout: int, window: int | None) -> Floats:
         """E[A | s, a] over all steps of all rollouts, for weights laid out as `recover` gives them."""
         constants = [self._constant(weights, critic) for weights in table]
-        going_on = self._going_on(1.0)
+        by_state = [(self.choosing @ c.reshape(len(c), -1)).reshape(self.chance.shape) for c in constants]
 
         def step(place: int, later: Floats) -> Floats:
-            return constants[place] + self._ahead(table[place, CARRY], later, 1.0, going_on)
+            return by_state[place] + self._ahead(table[place, CARRY], later, self.from_states)
 
+        # The next step's mean estimate, summed over the steps at each place in the rollout.
+        laters = np.zeros((3, *self.chance.shape))
         # Walk back from the rollout's end, for as long as a step's window reaches it.
         reach = min(window or rollout, rollout)
-        later, total = np.zeros_like(self.chance), np.zeros_like(constants[0])
+        later: Floats = np.zeros_like(self.chance)
         for left in range(1, reach + 1):
-            estimate = step(LAST if left == 1 else FIRST if left == rollout else MIDDLE, later)
-            later, total = self._by_state(estimate), total + estimate
+            place = LAST if left == 1 else FIRST if left == rollout else MIDDLE
+            laters[place] += later
+            later = step(place, later)
         if reach < rollout:
             later = np.zeros_like(later)
             for _ in range(reach - 1):
-                later = self._by_state(step(MIDDLE, later))
-            total += step(FIRST, later) + (rollout - reach - 1) * step(MIDDLE, later)
+                later = step(MIDDLE, later)
+            laters[FIRST] += later
+            laters[MIDDLE] += (rollout - reach - 1) * later
+        total = np.zeros_like(constants[0])
+        for place, count in (FIRST, 1), (MIDDLE, rollout - 2), (LAST, 1):
+            total += count * constants[place] + self._ahead(
+                table[place, CARRY], laters[place], self.from_pairs
+            )
         by_slot = total.sum(axis=2).reshape(*self.policy.shape, -1) / rollout
         seen = self.visits.sum(axis=1, keepdims=True)
         return np.asarray(np.einsum("saj,sj->sa", by_slot, self.visits / np.where(seen > 0, seen, 1)))
 
     def _constant(self, weights: Floats, critic: Floats) -> Floats:
         mdp = self.mdp
-        terms: list[tuple[int, Floats, Floats | float]] = [
-            (REWARD, self.chance, mdp.reward),
-            (VALUE, self.chance, critic[mdp.state]),
-            (NEXT_VALUE, self.chance, critic[mdp.next_state]),
-            (RESET_VALUE, self.chance * critic[:, None, None], 1.0),
-        ]
-        return np.sum([self._ahead(weights[k], field, x, self._going_on(x)) for k, field, x in terms], axis=0)
+        total = self._ahead(weights[RESET_VALUE], self.chance * critic[:, None, None], self.from_pairs)
+        for term, x in (REWARD, mdp.reward), (VALUE, critic[mdp.state]), (NEXT_VALUE, critic[mdp.next_state]):
+            total += self._ahead(weights[term], self.chance, self._moves(x))
+        return total
 
-    def _ahead(self, weights: Floats, field: Floats, x: Floats | float, going_on: csr_array) -> Floats:
-        """E[weight x field(next node); terminates or not | pair, slot], as [S * A, slot, 2]."""
+    def _ahead(self, weights: Floats, field: Floats, moves: Moves) -> Floats:
+        """E[weight x field(next node); terminates or not], as [K, slot, 2]."""
         weight = weights[self.previous[:, None, None], self.ending[..., None], self.ending[self.onward]]
         after_reset = np.tensordot(self.mdp.initial, field, 1)[self.onward]
-        result = self._pair_sums(x)[:, None, :] * (weight * after_reset).sum(axis=2)
-        inside = ~self.at_limit
-        following = np.einsum("sje,je->sj", field[:, self.onward[inside, 0]], weight[inside, 0])
-        result[:, inside, 0] = going_on @ following
-        return np.asarray(result)
+        ended = (weight * after_reset).sum(axis=2)
+        result = np.stack([np.outer(moves.ends[:, e], ended[:, e]) for e in (0, 1)], axis=2)
+        inside = int((~self.at_limit).sum())  # These slots come first.
+        following = field[:, self.onward[:inside, 0]] * weight[:inside, 0]
+        result[:, :inside, 0] = moves.going_on @ (following[..., 0] + following[..., 1])
+        return result
 
-    def _pair_sums(self, x: Floats | float) -> Floats:
-        """E[x; terminates or not | pair], as [S * A, 2]."""
-        masks = ~self.mdp.terminated, self.mdp.terminated
-        return np.stack([per_pair(self.mdp, np.where(mask, x, 0.0)).ravel() for mask in masks], axis=1)
-
-    def _going_on(self, x: Floats | float) -> csr_array:
-        """E[x; next state, not terminated | pair], as [S * A, S]."""
+    def _moves(self, x: Floats | float) -> Moves:
         mdp = self.mdp
-        entries = np.where(mdp.terminated, 0.0, mdp.probability * x)
-        return csr_array((entries, (mdp.pair, mdp.next_state)), shape=mdp.live.shape)
-
-    def _by_state(self, by_pair: Floats) -> Floats:
-        mean = self.policy[:, None, :] @ by_pair.reshape(*self.policy.shape, -1)
-        return mean.reshape(len(mean), -1, 2)
+        live, final = np.where(mdp.terminated, 0.0, x), np.where(mdp.terminated, x, 0.0)
+        ends = np.stack([per_pair(mdp, live).ravel(), per_pair(mdp, final).ravel()], axis=1)
+        return Moves(ends, csr_array((mdp.probability * live, (mdp.pair, mdp.next_state)), mdp.live.shape))
 
     def _visits(self) -> Floats:
         alive = [self.mdp.initial]

@@ -66,7 +66,7 @@ class Subject:
         case, convention = outcome.case, self.convention
         shape = convention.arrange(case, case.rewards).shape
         dtypes = [case.dtype or convention.dtype, case.reward_dtype]
-        for item in self._items(result):
+        for item in self._items(result, len(shape)):
             array, dtype = to_numpy(item)
             if array.dtype.kind not in "fiub" and dtype != "bfloat16":
                 raise ValueError(f"it returned {type(item).__name__}, not an array of real numbers")
@@ -76,12 +76,14 @@ class Subject:
             dtypes.append(dtype)
         outcome.precision = coarsest(*dtypes)
 
-    def _items(self, result: Any) -> list[Any]:
+    def _items(self, result: Any, axes: int) -> list[Any]:
+        """A sequence holds several results, unless it is the rows of one."""
         if isinstance(result, Mapping):
             result = tuple(result.values())
-        items = list(result) if isinstance(result, tuple) and any(map(_is_array, result)) else [result]
+        is_several = isinstance(result, tuple | list) and any(_axes(item) >= axes for item in result[:8])
+        items = list(result) if is_several else [result]
         if self.wanted is None:
-            return list(filter(_is_array, items)) or items
+            return [item for item in items if _axes(item)] or items
         if len(items) != len(self.wanted):
             raise ValueError(f"it returned {len(items)} results, not {len(self.wanted)}")
         return [item for item, wanted in zip(items, self.wanted, strict=True) if wanted]
@@ -89,10 +91,16 @@ class Subject:
 
 def describe_error(error: BaseException) -> str:
     """The exception's type and message, and the line that raised it."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if frame.filename[0] != "<"]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)[1:]
+        if not (frame.filename.startswith("<frozen") or frame.name in ("import_module", "_from_file"))
+    ]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {str(error)[:500]}{place}"
+    return f"{type(error).__name__}: {str(error)[:300]}{place}"
 
 
-def _is_array(item: Any) -> bool:
-    return isinstance(item, list) or getattr(item, "ndim", 0) > 0
+def _axes(item: Any) -> int:
+    if isinstance(item, list | tuple):
+        return 1 + _axes(item[0]) if item else 1
+    return int(getattr(item, "ndim", 0))

@@ -47,7 +47,6 @@ def weigh(name, time_limit, rollout, n=None):
     scales = Scales(Scenario(MODEL, POLICY, CRITIC, 0.8, time_limit, rollout), {"n": n})
     edits = [edit for edit in EDITS if edit.name == name]
     edit = edits[-1] if name in ("termination-ignored", "termination-bootstraps") else edits[0]
-    edit = edits[1] if name == "bootstrap-counted-twice" else edit
     return scales.weigh_edit(Finding(name, "fault", None), edit).bias.table
 
 

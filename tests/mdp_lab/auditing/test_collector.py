@@ -148,6 +148,27 @@ def test_harmless_differences_are_correct(batch):
     assert audit_collector(single_loop, action_space=gym.spaces.Box(-9, 9, ())).ok
 
 
+@pytest.mark.parametrize(
+    ("source", "faults"),
+    [
+        (lambda b: b["next_observations"], ()),
+        (lambda b: np.roll(b["observations"], -1, axis=0), ("reset-as-next-observation",)),
+        (lambda b: b["observations"], ("truncation-bootstraps-from-current",)),
+        (lambda b: 2 * b["next_observations"], ("unknown",)),
+    ],
+)
+def test_a_bootstrap_that_is_added_to_the_reward(batch, source, faults):
+    def bootstrap(observation):
+        return 0.9 * observation @ [0.1, 0.7, -0.3, 0.2, 0.5]
+
+    added = bootstrap(source(batch)) * (batch["truncated"] & ~batch["terminated"])
+    starts = np.roll(batch["terminated"] | batch["truncated"], 1)
+    folded = {"obs": batch["observations"], "rewards": batch["rewards"] + added, "episode_starts": starts}
+    assert audit_batch(folded, bootstrap=bootstrap).faults == faults
+    with pytest.raises(ValueError, match="pass `bootstrap`"):
+        audit_batch(folded)
+
+
 def test_the_report_shows_the_row_and_the_bias():
     model = Scenario("forest", time_limit=5)
     report = audit_collector(lambda make_env: single_loop(make_env, "reset-as-next-observation"), model=model)

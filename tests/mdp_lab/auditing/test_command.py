@@ -6,6 +6,8 @@ import pytest
 from mdp_lab.auditing import assert_correct, audit
 from tests.support.gae_variants import right, with_faults
 
+pytestmark = pytest.mark.usefixtures("brief_audits")
+
 SCRIPT = """
 import argparse
 from tests.support.gae_variants import right, with_faults

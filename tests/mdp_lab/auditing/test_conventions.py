@@ -7,6 +7,8 @@ import pytest
 import mdp_lab as ml
 from tests.support.gae_variants import right, with_faults
 
+pytestmark = pytest.mark.usefixtures("brief_audits")
+
 ONE_FLAG = ("approximation", ("truncation-as-termination",))
 
 
@@ -89,6 +91,19 @@ def test_torch_is_found_by_trial_and_may_have_a_trailing_axis():
 
     assert ml.audit(fn, layout="NT1").ok
     assert outcome(scales_in_place, framework="torch") == ("fault", ("changes-inputs",))
+
+
+def test_jax():
+    jax = pytest.importorskip("jax")
+
+    def td_errors(rewards, values, next_values, terminated, truncated, gamma):
+        assert isinstance(rewards, jax.Array)
+        return jax.device_put(
+            np.asarray(rewards) + gamma * np.where(terminated, 0, next_values) - np.asarray(values)
+        )
+
+    assert ml.audit(td_errors, n=1, framework="jax").ok
+    assert not ml.audit(td_errors, n=2).ok
 
 
 def n_step_returns(rewards, next_values, terminated, truncated, gamma, n, power=None):

@@ -110,6 +110,7 @@ CORRECT = {
     "float32, widened": lambda *inputs: float32_throughout(*inputs).astype(np.float64),
     "float16 output": lambda *inputs: right(*inputs).astype(np.float16),
     "list": lambda *inputs: right(*inputs).tolist(),
+    "tuple of rows": lambda *inputs: tuple(right(*inputs)),
     "reused buffer": reusing_its_buffer(),
     "columns only": columns_only,
     "float32 flags only": floats_only,

@@ -7,6 +7,8 @@ from mdp_lab.auditing.edits import EDITS
 from mdp_lab.auditing.explanations import Explanation
 from tests.support.gae_variants import KNOWN, by_definition, right, with_faults
 
+pytestmark = pytest.mark.usefixtures("brief_audits")
+
 TERMINATED, TRUNCATED = [2.25, -3, 3.25, 5], [3.75, 3, 3.25, 5]
 WORKED = {
     None: (TERMINATED, TRUNCATED),
@@ -67,6 +69,8 @@ def test_each_fault_is_named_alone_with_an_input_that_shows_it(name):
         ("truncation-as-termination", "last-step-dropped"),
         ("mask-covers-baseline", "trace-crosses-truncation"),
         ("flags-late", "bootstrap-counted-twice"),
+        ("mask-covers-baseline", "termination-bootstraps"),
+        ("truncation-ignored", "termination-ignored"),
         ("truncation-bootstraps-from-reset", "mask-covers-baseline", "last-step-bootstraps-from-itself"),
     ],
 )

@@ -5,9 +5,12 @@ import itertools
 import random
 
 import numpy as np
+import pytest
 
 import mdp_lab as ml
 from tests.support.gae_variants import by_definition
+
+pytestmark = pytest.mark.usefixtures("brief_audits")
 
 SOURCE = """
 def gae(rewards, values, next_values, terminated, truncated, gamma, lam):
