@@ -72,7 +72,7 @@ def best_baseline(
         visits, weights = episode.squared_visits, setting.policy * setting.truth.q
         left = onward(mdp, setting.rows(visits[:, None] * setting.policy * episode.kappa))
         later = by_state.dot(left, weights, episode.future(weights)).sum(axis=1)
-        carried = episode.chain(episode.followed * memory).solve(by_state.source(weights), "gradient")
+        carried = setting.chain(episode.followed * memory).solve(by_state.source(weights), "gradient")
         earlier = memory * by_state.dot_by_source(left, weights, carried)
         curvature, slope = visits * curvature, visits * slope + later + earlier
         if kind == "constant":

@@ -91,17 +91,14 @@ class Episode:
         self.scores, self.setting, self.mdp = scores, scores.setting, scores.setting.mdp
         ones = np.ones_like(self.setting.policy)
         self.eta, self.kappa = eta * ones, carry * (self.mdp.gamma if discount_visits else 1.0) * ones
-        chain = self.chain(self.setting.rows(self.kappa))
+        chain = self.setting.chain(self.setting.rows(self.kappa))
         self.endless = chain.series.endless & scores.reached
         if chain.series.endless.any():
             # A class that is never left must add nothing (see `weights`), so the sum may as well stop there.
             self.kappa[chain.series.endless] = 0
-            chain = self.chain(self.setting.rows(self.kappa))
+            chain = self.setting.chain(self.setting.rows(self.kappa))
         self.visits = chain.solve(self.mdp.initial, "number of visits", transpose=True) * scores.reached
         self.truth = true_gradient_of(scores)
-
-    def chain(self, weight: PerRow) -> Chain:
-        return Chain(self.mdp, self.setting.behaviour, weight)
 
     def weights(self, terms: Terms, estimate: Spread) -> Floats:
         """The mean of X as a combination of the scores, [S, A]."""
@@ -129,7 +126,9 @@ class Episode:
     @cached_property
     def squared_visits(self) -> Floats:
         """The expected sum of (kappa_0 ... kappa_(t-1))^2 over the visits to each state."""
-        visits = self.chain(self.setting.rows(self.kappa) ** 2).solve_or_inf(self.mdp.initial, transpose=True)
+        visits = self.setting.chain(self.setting.rows(self.kappa) ** 2).solve_or_inf(
+            self.mdp.initial, transpose=True
+        )
         return np.where(self.scores.reached, np.maximum(visits, 0), 0.0)
 
     @cached_property
@@ -145,7 +144,7 @@ class Episode:
 
     @cached_property
     def _future_chain(self) -> Chain:
-        return self.chain(self.followed)
+        return self.setting.chain(self.followed)
 
     @cached_property
     def _future_by_state(self) -> Floats:
@@ -177,7 +176,7 @@ class Episode:
         if terms.window is None:
             # Where G is 0, so is h; where its square diverges, h is not needed. Neither must upset the solve.
             square = following(mdp, tail.square)
-            chain = self.chain(self.followed * w * ((square > 0) & (square < math.inf)))
+            chain = self.setting.chain(self.followed * w * ((square > 0) & (square < math.inf)))
             total += scores.dot(left_h, to_h[..., 0], chain.solve_or_inf(scores.source(to_h[..., 0])))
             return total + scores.dot(left_h, to_g, chain.solve_or_inf(through_g))
         step, carried = onward(mdp, acting * self.followed * w, by_state=True), through_g

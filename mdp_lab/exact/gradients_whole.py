@@ -33,7 +33,7 @@ def whole_return_gradient(
 
     def summed(discount: float, each: Floats) -> Floats:
         each = setting.over_actions(each) * psi.reached
-        return episode.chain(discount * psi.reached[mdp.state]).solve(each, "sum of the scores")
+        return setting.chain(discount * psi.reached[mdp.state]).solve(each, "sum of the scores")
 
     def dot(weight: PerRow, weights: Floats, carried: Floats) -> Floats:
         return psi.dot(onward(mdp, weight), weights, carried)
@@ -41,7 +41,7 @@ def whole_return_gradient(
     n0 = summed(1, norms)
     once, twice = policy * returns.mean, policy * returns.square
     g = episode.future(once)
-    squares = episode.chain(gamma * episode.followed)
+    squares = setting.chain(gamma * episode.followed)
     h_own = squares.solve(psi.source(twice), "gradient")
     h_through_g = squares.solve(onward(mdp, 2 * r * acting * episode.followed, by_state=True) @ g, "gradient")
     n1 = summed(gamma, norms * returns.mean + dot(2 * gamma, once, g) + ahead(mdp, r, n0))

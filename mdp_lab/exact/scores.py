@@ -19,7 +19,6 @@ from scipy.sparse import csr_array
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
 from mdp_lab.exact.bellman import largest
-from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.limits import MOST_ENTRIES, require_room
 from mdp_lab.exact.terms import Setting
 from mdp_lab.validation import as_floats
@@ -91,7 +90,7 @@ class Scores:
 
     @cached_property
     def _graph(self) -> csr_array:
-        return Chain(self.setting.mdp, self.setting.behaviour, 0.5).matrix
+        return self.setting.chain(1.0).matrix
 
 
 class GramScores(Scores):

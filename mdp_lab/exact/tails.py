@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.exact.chain import Chain, following, per_pair
+from mdp_lab.exact.chain import following, per_pair
 from mdp_lab.exact.limits import require_steps
-from mdp_lab.exact.terms import Link, Setting, Terms, ahead
+from mdp_lab.exact.terms import NOISE, Link, Setting, Terms, ahead, to_rows
 from mdp_lab.mdp import MDP
 
 LONGEST_WINDOW = 100_000
@@ -64,13 +64,13 @@ def given_state(setting: Setting, spread: Spread) -> Spread:
 def _unwindowed(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     mdp, (c, w) = setting.mdp, terms.rest
     rewards = setting.over_actions(per_pair(mdp, c))
-    mean = Chain(mdp, setting.behaviour, w).solve(rewards, "mean of the estimate")
+    mean = setting.chain(w).solve(rewards, "mean of the estimate")
     step = _one_step(mdp, terms.rest, mean)
     source = given_state(setting, step).variance
-    squares = Chain(mdp, setting.behaviour, w**2)
+    squares = setting.chain(w**2)
     variance = squares.solve_or_inf(source)
-    if variance.max() == np.inf:
-        # A divergent series would blow rounding error up into an infinite variance.
+    if variance.max() > source.max() / NOISE:
+        # A series that diverges, or nearly, would blow rounding error up into a variance.
         variance = squares.solve_or_inf(np.where(source > terms.noise, source, 0.0))
     variance = np.maximum(variance, 0)
     if terms.first is not terms.rest:
@@ -84,7 +84,7 @@ def _one_step(mdp: MDP, link: Link, tail_mean: Floats) -> Spread:
     rows *= link.w
     rows += link.c
     mean = per_pair(mdp, rows)
-    rows -= mean.ravel()[mdp.pair]
+    rows -= to_rows(mdp, mean)
     rows *= rows
     return Spread(mean, per_pair(mdp, rows))
 

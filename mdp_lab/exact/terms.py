@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators import Estimator, Step, check_estimator
-from mdp_lab.exact.bellman import average, largest
-from mdp_lab.exact.chain import following
-from mdp_lab.exact.values import Values, evaluate
+from mdp_lab.exact.bellman import average, backup, largest
+from mdp_lab.exact.chain import Chain, following
+from mdp_lab.exact.values import Values, state_values
 from mdp_lab.mdp import MDP
 from mdp_lab.policies import as_critic, as_policy
 
@@ -59,7 +59,19 @@ class Setting:
 
     @cached_property
     def truth(self) -> Values:
-        return evaluate(self.mdp, self.policy)
+        """As `evaluate`, but sharing the policy's matrix with the other solves."""
+        value = state_values(self._policy_chain.scaled(self.mdp.gamma))
+        return Values(self.mdp, self.policy, value.x, backup(self.mdp, value.x), value.error_bound)
+
+    def chain(self, weight: PerRow) -> Chain:
+        """The behaviour's chain, with a weight on each row."""
+        if self.on_policy and isinstance(weight, float):
+            return self._policy_chain.scaled(weight)
+        return Chain(self.mdp, self.behaviour, weight)
+
+    @cached_property
+    def _policy_chain(self) -> Chain:
+        return Chain(self.mdp, self.policy, 1.0)
 
     @cached_property
     def ratio(self) -> Floats:
@@ -78,10 +90,8 @@ class Setting:
     def step(self, critic: Floats) -> Step:
         """Every row as one `Step` of read-only arrays."""
         mdp = self.mdp
-        if critic.ndim == 1:
-            value, next_value = critic[mdp.state], following(mdp, critic)
-        else:
-            value, next_value = self.rows(critic), following(mdp, (self.policy * critic).sum(axis=1))
+        value = to_rows(mdp, critic)
+        next_value = following(mdp, critic if critic.ndim == 1 else average(self.policy, critic))
         ratio = np.array(1.0) if self.on_policy else self.rows(self.ratio)
         for array in value, next_value, ratio:
             array.flags.writeable = False
@@ -101,7 +111,7 @@ class Setting:
 
     def rows(self, table: Floats) -> Floats:
         """An [S, A] table, with one entry per row."""
-        return table.ravel()[self.mdp.pair]
+        return to_rows(self.mdp, table)
 
     def over_actions(self, table: Floats) -> Floats:
         """The behaviour's mean of an [S, A] table, [S]."""
@@ -124,6 +134,12 @@ class Setting:
                     f"action {mdp.action_label(mdp.action[row])}"
                 )
         return Link(c, w if w.ndim else float(w))
+
+
+def to_rows(mdp: MDP, table: Floats) -> Floats:
+    """An [S] or [S, A] table, with one entry per row. Repeating is three times as fast as indexing."""
+    offsets = mdp.offsets if table.ndim == 2 else mdp.offsets[:: mdp.n_actions]
+    return table.repeat(offsets[1:] - offsets[:-1])
 
 
 def onward(mdp: MDP, weight: PerRow, by_state: bool = False) -> csr_array:

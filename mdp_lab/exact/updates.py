@@ -81,7 +81,7 @@ class Updates:
             return first
         rest = self._to_states @ self._expected(self.rest, features, True)
         if self.window is None:
-            tail = Chain(self.mdp, self.setting.behaviour, self.rest.w).solve(rest, "critic's target")
+            tail = self.setting.chain(self.rest.w).solve(rest, "critic's target")
         else:
             tail = rest
             for _ in range(self.window - 2):

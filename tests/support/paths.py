@@ -62,6 +62,12 @@ def softmax_scores(policy):
     return scores.reshape(*policy.shape, -1)
 
 
+def score_forms(case):
+    """Tabular, narrow and wide scores, each as the argument and as the table that it stands for."""
+    wide = np.concatenate([case.scores, case.scores[..., :2] * case.critic[:, None, None]], axis=2)
+    return [(None, softmax_scores(case.policy)), (case.scores, case.scores), (wide, wide)]
+
+
 class Paths(NamedTuple):
     """Episodes as [paths, T] arrays, padded where `real` is False."""
 

@@ -20,17 +20,12 @@ from tests.support.paths import (
     episode_gradients,
     forward_estimates,
     model,
+    score_forms,
     small_case,
     softmax_scores,
 )
 
 TREADMILL = model([0, 0], [0, 1], [0, 0], 1, [1, 0], gamma=0.9)
-
-
-def score_forms(case):
-    """Tabular, narrow and wide, each as the argument and as the table that it stands for."""
-    wide = np.concatenate([case.scores, case.scores[..., :2] ** 2], axis=2)
-    return [(None, softmax_scores(case.policy)), (case.scores, case.scores), (wide, wide)]
 
 
 @settings(max_examples=6)

@@ -24,6 +24,7 @@ from tests.support.paths import (
     forward_estimates,
     model,
     returns_to_go,
+    score_forms,
     small_case,
     softmax_scores,
     true_q,
@@ -31,11 +32,6 @@ from tests.support.paths import (
 
 BANDIT = model(0, [0, 1], 0, 1, [1, 0], True)
 TREADMILL = model(0, [0, 1], 0, 1, [1, 0], gamma=0.9)
-
-
-def score_forms(case):
-    wide = np.concatenate([case.scores, 2 * case.scores[..., :2]], axis=2)
-    return [(None, softmax_scores(case.policy)), (case.scores, case.scores), (wide, wide)]
 
 
 def signals(paths, policy):

@@ -154,6 +154,14 @@ def test_rounding_is_not_blown_up_into_infinite_variance():
     assert_close(m.variance, np.zeros((2, 2)))
 
 
+def test_a_huge_variance_that_is_finite_is_found():
+    """Only one run of 80 actions in 2^80 is on-policy, and it earns 1 with weight 2^80."""
+    state, action = np.divmod(np.arange(162), 2)
+    mdp = model(state, action, np.minimum(state + 1, 80), 1, 1.0 * (state == 80), state == 80, gamma=1)
+    m = moments(mdp, [0] * 81, VTrace(1, math.inf, math.inf), np.zeros(81), np.full((81, 2), 0.5))
+    assert_close([m.mean[0, 0], m.variance[0, 0]], [1, 2.0**80 - 1])
+
+
 def test_infinite_variance_stays_with_the_pairs_that_lead_to_it():
     mdp = model([0, 0, 1, 1], [0, 1, 0, 1], 1, 1, 1, [True, False, False, False], gamma=0.9)
     m = moments(mdp, [[0.9, 0.1]] * 2, VTrace(1, math.inf, math.inf), [0, 0], [[0.5, 0.5]] * 2)
