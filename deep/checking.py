@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from deep.agent import Agent
+from deep.checking_lqg import check_lqg, exact_system
 from deep.checking_sampled import SampledReport, sampled_check
 from deep.generators import borrowed
 from deep.readout import AgentReadout, Readout
@@ -45,6 +46,8 @@ def check(
     )
     seed = whole_number(seed, "seed", 0, 2**62)
     with borrowed(seed), _opened(agent, env, seed) as (readout, task):
+        if isinstance(agent, Agent) and (system := exact_system(agent, task)):
+            return check_lqg(agent, system, seed)
         try:
             mdp = _table(task, readout.gamma)
         except NoTableError as error:
@@ -58,10 +61,10 @@ def check(
         return exact
 
 
-def scores(agent: Any, compact: bool = False) -> Floats:
+def network_scores(agent: Any, compact: bool = False) -> Floats:
     """The actor's scores [S, A, D], for `ml.gradient_moments`. D runs over its flattened parameters.
 
-    With `compact`, D is in other coordinates and may be far smaller. Variances, errors and cosines are the same.
+    With `compact`, D is in other coordinates and may be far smaller; errors and cosines stay the same.
     """
     is_ours = isinstance(agent, Agent)
     with (
@@ -80,15 +83,17 @@ def curve_points(agent: Agent) -> Callable[[], "Row"]:
     task, mdp = _own_task(agent), None
     with borrowed(0), suppress(NoTableError):
         mdp = _table(task, agent.config.gamma)
+    with borrowed(0):
+        system = exact_system(agent, task)
 
     def points() -> "Row":
         seed = agent.steps  # So a resumed run samples as the unbroken one did.
         readout = AgentReadout(agent, seed)
-        with (
-            borrowed(seed),
-            suppress(Unsolvable),
-        ):  # A policy that has no value yet must not end the training.
-            if mdp is None:
+        # A policy that has no value yet must not end the training.
+        with borrowed(seed), suppress(Unsolvable):
+            if system is not None:
+                found = check_lqg(agent, system, seed).curve_points()
+            elif mdp is None:
                 found = _sampled_points(
                     sampled_check(readout, task.make, "", CURVE_STATES, CURVE_ROLLOUTS, seed)
                 )
@@ -106,7 +111,7 @@ def _exact_points(report: Report) -> dict[str, float | None]:
     found = {
         "j": report.j,
         "critic_rmse": report.rmse,
-        "critic_j": report.critic_error and report.critic_error.j,
+        "critic_j": report.critic_error.j if report.critic_error else None,
     }
     return found | {name: getattr(report, name) for name in ("gradient_cosine", "undiscounted_cosine")}
 

@@ -1,4 +1,4 @@
-"""Play episodes, save states on the way, and play on from those states: a reference where there is no table."""
+"""Play episodes, save states on the way, and play on from them: a reference where there is no table."""
 
 import copy
 import math
@@ -24,7 +24,7 @@ class NoReference(ValueError):
 
 @dataclass
 class Visit:
-    """One step of an episode, and two ways back to it: a snapshot, or else the seed and the earlier actions."""
+    """A step of an episode, and two ways back to it: a snapshot, or else the seed and earlier actions."""
 
     seed: int
     earlier: list[Any]
@@ -86,7 +86,7 @@ class Rollouts:
         return self._returns(observations, self.readout.act(observations, "sample")[0], "sample")
 
     def from_visits(self, visits: Sequence[Visit]) -> Floats:
-        """What the critic estimates, once from each visit. A Q critic's rollout repeats the visit's action."""
+        """One return from each visit. A Q critic's rollout repeats the visit's action."""
         for env, visit in zip(self.envs, visits, strict=True):
             _go_back(env, visit)
             env_state.reseed(env, self.rng)
@@ -131,11 +131,11 @@ class Rollouts:
         return returns
 
     def _checked(self, reward: Any, step: int) -> float:
-        if not math.isfinite(reward := float(reward)):
+        if not math.isfinite(number := float(reward)):
             raise ValueError(
                 f"{self.envs[0].unwrapped} gave the reward {reward} at step {step + 1} of a check"
             )
-        return reward
+        return number
 
 
 def _lift_time_limits(env: gym.Env[Any, Any]) -> list[int]:

@@ -15,7 +15,7 @@ from deep.checking_rollouts import NoReference, Rollouts
 from deep.readout import Readout
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.report import JSON_VERSION, Findings
-from mdp_lab.checking.wording import number, section
+from mdp_lab.checking.wording import AS_LOGGED, heading, number, section
 from mdp_lab.display import Displayed, printable
 
 if TYPE_CHECKING:
@@ -45,12 +45,12 @@ class SavedStates(NamedTuple):
 
     @property
     def errors(self) -> Floats:
-        return self.critic - self.returns.mean(axis=1)
+        return np.asarray(self.critic - self.returns.mean(axis=1))
 
     @property
     def noise(self) -> Floats:
         """The variance of each state's mean return."""
-        return self.returns.var(axis=1, ddof=1) / self.returns.shape[1]
+        return np.asarray(self.returns.var(axis=1, ddof=1) / self.returns.shape[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +115,8 @@ class SampledReport(Displayed):
             color=PALETTE[0],
             label="a saved state",
         )
-        axes.axline((float(values[0]),) * 2, slope=1, color="grey", lw=1, label="a perfect critic")
+        ends = [min(values.min(), states.critic.min()), max(values.max(), states.critic.max())]
+        axes.plot(ends, ends, color="grey", lw=1, label="a perfect critic")
         axes.set(xlabel=plain(f"{self.should_equal} by Monte Carlo, with its 95% interval"), ylabel="Critic")
         axes.set_title(plain(f"{self.name}: RMSE {self.intervals['critic_rmse']}"))
         axes.legend(frameon=False)
@@ -124,9 +125,8 @@ class SampledReport(Displayed):
         return figure
 
     def __str__(self) -> str:
-        limit = f"the {self.time_limit:,}-step limit" if self.time_limit else "a cut"
         lines = [
-            f"{self.name}   gamma {self.gamma:.10g}   no time limit ({self.cut_share:.0%} of episodes reach {limit})",
+            heading(self.name, self.gamma, "", self.time_limit, self.cut_share),
             f"Monte Carlo, not exact: {self.episodes} episodes, with [95% intervals]",
             *section("policy", self._policy()),
             *section("critic", self._critic()),
@@ -138,7 +138,7 @@ class SampledReport(Displayed):
     def _policy(self) -> Iterator[str]:
         found = self.intervals
         yield f"J {found.get('j', 'undefined')}"
-        yield f"undiscounted and within the limit, as logs show it: {found['return']}   greedy {found['greedy_return']}"
+        yield f"{AS_LOGGED}: {found['return']}   greedy {found['greedy_return']}"
 
     def _critic(self) -> Iterator[str]:
         if self.states is None:
@@ -146,7 +146,8 @@ class SampledReport(Displayed):
             return
         found, (states, rollouts) = self.intervals, self.states.returns.shape
         yield f"RMSE {found['critic_rmse']} (weighted by visits)   mean error {found['critic_mean_error']}"
-        yield f"set against {self.should_equal}, mean {found['mean_value']}: {rollouts} rollouts from each of {states} saved states"
+        yield f"set against {self.should_equal}: {rollouts} rollouts from each of {states} saved states"
+        yield f"their mean value is {found['mean_value']}"
 
 
 def sampled_check(
@@ -171,7 +172,7 @@ def sampled_check(
                 returns = np.stack([play.from_visits(visits) for _ in range(rollouts)], axis=1)
                 saved = SavedStates(np.array([episode.weight for episode in episodes]), critic, returns)
                 found |= _critic_intervals(saved)
-                findings = readout.sampled_findings(observations, critic, returns.mean(axis=1))
+                findings = readout.sampled_findings(observations, critic, returns.mean(axis=1), saved.weights)
         except NoReference as error:
             notes.append(str(error))
     if play.bootstrapped:

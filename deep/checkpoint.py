@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from mdp_lab.atomic import replacing
 
@@ -28,10 +28,8 @@ def write_checkpoint(path: Path, sections: Mapping[str, State]) -> None:
     arrays: dict[str, NDArray[Any]] = {}
     header = {name: json.dumps(_encode(state, name, arrays)) for name, state in sections.items()}
     with replacing(path) as scratch:
-        try:
-            save_file(arrays, scratch, metadata={**header, "format": FORMAT, "version": str(VERSION)})
-        except SafetensorError as error:
-            raise OSError(f"cannot write {path}: {error}") from error
+        # Not `save_file`: it writes through a private scratch file, which a kill would leave behind.
+        scratch.write_bytes(save(arrays, {**header, "format": FORMAT, "version": str(VERSION)}))
 
 
 def read_checkpoint(path: Path, sections: Iterable[str]) -> dict[str, State]:
@@ -61,8 +59,6 @@ def _encode(state: State, place: str, arrays: dict[str, NDArray[Any]]) -> object
             return {"tensor": stored(state.numpy(force=True))}
         case np.ndarray() if state.dtype.kind in "biuf":
             return {"array": stored(state)}
-        case np.ndarray() if state.dtype.kind == "O":
-            return {"objects": [_encode(list(state.flat), place, arrays), state.shape]}
         case np.number() | np.bool_():  # Before float, since a float64 is one.
             return {"scalar": stored(state)}
         case None | bool() | int() | float() | str():
@@ -87,8 +83,6 @@ def _decode(node: object, array: Callable[[str], NDArray[Any]]) -> State:
             return array(key)
         case {"scalar": key}:
             return array(key)[()]
-        case {"objects": [items, shape]}:
-            return np.fromiter(_decode(items, array), dtype=object).reshape(shape)
         case {"dict": pairs}:
             return {_decode(key, array): _decode(value, array) for key, value in pairs}
         case {"tuple": items}:

@@ -1,12 +1,14 @@
 """`mdp-lab train AGENT ENV` and `mdp-lab check DIR`."""
 
 import itertools
+import os
 import re
 import shlex
 import sys
 import time
 import warnings
 from contextlib import ExitStack, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from deep.agent import Agent
 
 Flag: TypeAlias = Annotated[bool, Parameter(negative="", show_default=False)]
-RECENT_EPISODES = 100
+RECENT_EPISODES, RECENT_FROM = 100, 0.9  # The closing return is of so many, from the run's last tenth.
 
 train = App(name="train", help="Train an agent. `mdp-lab train AGENT --help` lists that agent's options.")
 
@@ -78,6 +80,7 @@ def _train(
         from deep.training import train
 
         folder = out or _new_folder(stack, agent, env)
+        stack.push(partial(_offer_to_resume, folder))
         trained = train(
             agent,
             own_environment(stack, env),
@@ -159,18 +162,30 @@ def _new_folder(stack: ExitStack, agent: str, env: str) -> Path:
     label = re.sub(r"[^\w-]+", "-", Path(env).name.removesuffix(".json"))[:80]
     for number in itertools.count(1):
         folder = Path("runs", f"{agent}-{label}-{number}")
-        folder.parent.mkdir(exist_ok=True)
         with suppress(FileExistsError):
-            folder.mkdir()
+            folder.mkdir(parents=True)
             break
-    stack.callback(lambda: any(folder.iterdir()) or folder.rmdir())
+
+    @stack.callback
+    def remove_if_empty() -> None:
+        with suppress(OSError):
+            os.removedirs(folder)
+
     return folder
+
+
+def _offer_to_resume(folder: Path, error: type[BaseException] | None, *_: object) -> None:
+    from deep.run_folder import RunFolder
+
+    if error is KeyboardInterrupt and RunFolder(folder).checkpoint.exists():
+        print(printable(f"to go on, add: --out {shlex.quote(str(folder))} --resume"), file=sys.stderr)
 
 
 def _report(agent: "Agent", folder: Path, seconds: float, as_json: bool) -> None:
     total, episodes = 0.0, 0
     for row in reversed(agent.history):
-        if episodes < RECENT_EPISODES and "return" in row:
+        is_recent = episodes < RECENT_EPISODES and row["steps"] > RECENT_FROM * agent.steps
+        if "return" in row and (is_recent or not episodes):
             total, episodes = total + row["return"] * row["episodes"], episodes + row["episodes"]
     env = agent.task.name if agent.task else None
     if as_json:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, get_origin, get_type_hints
+from typing import Annotated, Any, TypeAlias, cast, get_origin, get_type_hints
 
 from cyclopts import Parameter, Token
 from docstring_parser import parse_from_object
@@ -37,13 +37,10 @@ def agent_command(run: Callable[..., None], config: type[Config]) -> Callable[..
     parameters.insert(1, inspect.Parameter("unknown", inspect.Parameter.VAR_POSITIONAL, annotation=Leftover))
     hints = get_type_hints(config)
     for field in fields(config):
-        is_widths = get_origin(hints[field.name]) is tuple
-        settings = Parameter(
-            help=_help(config, field.name),
-            group=f"Options of {config.name}",
-            **({"consume_multiple": True, "converter": _widths, "negative": ""} if is_widths else {}),
-        )
-        hint = Annotated[hints[field.name], settings]
+        settings = [Parameter(help=option_help(config, field.name), group=f"Options of {config.name}")]
+        if get_origin(hints[field.name]) is tuple:
+            settings.append(Parameter(consume_multiple=True, converter=_widths, negative=""))
+        hint = cast(Any, Annotated)[hints[field.name], *settings]
         kind = inspect.Parameter.KEYWORD_ONLY
         parameters.append(inspect.Parameter(field.name, kind, default=field.default, annotation=hint))
     command.__doc__ = run.__doc__
@@ -74,7 +71,7 @@ def own_environment(stack: ExitStack, text: str) -> Any:
 
 def own_estimators(stack: ExitStack, options: dict[str, Any]) -> dict[str, Any]:
     """MODULE:CLASS in place of a built-in estimator's name. The class, or a function, takes no arguments."""
-    from deep.agents.estimator_names import KINDS
+    from mdp_lab.estimator_names import KINDS
 
     made = {}
     for name in "advantage", "target":
@@ -97,7 +94,7 @@ def _widths(_: object, tokens: Sequence[Token]) -> tuple[int, ...]:
     return tuple(map(int, words))
 
 
-def _help(config: type[Config], name: str) -> str | None:
+def option_help(config: type[Config], name: str) -> str | None:
     return next(filter(None, (_attribute_docstrings(base).get(name) for base in config.__mro__[:-1])), None)
 
 

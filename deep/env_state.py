@@ -67,9 +67,7 @@ def reseed(env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
         for held in vars(layer).values():
             if isinstance(held, np.random.Generator):
                 held.bit_generator.state = type(held.bit_generator)(rng.integers(2**63)).state
-            elif isinstance(held, gym.Space):
-                held.seed(int(rng.integers(2**32)))
-            elif isinstance(held, random.Random | np.random.RandomState):
+            elif isinstance(held, gym.Space | random.Random | np.random.RandomState):
                 held.seed(int(rng.integers(2**32)))
 
 
@@ -157,6 +155,8 @@ def _rebuild(kind: str, value: State, current: Any) -> Any:
 def _plain_copy(value: Any) -> State:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return value.copy()
+    if isinstance(value, np.str_):
+        return str(value)
     if value is None or type(value) in (bool, int, float, str):
         return value
     if type(value) in (list, tuple):

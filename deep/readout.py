@@ -8,13 +8,15 @@ import torch
 
 from deep import checking_q
 from deep.agent import Agent
+from deep.agents.estimator_names import CUSTOM
 from deep.agents.on_policy_configs import ActorCriticConfig
 from deep.scores import Actor
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.checking.critic import Target
 from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.report import Findings, Report
-from mdp_lab.estimators import TD
+from mdp_lab.checking.tables import USUAL_LAM
+from mdp_lab.estimators import GAE, TD
 from mdp_lab.mdp import MDP
 
 # "follow" is the policy whose value the critic estimates, which TD3's smoothing sets apart from "sample".
@@ -48,7 +50,7 @@ class Readout(Protocol):
         """V, or Q of these actions, [B]."""
 
     def sampled_findings(
-        self, observations: Sequence[Any], critic: Floats, returns: Floats
+        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
     ) -> Findings | None: ...
 
 
@@ -74,9 +76,19 @@ class AgentReadout:
         config = self.agent.config
         if not isinstance(config, ActorCriticConfig):
             return Learning(TD(), TD())
+        estimator, target, caveat = config.advantage_estimator, config.target_estimator, None
+        if self.is_replay:
+            caveat = "the advantages and the gradient are those of fresh episodes, not of the buffer"
+        for choice in getattr(config, "advantage", None), getattr(config, "target", None):
+            if isinstance(choice, str) and choice.startswith(CUSTOM):
+                estimator = target = GAE(USUAL_LAM)
+                caveat = (
+                    f"the estimator {choice.removeprefix(CUSTOM)} is not saved with a run, so GAE stands in"
+                )
         return Learning(
-            config.advantage_estimator,
-            config.target_estimator,
+            estimator,
+            target,
+            caveat=caveat,
             episodes=getattr(config, "episodes", 1),
             batch_steps=config.batch_steps,
             rollout=getattr(config, "rollout", None),
@@ -115,8 +127,10 @@ class AgentReadout:
         return None if table is None else table[np.arange(len(table)), agent.actions.encode(actions)]
 
     def sampled_findings(
-        self, observations: Sequence[Any], critic: Floats, returns: Floats
+        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
     ) -> Findings | None:
         if not self.is_replay:
             return None
-        return checking_q.sampled_findings(self.agent, self.agent.encode(observations), critic, returns)
+        return checking_q.sampled_findings(
+            self.agent, self.agent.encode(observations), critic, returns, weights
+        )

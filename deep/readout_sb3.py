@@ -124,7 +124,9 @@ class SB3Readout:
         values = self._critic(observations)
         return values[np.arange(len(values)), actions] if self.is_q else values
 
-    def sampled_findings(self, observations: Sequence[Any], critic: Floats, returns: Floats) -> None:
+    def sampled_findings(
+        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
+    ) -> None:
         return None
 
     def _batch(self, observations: Any) -> Any:

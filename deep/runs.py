@@ -37,7 +37,7 @@ def load(
     """The agent at the folder's last checkpoint.
 
     A folder holds no code, so pass the `network` again if it was your own. The agent can act with no
-    environment. To be checked it needs one: a model or a registered id is found again, and `env` is any other.
+    environment. To be checked it needs one: a model or a registered id is found again, or else pass `env`.
     """
     folder = RunFolder(path)
     saved, state = folder.read("agent", "history")

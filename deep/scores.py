@@ -51,7 +51,7 @@ class Actor:
         require_room("the scores of this network", shape, "use a smaller network")
         table = np.zeros(shape)
         for state, block in enumerate(self._blocks()):
-            own = np.linalg.qr(block[:, private & block.any(axis=0)].T.astype(np.float64), mode="r").T
+            own = np.linalg.qr(block[:, private & block.any(axis=0)].T.astype(np.float64)).R.T
             start = len(shared) + state * actions
             table[state, :, : len(shared)] = block[:, shared]
             table[state, :, start : start + own.shape[1]] = own

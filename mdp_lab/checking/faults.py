@@ -13,12 +13,14 @@ from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.fixed_points import fixed_point
 from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.updates import Bootstrap
 from mdp_lab.exact.values import Values
 from mdp_lab.mdp import MDP
 
 MOST_WORK = 2e9  # Steps times states times outcomes, for the fixed points of longer targets: some seconds.
 USUAL_GAMMAS = np.array([0, 0.5, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.997, 0.999, 1])
-TRUNCATIONS = {
+TARGETS: dict[float, str] = {0: "one-step targets", 1: "Monte Carlo targets"}
+TRUNCATIONS: dict[Bootstrap, tuple[str, str]] = {
     False: ("truncation-as-termination", "the time limit is treated as termination"),
     "reset": (
         "truncation-bootstraps-from-reset",
@@ -43,7 +45,7 @@ def truncation_faults(truth: Values, limit: int, lam: float, q_critic: bool) -> 
     """These depend on the critic's target, so the usual ones are tried beside `lam`."""
     remedy = "at a truncation, bootstrap from the episode's real last observation"
     for each in [0] if q_critic else sorted({0, 0.9, 0.95, 1, lam}):
-        target = {0: "one-step targets", 1: "Monte Carlo targets"}.get(each, f"lambda {each:g} targets")
+        target = TARGETS.get(each, f"lambda {each:g} targets")
         if each > 0 and limit * truth.mdp.n_states * truth.mdp.n_outcomes > MOST_WORK:
             raise TooLargeError("on a model this large, only those of one-step targets were tested")
         for bootstrap, (name, cause) in TRUNCATIONS.items():
@@ -92,7 +94,7 @@ def _bootstraps_from_reset(truth: Values, v: Floats, weights: Floats) -> Iterato
     yield Fault(
         "termination-bootstraps-from-reset",
         "the last step of an episode bootstraps from the next episode's first state",
-        "set the next value to 0 where `terminated` is true; after an automatic reset, that state is a new start",
+        "set the next value to 0 where `terminated` is true; after a reset, that state is a new start",
         truth.q + start * ends,
     )
 
@@ -118,7 +120,7 @@ def _wrong_gamma(truth: Values, v: Floats, weights: Floats) -> Iterator[Fault]:
         yield Fault(
             "wrong-gamma",
             f"the discount is {each:.4g}, not {mdp.gamma:.10g}",
-            "pass the same gamma to the critic's target and to the check, and keep lambda out of the discount",
+            "use one gamma in the critic's target and in the check, and keep lambda out of the discount",
             _q(mdp.with_gamma(each), policy, mdp.reward),
             fitted=True,
         )

@@ -38,6 +38,7 @@ class Learning:
     rollout: int | None = None
     scores: Scores = None
     pullback: Pullback | None = None
+    caveat: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def gradient_cosine(
     mdp, policy = truth.mdp, truth.policy
     visits = finite_visits(truth)[:, None] * policy
     if critic.ndim == 2:
-        estimated = visits * _centred(truth, critic)
+        estimated: Floats = visits * _centred(truth, critic)
     else:
         estimated = gradient_weights(mdp, policy, estimator, critic, discount_visits=discount_visits)
     ours, true = pullback(estimated), pullback(visits * truth.advantage)
@@ -92,7 +93,7 @@ def gradient_cosine(
 def gradient_error(truth: Values, critic: Floats | None, learning: Learning, episodes: int) -> GradientError:
     """With no critic there is no lambda to choose."""
     mdp, policy = truth.mdp, truth.policy
-    columns = min([mdp.n_states, *np.shape(learning.scores)[2:]])
+    columns = min([mdp.n_states, *getattr(learning.scores, "shape", ())[2:]])
     if columns * mdp.n_outcomes > MOST_WORK:
         raise TooLargeError(
             f"its variance is slow on {mdp.n_states:,} states; ml.best_lambda computes it anyway"

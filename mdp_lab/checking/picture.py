@@ -32,9 +32,9 @@ def draw(report: "Report", axes: Sequence[Axes]) -> None:
             (policy * critic).sum(axis=1),
             f"{name} at the policy",
         )
-    # Nothing trains a critic where the policy never goes, so its output there must not set the colours.
+    # Nothing trains a critic where the policy never goes, so those states are left blank.
     visited = report.visits > 0
-    critic = np.where(visited, critic, np.nan)
+    truth, critic = np.where(visited, truth, np.nan), np.where(visited, critic, np.nan)
     both = np.concatenate([truth[visited], critic[visited]])
     limits = float(both.min()), float(both.max())
     plot_values(mdp, truth, policy, ax=axes[0], title=f"True {name}", limits=limits)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -176,9 +176,8 @@ class Report(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         """Every figure of the report and the tables behind it, as dicts, lists and numbers."""
-        names = "critic_error", "explained_variance", "advantage_error", "gradient_error"
-        names += "gradient_cosine", "undiscounted_cosine", "j", "greedy_j", "optimal_j"
-        parts = {name: getattr(self, name) for name in names}
+        figures = "j", "greedy_j", "optimal_j", "gradient_cosine", "undiscounted_cosine"
+        parts = "critic_error", "explained_variance", "advantage_error", "gradient_error"
         return {
             "version": JSON_VERSION,
             "reference": "exact",
@@ -187,7 +186,8 @@ class Report(Displayed):
             "time_limit": self.time_limit,
             "estimator": None if self.is_q else estimator_label(self.learning.estimator),
             "rmse": None if self.critic is None else self.rmse,
-            **{name: asdict(part) if is_dataclass(part) else part for name, part in parts.items()},
+            **{name: getattr(self, name) for name in figures},
+            **{name: getattr(self, name) and asdict(getattr(self, name)) for name in parts},
             "episode": self.episode and self.episode.to_json(),
             "greedy_episode": self.greedy_episode and self.greedy_episode.to_json(),
             "suspects": [asdict(suspect) for suspect in self.suspects],
@@ -197,6 +197,7 @@ class Report(Displayed):
             "should_equal": self.should_equal.label,
             "truth": self.should_equal.values.tolist(),
             "visits": self.visits.tolist(),
+            "note": self.learning.caveat,
             "left_out": dict(self.left_out),
         }
 

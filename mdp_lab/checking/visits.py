@@ -7,6 +7,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.errors import Divergent
+from mdp_lab.exact.graphs import reaches
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.values import Values
@@ -50,11 +51,12 @@ def mean_episode(mdp: MDP, policy: Floats, limit: int) -> Episode:
 
 def visit_shares(truth: Values) -> Floats:
     """The occupancy, normalised. At gamma 1, a loop that never ends counts once, where it is entered."""
-    visits, endless = finite_visits(truth), np.isinf(truth.occupancy)
-    if endless.any():
-        entering = truth.mdp.initial + Chain(truth.mdp, truth.policy, 1.0).matrix.T @ visits
-        visits = np.where(endless, entering, visits)
-    return visits / visits.sum()
+    mdp = truth.mdp
+    forward = Chain(mdp, truth.policy, mdp.gamma).matrix.T.tocsr()
+    # A solver may leave rounding where there are no visits at all.
+    visits: Floats = finite_visits(truth) * reaches(forward, mdp.initial > 0)
+    visits = np.where(np.isinf(truth.occupancy), mdp.initial + forward @ visits, visits)
+    return visits / float(visits.sum())
 
 
 def start_value(mdp: MDP, policy: Floats) -> float:

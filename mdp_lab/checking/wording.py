@@ -12,10 +12,17 @@ if TYPE_CHECKING:
     from mdp_lab.checking.report import Report
 
 MARGIN = 9
+AS_LOGGED = "undiscounted and within the limit, as logs show it"
 
 
 def describe(report: "Report") -> str:
-    lines = [_heading(report)]
+    kind = "deterministic policy" if (report.policy.max(axis=1) == 1).all() else "stochastic policy"
+    cut_share = report.episode.cut_share if report.episode else 0
+    lines = [
+        heading(
+            report.mdp.name, report.mdp.gamma, kind, report.time_limit if report.episode else None, cut_share
+        )
+    ]
     lines += section("policy", _policy(report))
     lines += section("critic", _critic(report))
     lines += section("Q" if report.is_q else _short_name(report.learning.estimator), _advantages(report))
@@ -30,8 +37,16 @@ def describe(report: "Report") -> str:
         lines += section("", [f"mend: {suspect.remedy}"])
     if report.findings is not None:
         lines += str(report.findings).splitlines()
+    lines += section("note", filter(None, [report.learning.caveat]))
     lines += section("left out", [f"{part}: {why}" for part, why in report.left_out.items()])
     return "\n".join(map(printable, lines))
+
+
+def heading(name: str, gamma: float, kind: str, time_limit: int | None, cut_share: float) -> str:
+    line = "   ".join(filter(None, [name, f"gamma {gamma:.10g}", kind, "no time limit"]))
+    if time_limit is None:
+        return line
+    return f"{line} ({cut_share:.1%} of episodes reach the {time_limit:,}-step limit)"
 
 
 def section(name: str, lines: Iterable[str]) -> list[str]:
@@ -60,22 +75,11 @@ def _short_name(estimator: Estimator) -> str:
     return "GAE" if isinstance(estimator, GAE) else "estimate"
 
 
-def _heading(report: "Report") -> str:
-    kind = "deterministic" if (report.policy.max(axis=1) == 1).all() else "stochastic"
-    heading = f"{report.mdp.name}   gamma {report.mdp.gamma:.10g}   {kind} policy   no time limit"
-    if report.episode is None:
-        return heading
-    return (
-        f"{heading} ({report.episode.cut_share:.1%} of episodes reach the {report.time_limit:,}-step limit)"
-    )
-
-
 def _policy(report: "Report") -> Iterator[str]:
     yield f"J {number(report.j)}   greedy {number(report.greedy_j)}   optimal {number(report.optimal_j)}"
     if report.episode and report.greedy_episode:
         yield (
-            f"undiscounted and within the limit, as logs show it: {number(report.episode.reward)}"
-            f"   greedy {number(report.greedy_episode.reward)}"
+            f"{AS_LOGGED}: {number(report.episode.reward)}   greedy {number(report.greedy_episode.reward)}"
         )
 
 

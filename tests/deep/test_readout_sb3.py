@@ -1,0 +1,87 @@
+"""stable-baselines3 models, with weights set so that the right report is known."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+
+import deep
+import mdp_lab as ml
+from tests.support.paths import softmax_scores
+
+LAKE = ml.from_gym("FrozenLake-v1", gamma=0.9)
+POLICY = 0.8 * ml.optimal(LAKE).policy + 0.05
+TABULAR = {"policy_kwargs": {"net_arch": []}, "gamma": 0.9, "seed": 0}
+
+
+def fill(layer, table):
+    layer.weight.data[:] = torch.tensor(table).reshape(len(table), -1).T
+    layer.bias.data[:] = 0
+
+
+@pytest.mark.parametrize("kind", [PPO, A2C])
+def test_tables_are_read_from_the_networks(kind):
+    model, v = kind("MlpPolicy", "FrozenLake-v1", **TABULAR), ml.evaluate(LAKE, POLICY).v
+    fill(model.policy.action_net, np.log(POLICY))
+    fill(model.policy.value_net, v + 0.25)
+    report = deep.check(model, "FrozenLake-v1")
+    np.testing.assert_allclose(report.policy, POLICY, atol=1e-6)
+    assert report.rmse == pytest.approx(0.25, abs=1e-6)
+    assert f"lambda {model.gae_lambda:g}:" in str(report)
+    weights = deep.network_scores(model)[..., :64].reshape(16, 4, 4, 16).swapaxes(2, 3)
+    np.testing.assert_allclose(weights.reshape(16, 4, 64), softmax_scores(POLICY), atol=1e-6)
+    fill(model.policy.value_net, ml.evaluate(LAKE.with_gamma(0.99), POLICY).v)
+    assert deep.check(model).faults == ("wrong-gamma",)
+
+
+def test_dqn_is_set_against_the_optimal_q():
+    model, best = DQN("MlpPolicy", "FrozenLake-v1", buffer_size=10, **TABULAR), ml.optimal(LAKE)
+    fill(model.q_net.q_net[0], best.q + 0.1)
+    report = deep.check(model)
+    assert (report.j, report.rmse) == pytest.approx((best.j, 0.1), abs=1e-6)
+    assert "set against Q*" in str(report)
+
+
+def test_normalised_rewards_are_undone_and_their_clip_is_counted(tmp_path):
+    env = VecNormalize(make_vec_env("FrozenLake-v1", monitor_dir=tmp_path), norm_obs=False, gamma=0.9)
+    model, v = A2C("MlpPolicy", env, **TABULAR).learn(5), ml.evaluate(LAKE, POLICY).v
+    fill(model.policy.action_net, np.log(POLICY))
+    for spread, top_reward in (0.5, 2), (0.05, 10):  # 1 / spread, clipped at 10.
+        env.ret_rms.var = spread**2
+        assert env.normalize_reward(np.ones(1)) == pytest.approx(top_reward)
+        fill(model.policy.value_net, v * top_reward)
+        assert deep.check(model).rmse < 1e-6
+    model.save(tmp_path / "model")
+    loaded = A2C.load(tmp_path / "model")
+    with pytest.raises(ValueError, match="trained under VecNormalize"):
+        deep.check(loaded, "FrozenLake-v1")
+    assert deep.check(loaded, env).rmse < 1e-6
+
+
+def test_monte_carlo_normalises_observations_and_leaves_training_alone():
+    def trained(checked):
+        env = VecNormalize(make_vec_env("CartPole-v1", seed=0), norm_reward=False)
+        model = A2C("MlpPolicy", env, **TABULAR).learn(20)
+        if checked:
+            deep.check(model, states=3, rollouts=2)
+        return model.learn(20, reset_num_timesteps=False)
+
+    model = trained(True)
+    np.testing.assert_array_equal(
+        model.policy.parameters_to_vector(), trained(False).policy.parameters_to_vector()
+    )
+    fill(model.policy.value_net, np.array([1.0, 0, 0, 0]))
+    model.env.obs_rms.mean[0], model.env.obs_rms.var[0] = -500, 100**2
+    np.testing.assert_allclose(deep.check(model, states=3, rollouts=2).states.critic, 5, atol=0.03)
+
+
+def test_what_cannot_be_read_is_refused():
+    with pytest.raises(ValueError, match="PPO, A2C or DQN"):
+        deep.check(SAC("MlpPolicy", "Pendulum-v1", buffer_size=10, policy_kwargs={"net_arch": [2]}))
+    with pytest.raises(ValueError, match="VecFrameStack may change"):
+        deep.check(A2C("MlpPolicy", VecFrameStack(make_vec_env("CartPole-v1"), 2)))
+    with pytest.raises(ValueError, match="but Taxi-v4 has"):
+        deep.check(A2C("MlpPolicy", "FrozenLake-v1"), gym.make("Taxi-v4"))
