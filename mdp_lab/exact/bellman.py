@@ -66,7 +66,8 @@ def greedy(q: Floats, temperature: float = 0.0) -> Floats:
     if not temperature:
         return one_hot(q.argmax(axis=1), q.shape[1])
     odds = _odds(q, best(q), temperature)
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def one_hot(actions: Ints, n_actions: int) -> Floats:

@@ -19,15 +19,17 @@ _PAIR_MEANS: WeakKeyDictionary[MDP, csr_array] = WeakKeyDictionary()
 class Chain:
     """M[s, s'] = E[weight; s' | s] over the rows that do not terminate, and sums of M^k b.
 
-    `policy` is a checked [S, A] table. `weight` is a number or one per row, of any sign and size. Right-hand
-    sides are [S] or [S, K], and all of them share one factorisation.
+    `policy` is a checked [S, A] table. `weight` is a number, an [S, A] table or one per row, of any sign and
+    size. Right-hand sides are [S] or [S, K], and all of them share one factorisation.
     """
 
     def __init__(self, mdp: MDP, policy: Floats, weight: float | Floats) -> None:
         self.mdp, self.policy = mdp, policy
         entry_error, magnitude = precision(mdp).entry_error, None
-        if np.ndim(weight) == 0:
-            self.matrix = _mixture(mdp, policy, float(weight))
+        if np.ndim(weight) != 1:
+            shares = policy * (np.where(policy > 0, weight, 0.0) if np.ndim(weight) else weight)
+            self.matrix = _mixture(mdp, shares)
+            magnitude = _mixture(mdp, np.abs(shares)) if np.ndim(weight) and shares.min() < 0 else None
         else:
             chance = np.where(mdp.terminated, 0.0, self._chance)
             rows = chance * np.where(chance > 0, weight, 0.0)
@@ -51,7 +53,7 @@ class Chain:
 
     def expect(self, x: Floats) -> Floats:
         """E[x | s], for x with one entry or one vector per row."""
-        return self._expectation @ x
+        return np.asarray(self._expectation @ x)
 
     def solve(self, b: Floats, what: str = "value", transpose: bool = False) -> Floats:
         """The sum of M^k b. Where it diverges, the error calls it `what`."""
@@ -70,7 +72,7 @@ class Chain:
         if diverges.any():
             raise Divergent.at(
                 self.mdp,
-                diverges.reshape(len(b), -1).any(axis=1),
+                np.asarray(diverges.reshape(len(b), -1).any(axis=1)),
                 f"the {what} diverges",
                 "from there the episode can go on for ever, adding terms that do not shrink",
             )
@@ -121,13 +123,14 @@ def _times(matrix: csr_array, factor: float) -> csr_array:
     return matrix * factor if factor else csr_array(matrix.shape)  # Stored zeros would count as paths.
 
 
-def _mixture(mdp: MDP, policy: Floats, weight: float) -> csr_array:
-    shares = policy.ravel()
-    if weight and np.count_nonzero(shares) == mdp.n_states:
-        matrix = mdp.live[np.flatnonzero(shares > 0)]
-        matrix.data *= weight
-        return matrix
-    return _run_sums(weight * shares, np.arange(0, shares.size + 1, mdp.n_actions)) @ mdp.live
+def _mixture(mdp: MDP, shares: Floats) -> csr_array:
+    """The rows of `mdp.live`, summed over actions with the weights `shares`, [S, A]."""
+    pairs = np.flatnonzero(shares != 0) if np.count_nonzero(shares) == mdp.n_states else None
+    if pairs is None or not np.array_equal(pairs // mdp.n_actions, np.arange(mdp.n_states)):
+        return csr_array(_run_sums(shares.ravel(), np.arange(0, shares.size + 1, mdp.n_actions)) @ mdp.live)
+    matrix, weights = mdp.live[pairs], shares.take(pairs)  # One action for each state: nothing to add up.
+    matrix.data *= weights[0] if np.ptp(weights) == 0 else np.repeat(weights, np.diff(matrix.indptr))
+    return matrix
 
 
 def _gather(mdp: MDP, rows: Floats) -> csr_array:

@@ -1,6 +1,7 @@
 """Optimal values and policies, by policy iteration (Howard, 1960)."""
 
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,15 +17,16 @@ from mdp_lab.exact.linear_methods import SMALL
 from mdp_lab.exact.values import Values, as_temperature, state_values
 from mdp_lab.mdp import MDP
 
+SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
 NEWTON_STEPS = 200  # Soft policy iteration converges quadratically, and seldom needs ten.
 
 
 def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -> Values:
     """The optimal values, V = max over a of Q, and a policy that itself attains them.
 
-    With a temperature, V = temperature log sum exp(Q / temperature) and the policy is a softmax. With a horizon,
-    `.policy` is the first step's and `.schedule` has them all. At gamma 1, a state from which every policy
-    diverges, or some policy gains without limit, raises `Divergent`.
+    With a temperature, V = temperature log sum exp(Q / temperature) and the policy is a softmax. With a
+    horizon, `.policy` is the first step's and `.schedule` has them all. At gamma 1, a state from which every
+    policy diverges, or some policy gains without limit, raises `Divergent`.
 
     >>> stay_or_exit = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, -1, [False, True], gamma=1)
     >>> top = optimal(stay_or_exit)
@@ -62,8 +64,8 @@ def _hard(mdp: MDP) -> tuple[Floats, Floats, Floats, float]:
 def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
     """V, Q, the actions, and a bound on V's distance from their value, or inf if no solve was needed.
 
-    Undiscounted, it starts from a policy whose value exists and switches only for gains that are certain. Then
-    a new endless loop must gain on every lap, so a tie never trades a way out for a loop worth 0.
+    Undiscounted, it starts from a policy whose value exists and switches only for gains that are certain.
+    Then a new endless loop must gain on every lap, so a tie never trades a way out for a loop worth 0.
     """
     known = precision(mdp)
     aim = max(TOLERANCE * known.leak, 2 * known.entry_error)
@@ -82,6 +84,9 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
             return guess, q, actions, np.inf
     else:
         actions = mdp.expected_reward.argmax(axis=1)
+        if known.leak < SLIGHT:
+            with suppress(Divergent):
+                actions = proper_actions(mdp)
     actions = actions.astype(np.uint32)
     highest, stalls = np.full(mdp.n_states, -np.inf), 0
     while True:
@@ -132,4 +137,4 @@ def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:
 
 
 def _chosen(q: Floats, actions: Ints) -> Floats:
-    return q.ravel()[np.arange(0, q.size, q.shape[1]) + actions]
+    return np.take(q, np.arange(0, q.size, q.shape[1]) + actions)

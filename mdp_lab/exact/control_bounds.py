@@ -1,8 +1,8 @@
 """Proofs that no policy beats given values, for models where the backup is no contraction.
 
-If u >= E[r + gamma u' | s, a] for every pair, and u >= 0 on loops that pay nothing, then no policy is worth more
-than u. The values found come within rounding of that, so a little is added: the most rounding error that a
-policy could collect on its way.
+If u >= E[r + gamma u' | s, a] for every pair, and u >= 0 on loops that pay nothing, then no policy is worth
+more than u. The values found come within rounding of that, so a little is added: the most rounding error that
+a policy could collect on its way.
 """
 
 import numpy as np
@@ -58,8 +58,9 @@ def ceiling(mdp: MDP, v: Floats, error: float) -> float:
     for flatness in FLATNESS:
         bound = min(bound, bound_with(slope <= flatness * size))
         if bound <= 100 * (flatness * size + error):
-            break
-    return bound
+            return bound
+    # A plateau can close a loop that the model does not have, so the last try is with none.
+    return min(bound, bound_with(np.zeros(len(pair), dtype=bool)))
 
 
 def soft_ceiling(chain: Chain, v: Floats, temperature: float, residual: float) -> float:

@@ -24,12 +24,12 @@ def improve(
     moved: float,
     margin: float,
 ) -> tuple[int, float, float]:
-    """Back each state up in turn into `out`, which may be v itself, switching actions that gain over `margin`.
+    """Back each state up in turn into `out`, which may be v, switching actions that gain over `margin`.
 
     `lead` keeps how far each best action is ahead. If that is more than the values have `moved` apart since,
-    the state is skipped. `system` is kept as x = b + M x for the actions: each state has a slot that fits any of
-    them, and its loop to itself is summed in closed form. Returns the number of switches, and the least and the
-    greatest change of value.
+    the state is skipped. `system` is kept as x = b + M x for the actions: each state has a slot that fits any
+    of them, and its loop to itself is summed in closed form. Returns the number of switches, and the least
+    and the greatest change of value.
     """
     (indptr, indices, data), reward, gamma = model
     (slots, slot_index, slot_data), b, leak, written = system
@@ -77,7 +77,7 @@ def improve(
 
 @kernel
 def sweep(matrix: Rows, b: Floats, order: Ints, x: Floats, sweeps: int) -> None:
-    """Plain Gauss-Seidel on x = b + M x. Unlike `relax`, it never overshoots: values below the truth stay so."""
+    """Plain Gauss-Seidel on x = b + M x. Unlike `relax`, it never overshoots the truth from below."""
     indptr, indices, data = matrix
     for _ in range(sweeps):
         for s in order:

@@ -36,7 +36,7 @@ def looping(mdp: MDP, allowed: Bools) -> Bools:
         if not leaves.any():
             break
         allowed &= ~leaves
-    return allowed | stays
+    return np.asarray(allowed | stays)
 
 
 def proper_actions(mdp: MDP) -> Ints:
@@ -50,7 +50,7 @@ def proper_actions(mdp: MDP) -> Ints:
     outcomes = csr_array(hstack([mdp.live, end]))
     steps = graphs.between_states(csr_array(vstack([outcomes, csr_array((mdp.n_actions, mdp.n_states + 1))])))
     steps.data = 1 / np.clip(steps.data, RAREST, 1)
-    distance = csgraph.dijkstra(steps.T, indices=mdp.n_states)
+    distance = csgraph.dijkstra(steps.T, indices=[mdp.n_states], min_only=True)
     trapped = np.isinf(distance[:-1])
     if trapped.any():
         safe = _avoiding_dead_ends(mdp, np.repeat(~trapped, mdp.n_actions))
@@ -59,7 +59,7 @@ def proper_actions(mdp: MDP) -> Ints:
     nearest = np.minimum.reduceat(distance[outcomes.indices], outcomes.indptr[:-1])
     expected = np.where(nearest < np.repeat(distance[:-1], mdp.n_actions), outcomes @ distance, np.inf)
     expected[free] = -1
-    return expected.reshape(mdp.n_states, mdp.n_actions).argmin(axis=1)
+    return np.asarray(expected.reshape(mdp.n_states, mdp.n_actions).argmin(axis=1))
 
 
 def refuse_free_entropy(mdp: MDP) -> None:
@@ -88,7 +88,8 @@ def _avoiding_dead_ends(mdp: MDP, allowed: Bools) -> Bools:
     allowed = allowed.copy()
     remaining = allowed.reshape(mdp.n_states, mdp.n_actions).sum(axis=1)
     dead = np.flatnonzero(remaining == 0).tolist()
-    starts, pairs, counts, is_allowed = (memoryview(x) for x in (into.indptr, into.indices, remaining, allowed))
+    # Memory views index several times faster than arrays do.
+    starts, pairs, counts, is_allowed = into.indptr.data, into.indices.data, remaining.data, allowed.data
     for state in dead:
         for pair in pairs[starts[state] : starts[state + 1]]:
             if is_allowed[pair]:

@@ -46,9 +46,10 @@ class Sweeper:
     def start(self) -> tuple[Floats, Ints]:
         """Values and actions from nothing, for a model in which every action leaks."""
         mdp = self._mdp
-        usual = np.sort(mdp.expected_reward[:: mdp.n_states // 61].max(axis=1))[30] / precision(mdp).leak
-        v, actions = np.full(mdp.n_states, usual * self._is_local), np.zeros(mdp.n_states, np.uint32)
-        if self._is_local:
+        v, actions = np.zeros(mdp.n_states), np.zeros(mdp.n_states, np.uint32)
+        if self._is_local:  # Start from the usual reward for ever, so that only news of better has to travel.
+            rewards = np.sort(mdp.expected_reward[:: mdp.n_states // 61 + 1].max(axis=1))
+            v += rewards[len(rewards) // 2] / precision(mdp).leak
             self.climb(v, actions, 0.0)
         else:
             self._mix(v, actions)
@@ -68,7 +69,6 @@ class Sweeper:
             goal = self._aim * largest(v)
             switches, least, greatest = self._improve(onward, v, v, actions, np.inf, max(margin, goal / 4))
             changes.append(max(-least, greatest))
-            TRACE.append((switches, changes[-1]))
             is_slow = changes[-1] * min(changes[-1] / changes[-3], 1) ** (EXACT / 2) > goal
             if changes[-1] <= max(goal / 2, margin) or (is_slow and not switches):
                 return
@@ -81,7 +81,6 @@ class Sweeper:
         for _ in range(ROUNDS):
             goal = self._aim * largest(seen)
             switches, least, greatest = self._improve(self._order, seen, v, actions, moved, goal / 4)
-            TRACE.append((switches, greatest - least))
             if is_exact and not switches:
                 return
             share = switches / len(v)
@@ -127,6 +126,3 @@ class Sweeper:
         for _ in range(len(v).bit_length()):
             likeliest = likeliest[likeliest]
         return int(likeliest[(best(backup(mdp, v)) - v).argmax()])
-
-
-TRACE = []

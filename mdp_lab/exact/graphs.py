@@ -47,6 +47,8 @@ def keeping(graph: csr_array, entries: Bools) -> csr_array:
 def between_states(pairs: csr_array) -> csr_array:
     """[S, S] from [S * A, S], by summing over each state's actions."""
     n = pairs.shape[1]
-    graph = csr_array((pairs.data, pairs.indices, pairs.indptr[:: pairs.shape[0] // n]), shape=(n, n), copy=True)
+    graph = csr_array(
+        (pairs.data, pairs.indices, pairs.indptr[:: pairs.shape[0] // n]), shape=(n, n), copy=True
+    )
     graph.sum_duplicates()
     return graph

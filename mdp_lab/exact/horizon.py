@@ -23,7 +23,9 @@ def as_horizon(horizon: Any) -> int:
 def as_schedule(mdp: MDP, policy: Any, horizon: int) -> Floats:
     """[H, S, A], from one policy for each step, or one for them all, which is not copied."""
     first = policy[0] if isinstance(policy, list | tuple) and policy else None
-    if getattr(policy, "ndim", 0) != 3 and not (np.iterable(first) and np.array(first, dtype=object).ndim == 2):
+    if getattr(policy, "ndim", 0) != 3 and not (
+        np.iterable(first) and np.array(first, dtype=object).ndim == 2
+    ):
         return np.broadcast_to(as_policy(mdp, policy), (horizon, mdp.n_states, mdp.n_actions))
     steps = as_floats(policy, "policy")
     if len(steps) != horizon:

@@ -1,7 +1,7 @@
 """Every linear solve: the sum x = b + M b + M^2 b + ..., with a proof of how far off it can be.
 
-If t > 0 and (I - |M|) t >= m > 0, the series converges, and no entry of x is off by more than max(t) / m times
-the largest residual. The proof never looks at how x was found, so the methods are free to be heuristic.
+If t > 0 and (I - |M|) t >= m > 0, the series converges, and no entry of x is off by more than max(t) / m
+times the largest residual. The proof never looks at how x was found, so the methods are free to be heuristic.
 """
 
 from dataclasses import dataclass
@@ -41,9 +41,13 @@ class Series:
            [ 0., inf]])
     """
 
-    def __init__(self, matrix: csr_array, magnitude: csr_array | None = None, entry_error: float = 0.0) -> None:
+    def __init__(
+        self, matrix: csr_array, magnitude: csr_array | None = None, entry_error: float = 0.0
+    ) -> None:
         if magnitude is None:
-            magnitude = matrix if matrix.data.min(initial=0) >= 0 else abs(matrix.copy())  # abs sorts in place.
+            magnitude = (
+                matrix if matrix.data.min(initial=0) >= 0 else abs(matrix.copy())
+            )  # abs sorts in place.
         self._graph = magnitude
         longest_row = int((magnitude.indptr[1:] - magnitude.indptr[:-1]).max())
         self._rounding = entry_error + (longest_row + 2) * ROUNDOFF
@@ -88,7 +92,11 @@ class Series:
 
     def _sum(self, b: Floats, transpose: bool, guess: Floats | None) -> Solution:
         solution = self._refine(b, transpose, guess)
-        return self._rescaled(b, transpose) if solution.error_bound == np.inf and self._leak < -0.01 else solution
+        return (
+            self._rescaled(b, transpose)
+            if solution.error_bound == np.inf and self._leak < -0.01
+            else solution
+        )
 
     def _rescaled(self, b: Floats, transpose: bool) -> Solution:
         """Weights above 1 can make some entries of x vast. In units of its own rough size, each is tame."""
@@ -131,7 +139,7 @@ class Series:
                     bound, scale = self.amplification * (missed + noise), np.maximum(size, given)
                     if excess <= 1:
                         break
-                elif least_excess < 8 or not self.methods.escalate():
+                elif least_excess < 8 or np.isinf(size).any() or not self.methods.escalate():
                     break
                 trial = x + self.methods.solve(residual, reduction, relative, transpose)
             useful = (bound <= USELESS * scale + 2 * UNDERFLOW * self.amplification).all()

@@ -21,7 +21,9 @@ def endless_classes(matrix: csr_array, rounding: float) -> Bools:
         blocks = graphs.keeping(within, unsettled[within.indices]) * (1 + 1e-11)
         methods = Methods(blocks)
         t, margin = lifetime(blocks, methods, rounding)
-        unsettled &= ~graphs.throughout(labels, (t > 0) & (margin > 0))
+        with np.errstate(all="ignore"):
+            is_solved = margin > -4 * rounding * (np.abs(t) + blocks @ np.abs(t))  # A failure proves nothing.
+        unsettled &= graphs.throughout(labels, is_solved) & ~graphs.throughout(labels, (t > 0) & (margin > 0))
         if (unsettled & graphs.throughout(labels, t > 0)).any():
             # A margin of 1 is lost in the rounding of a vast t. Summing again gives a margin of t itself.
             with np.errstate(all="ignore"):

@@ -79,29 +79,29 @@ class Krylov(Iterative):
         super().__init__(matrix)
         n = matrix.shape[0]
         space = min(matrix.nnz + FILL * n, 2**31 - 1)  # Pages that are never written cost nothing.
-        self._lower, self._upper = (
+        lower, upper = (
             (np.zeros(n + 1, np.uint32), np.empty(space, np.uint32), np.empty(space)) for _ in range(2)
         )
-        self._scale = np.empty(n)
-        kernels.factorise(rows(matrix), drop, put_back, self._lower, self._upper, self._scale)
+        self._system, self._scale = (rows(matrix), lower, upper), np.empty(n)
+        kernels.factorise(rows(matrix), drop, put_back, lower, upper, self._scale)
 
     def _column(self, b: Floats, x: Floats, goal: float, relative: float, transpose: bool) -> bool:
-        system = self._transposed_system if transpose else (rows(self.matrix), self._lower, self._upper)
+        matrix, lower, upper = self._transposed_system if transpose else self._system
         r, p = b, b.copy()
         z, v, t = np.empty((3, len(b)))
         # The usual shadow, b itself, breaks down when b is one state's indicator.
         shadow = np.random.default_rng(0).random(len(b)) - 0.5
-        rho = shadow @ r
+        rho = np.dot(shadow, r)
         for _ in range(STEPS):
-            kernels.precondition(*system, self._scale, p, z, v)
-            alpha = rho / (shadow @ v)
+            kernels.precondition(matrix, lower, upper, self._scale, p, z, v)
+            alpha = rho / np.dot(shadow, v)
             if kernels.advance(alpha, z, v, x, r, goal, relative):
                 break
-            kernels.precondition(*system, self._scale, r, z, t)
-            omega = (t @ r) / (t @ t)
+            kernels.precondition(matrix, lower, upper, self._scale, r, z, t)
+            omega = np.dot(t, r) / np.dot(t, t)
             if kernels.advance(omega, z, t, x, r, goal, relative):
                 break
-            before, rho = rho, shadow @ r
+            before, rho = rho, np.dot(shadow, r)
             v *= omega
             p -= v
             p *= rho / before * alpha / omega
@@ -115,7 +115,8 @@ class Krylov(Iterative):
             parts = data[: indptr[-1]], indices[: indptr[-1]].view(np.int32), indptr.view(np.int32)
             return rows(csr_array(parts, shape=self.matrix.shape).T.tocsr())
 
-        return rows(self._transposed), transposed(self._upper), transposed(self._lower)
+        _, lower, upper = self._system
+        return rows(self._transposed), transposed(upper), transposed(lower)
 
 
 def rows(matrix: csr_array) -> Rows:

@@ -1,7 +1,7 @@
 """The inner loops of the iterative methods. Nothing here is trusted: `linear` checks every answer.
 
-A matrix is the triple (indptr, indices, data) of its CSR form. Indices are unsigned, which spares numba a test
-for negative ones, and plain loops stand in for array expressions, which are slow to compile.
+A matrix is the triple (indptr, indices, data) of its CSR form. Indices are unsigned, which spares numba a
+test for negative ones, and plain loops stand in for array expressions, which are slow to compile.
 """
 
 from typing import TypeAlias
@@ -19,9 +19,7 @@ SLOW = 0.8  # Sweeps that each leave more than this share of the error are given
 
 
 @kernel
-def relax(
-    matrix: Rows, leak: Floats, b: Floats, x: Floats, goal: float, relative: float
-) -> bool:
+def relax(matrix: Rows, leak: Floats, b: Floats, x: Floats, goal: float, relative: float) -> bool:
     """Gauss-Seidel sweeps on x = b + M x, in place, until no change exceeds `goal` or `relative` times x.
 
     In a chain that mixes quickly, the only slow error is a constant. So the sweeps work on y = x - c, with c
@@ -66,8 +64,8 @@ def relax(
 def factorise(matrix: Rows, drop: float, put_back: float, lower: Rows, upper: Rows, scale: Floats) -> None:
     """Fill in I - M ~ (I - lower) diag(1 / scale) (I - upper), dropping entries below `drop` (Saad's ILUT).
 
-    The share `put_back` of what a row drops goes on its diagonal, which keeps slow, smooth errors right. A row
-    takes no more than its share of the space in `lower` and `upper`, which bounds the work as well.
+    The share `put_back` of what a row drops goes on its diagonal, which keeps slow, smooth errors right. A
+    row takes no more than its share of the space in `lower` and `upper`, which bounds the work as well.
     """
     indptr, indices, data = matrix
     lower_ptr, lower_index, lower_data = lower
@@ -125,7 +123,9 @@ def factorise(matrix: Rows, drop: float, put_back: float, lower: Rows, upper: Ro
 
 
 @kernel
-def precondition(matrix: Rows, lower: Rows, upper: Rows, scale: Floats, p: Floats, z: Floats, image: Floats) -> None:
+def precondition(
+    matrix: Rows, lower: Rows, upper: Rows, scale: Floats, p: Floats, z: Floats, image: Floats
+) -> None:
     """Set z to the incomplete factors' solution for p, and `image` to (I - M) z."""
     n = np.uint64(len(p))
     indptr, indices, data = lower
@@ -136,11 +136,11 @@ def precondition(matrix: Rows, lower: Rows, upper: Rows, scale: Floats, p: Float
         z[s] = value
     indptr, indices, data = upper
     for step in range(n):
-        s = n - ONE - step
-        value = z[s] * scale[s]
-        for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
+        last = n - ONE - step
+        value = z[last] * scale[last]
+        for k in range(np.uint64(indptr[last]), np.uint64(indptr[last + ONE])):
             value += data[k] * z[indices[k]]
-        z[s] = value
+        z[last] = value
     indptr, indices, data = matrix
     for s in range(n):
         value = z[s]
@@ -150,7 +150,9 @@ def precondition(matrix: Rows, lower: Rows, upper: Rows, scale: Floats, p: Float
 
 
 @kernel
-def advance(step: float, z: Floats, image: Floats, x: Floats, r: Floats, goal: float, relative: float) -> bool:
+def advance(
+    step: float, z: Floats, image: Floats, x: Floats, r: Floats, goal: float, relative: float
+) -> bool:
     """Move x along z, keeping its residual r. Returns whether r is within `goal`, or `relative` times x."""
     for i in range(0, len(x), 64):
         goal = max(goal, relative * abs(x[i]))

@@ -5,8 +5,9 @@ are swapped, and a state that nothing leads to keeps an exact 0.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -37,7 +38,9 @@ class Methods:
 
     def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats:
         """As `Method.solve`, with NaN when every method has failed."""
-        if not isinstance(self.current, Dense | Banded | Sparse) and (direct := self._for_many(b.size // len(b))):
+        if not isinstance(self.current, Dense | Banded | Sparse) and (
+            direct := self._for_many(b.size // len(b))
+        ):
             self.current, self._ladder = direct(self._matrix), iter(())
         if self._ladder is None:
             self._ladder = ladder(self._matrix)
@@ -59,7 +62,7 @@ class Methods:
         n = self._matrix.shape[0]
         if columns < MANY or n <= SMALL:
             return None
-        if is_local(self._matrix):
+        if is_local(self._matrix, within=2 / n**0.5):
             return Sparse
         return Dense if n <= LARGEST_DENSE and n * n < 25_000 * columns else None
 
@@ -95,7 +98,10 @@ def ladder(matrix: csr_array) -> Iterator[Method]:
         del renumbered
         yield Krylov(matrix, drop=3e-2, put_back=0.0)  # Elimination fills in quickly, so keep little of it.
     yield Krylov(matrix, drop=1e-2, put_back=0.95)
-    yield Sparse(matrix)
+    if local or matrix.nnz <= 3 * n:
+        yield Sparse(matrix)
+    elif n <= LARGEST_DENSE:  # Beyond that, the factors of a tangled graph would take hours.
+        yield Dense(matrix)
 
 
 def is_local(matrix: csr_array, within: float = 1 / 8) -> bool:
@@ -152,7 +158,9 @@ class Banded:
         band = np.zeros((self._matrix.shape[0], self._ahead + self.width + 1))
         band[self._states, self.width + self._jumps] = -self._matrix.data
         band[:, self.width] += 1
-        factors: tuple[Floats, Floats, int] = lapack.dgbtrf(band.T, self._ahead, self._behind, overwrite_ab=True)
+        factors: tuple[Floats, Floats, int] = lapack.dgbtrf(
+            band.T, self._ahead, self._behind, overwrite_ab=True
+        )
         return factors
 
 
@@ -163,10 +171,9 @@ class Sparse:
         from scipy.sparse.linalg import splu
 
         system = (eye_array(matrix.shape[0]) - matrix).T.tocsc()
-        try:
+        self._lu: Any = None
+        with suppress(RuntimeError):  # Singular to rounding.
             self._lu = splu(system, permc_spec="COLAMD", diag_pivot_thresh=0.01)
-        except RuntimeError:  # Singular to rounding.
-            self._lu = None
 
     def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats | None:
-        return self._lu.solve(b, "N" if transpose else "T") if self._lu else None
+        return np.asarray(self._lu.solve(b, "N" if transpose else "T")) if self._lu else None

@@ -64,14 +64,30 @@ def return_moments(mdp: MDP, policy: Any, horizon: int | None = None) -> ReturnM
         v, q = truth.v, truth.q
         spread = _spread(mdp, v, q)
         own = average(truth.policy, spread + (q - v[:, None]) ** 2)
-        variance = np.maximum(Chain(mdp, truth.policy, mdp.gamma**2).bounded(own, "variance").x, 0)
-        return ReturnMoments(mdp, v, variance, q, spread + _carried(mdp, variance), None)
+        variance = Chain(mdp, truth.policy, mdp.gamma**2).bounded(own, "variance").x
+        return _moments(mdp, v, variance, q, spread + _carried(mdp, variance), None, truth.error_bound)
     horizon = as_horizon(horizon)
     schedule = as_schedule(mdp, policy, horizon)
     later = variance = np.zeros(mdp.n_states)
-    for step, (v, q, _) in zip(schedule[::-1], induction(mdp, horizon, schedule, 0.0), strict=True):
+    for step, last in zip(schedule[::-1], induction(mdp, horizon, schedule, 0.0), strict=True):
+        v, q, error = last
         action_variance = _spread(mdp, later, q) + _carried(mdp, variance)
         later, variance = v, average(step, action_variance + (q - v[:, None]) ** 2)
+    return _moments(mdp, v, variance, q, action_variance, horizon, error)
+
+
+def _moments(
+    mdp: MDP,
+    v: Floats,
+    variance: Floats,
+    q: Floats,
+    action_variance: Floats,
+    horizon: int | None,
+    error: float,
+) -> ReturnMoments:
+    """A spread no wider than the error of the mean is rounding, so a certain return has a variance of 0."""
+    for table in variance, action_variance:
+        table[table <= error**2] = 0
     return ReturnMoments(mdp, v, variance, q, action_variance, horizon)
 
 

@@ -12,6 +12,7 @@ from mdp_lab.arrays import Floats, Ints
 from mdp_lab.display import Displayed, printable
 from mdp_lab.exact.bellman import average, backup, earned, largest, precision
 from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction, optimal_schedule, visits
 from mdp_lab.exact.linear import ROUNDOFF, Solution
 from mdp_lab.mdp import MDP
@@ -57,11 +58,11 @@ class Values(Displayed):
     @property
     def actions(self) -> Ints:
         """The policy's likeliest action in each state."""
-        return self.policy.argmax(axis=1)
+        return np.asarray(self.policy.argmax(axis=1))
 
     @cached_property
     def schedule(self) -> Floats:
-        """The policy at each step before the horizon, [H, S, A]. The best action can depend on the time left."""
+        """The policy at each step, [H, S, A]. The best action can depend on the time left."""
         if self.horizon is None:
             raise ValueError("only values with a horizon have a schedule; use .policy")
         if self._schedule is None:
@@ -80,7 +81,9 @@ class Values(Displayed):
         mdp = self.mdp
         kind = "optimal policy" if self.is_optimal else "given policy"
         soft = f"   soft, temperature {self.temperature:g}" if self.temperature else ""
-        columns = {"V": self.v} | {f"Q({mdp.action_label(a)})": self.q[:, a] for a in range(mdp.n_actions)[:6]}
+        columns = {"V": self.v} | {
+            f"Q({mdp.action_label(a)})": self.q[:, a] for a in range(mdp.n_actions)[:6]
+        }
         more = f"\n... and {mdp.n_actions - 6:,} more actions" if mdp.n_actions > 6 else ""
         return (
             f"{heading(mdp, self.horizon)}   {kind}{soft}\n"
@@ -111,9 +114,15 @@ def evaluate(mdp: MDP, policy: Any, horizon: int | None = None, *, temperature: 
 
 def state_values(chain: Chain, temperature: float = 0.0, guess: Floats | None = None) -> Solution:
     """V for a chain weighted by gamma, with a bound that covers the rounding of the mean rewards too."""
-    mdp = chain.mdp
-    solution = chain.certified(average(chain.policy, mdp.expected_reward, temperature), guess=guess)
-    noise = precision(mdp).noise(0, earned(mdp, chain.policy, temperature))
+    mdp, known = chain.mdp, precision(chain.mdp)
+    try:
+        solution = chain.certified(average(chain.policy, mdp.expected_reward, temperature), guess=guess)
+    except Divergent as error:
+        if known.leak <= 0:
+            raise
+        slow = np.isin(np.arange(mdp.n_states), error.states)  # The discount is too slight to tell from none.
+        raise Uncertified.at(mdp, slow, "the value cannot be certified") from None
+    noise = known.noise(0, earned(mdp, chain.policy, temperature))
     return Solution(solution.x, solution.error_bound + (noise and noise * chain.series.amplification))
 
 
