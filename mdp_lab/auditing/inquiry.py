@@ -72,7 +72,7 @@ class Inquiry:
             as_floats = self.subject(outcome.case.but(reward_dtype=None))
             wholes = output, output - outcome.case.values  # Targets may be whole advantages plus values.
             is_cut = any(np.allclose(x, x.round(), rtol=0, atol=1e-3) for x in wholes)
-            if is_cut and as_floats.outputs and not np.array_equal(as_floats.outputs[index], output):
+            if is_cut and as_floats.outputs and self.explanations[index].fits(as_floats, index):
                 return "integer-output"
         return "unknown"
 

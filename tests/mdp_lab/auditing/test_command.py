@@ -1,9 +1,10 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
-from mdp_lab.auditing import assert_correct, audit
+from mdp_lab.auditing import FAULTS, assert_correct, audit
 from tests.support.gae_variants import right, with_faults
 
 pytestmark = pytest.mark.usefixtures("brief_audits")
@@ -78,6 +79,11 @@ def test_bad_input_exits_with_2_and_the_cause(cli, folder, arguments, cause):
     assert (status, out) == (2, "")
     assert cause in err
     assert "Traceback" not in err
+
+
+def test_the_manual_lists_every_name():
+    manual = (Path(__file__).parents[3] / "docs/audit.md").read_text(encoding="utf-8")
+    assert [name for name in FAULTS if f"| `{name}`" not in manual] == []
 
 
 def test_the_assertion_fails_with_the_whole_report():
