@@ -2,6 +2,17 @@
 
 from mdp_lab.zoo.catalogue import make, names
 from mdp_lab.zoo.classic import baird, baird_features, blue_magenta, death_state, forest, gambler, random_walk
+from mdp_lab.zoo.counterexamples import (
+    equal_branches,
+    matching_steps,
+    pay_later,
+    side_room,
+    sine_actions,
+    sine_bandit,
+    three_steps,
+    treadmill,
+    two_arms,
+)
 from mdp_lab.zoo.generated import chain, cycle, random_model
 from mdp_lab.zoo.grids import corner_grid, gridworld, jump_grid, open_grid
 
@@ -13,13 +24,22 @@ __all__ = [
     "corner_grid",
     "cycle",
     "death_state",
+    "equal_branches",
     "forest",
     "gambler",
     "gridworld",
     "jump_grid",
     "make",
+    "matching_steps",
     "names",
     "open_grid",
+    "pay_later",
     "random_model",
     "random_walk",
+    "side_room",
+    "sine_actions",
+    "sine_bandit",
+    "three_steps",
+    "treadmill",
+    "two_arms",
 ]

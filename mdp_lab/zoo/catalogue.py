@@ -7,9 +7,9 @@ from typing import Any
 from mdp_lab.mdp import MDP
 from mdp_lab.naming import suggestion
 from mdp_lab.validation import shown
-from mdp_lab.zoo import classic, generated, grids
+from mdp_lab.zoo import classic, counterexamples, generated, grids
 
-MODULES = (classic, grids, generated)
+MODULES = (classic, grids, generated, counterexamples)
 
 BUILDERS: dict[str, Callable[..., MDP]] = {
     build.__name__.replace("_", "-"): build for module in MODULES for build in module.MODELS

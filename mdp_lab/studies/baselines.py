@@ -1,0 +1,166 @@
+"""What the true Q and a baseline do to the policy gradient."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdp_lab.exact.gradients_baselines import best_baseline, reinforce_gradient, signal_terms
+from mdp_lab.exact.gradients_episode import Episode, GradientMoments
+from mdp_lab.exact.scores import as_scores
+from mdp_lab.exact.terms import Setting
+from mdp_lab.studies.cases import Case, small_case
+from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
+from mdp_lab.zoo.counterexamples import matching_steps, two_arms
+
+
+def gradient(case: Case, baseline: Any = None, **options: Any) -> GradientMoments:
+    return reinforce_gradient(case.mdp, case.policy, baseline, scores=case.scores, **options)
+
+
+def lopsided_bandit() -> Case:
+    return small_case(two_arms(), [0.9, 0.1], behaviour=[0.5, 0.5])
+
+
+def q_against_returns(case: Case) -> Sides:
+    return gradient(case, signal="q").variance, gradient(case).variance
+
+
+def q_against_returns_in_one_term(case: Case) -> Sides:
+    setting = Setting(case.mdp, case.policy)
+    first_step = Episode(as_scores(setting, case.scores), True, 1.0, 0.0)  # Later steps inherit no weight.
+    with_q, sampled = (signal_terms(setting, signal, 0 * case.policy) for signal in ("q", "to_go"))
+    return first_step.moments(with_q).variance, first_step.moments(sampled).variance
+
+
+def matching_calls() -> Example:
+    case = small_case(matching_steps(), one_logit=True)
+    story = (
+        "One fair logit makes two calls, which cost 1 if they match and 2 if not. When the calls differ, the "
+        "two sampled terms cancel. Q spoils that."
+    )
+    figures = {
+        "variance with returns": gradient(case).variance,
+        "variance with Q": gradient(case, signal="q").variance,
+    }
+    return Example(case, story, q_against_returns(case), figures)
+
+
+def q_as_baseline(case: Case, add_back: bool) -> Sides:
+    found = gradient(case, case.truth.q, add_back=add_back)
+    return found.mean, found.truth
+
+
+def restored_bandit() -> Example:
+    case = lopsided_bandit()
+    figures = {
+        "bias with nothing added back": gradient(case, case.truth.q).bias,
+        "bias with the mean added back": gradient(case, case.truth.q, add_back=True).bias,
+    }
+    story = "Subtracting Q leaves no signal at all. Adding its mean over the actions restores the gradient."
+    return Example(case, story, q_as_baseline(case, add_back=True), figures)
+
+
+def v_against_none(case: Case) -> Sides:
+    return gradient(case, case.truth.v).variance, gradient(case).variance
+
+
+def noisy_baseline() -> Example:
+    case = lopsided_bandit()
+    best = best_baseline(case.mdp, case.policy)
+    figures = {
+        "variance with no baseline": gradient(case).variance,
+        "variance with V": gradient(case, case.truth.v).variance,
+        "variance with the best baseline": gradient(case, best).variance,
+        "the best baseline": best[0],
+    }
+    story = (
+        "A softmax takes the arm that pays 1 nine times in ten. The rare arm has the large score, so the "
+        "best baseline lies near its reward, far from V."
+    )
+    return Example(case, story, v_against_none(case), figures)
+
+
+def variance_by_baseline() -> Chart:
+    baselines = np.linspace(0, 1, 21)
+    cases = {f"good arm {p:.0%}": small_case(two_arms(), [p, 1 - p]) for p in (0.9, 0.5, 0.1)}
+    return Chart(
+        key="baseline-bandit",
+        title="The best baseline is not V",
+        caption="The two-arms bandit, under three policies. V is the chance of the good arm.",
+        x_label="baseline",
+        y_label="variance of the gradient",
+        x=baselines,
+        series={label: [gradient(case, b).variance for b in baselines] for label, case in cases.items()},
+    )
+
+
+def variance_by_signal(case: Case) -> Chart:
+    signals = {
+        "return": gradient(case),
+        "return less V": gradient(case, case.truth.v),
+        "return less\nbest baseline": gradient(case, best_baseline(case.mdp, case.policy)),
+        "Q": gradient(case, signal="q"),
+        "Q less V": gradient(case, case.truth.v, signal="q"),
+    }
+    return Chart(
+        key="baseline-signals",
+        title="Five unbiased gradients",
+        caption="All five have the same mean.",
+        x_label="what multiplies the score",
+        y_label="variance of an episode's gradient",
+        x=list(signals),
+        series={"variance": [found.variance for found in signals.values()]},
+        kind="bars",
+    )
+
+
+STUDY = Study(
+    name="baselines",
+    title="Baselines",
+    summary=(
+        "The policy gradient multiplies each score ψ by a signal. The sampled return G, the true Q, and "
+        "either less a function of the state all give the same mean. They differ in variance."
+    ),
+    claims=(
+        Claim(
+            key="true-q",
+            statement="The true Q in place of the sampled return lowers the gradient's variance.",
+            formula=r"\mathrm{Var}\,\sum_t \gamma^t \psi_t Q_t \leq \mathrm{Var}\,\sum_t \gamma^t \psi_t G_t",
+            left="variance with Q",
+            relation="≤",
+            right="variance with returns",
+            trials=(Trial("the terms of an episode are summed", q_against_returns),),
+            proviso=Trial("one step's term is taken alone", q_against_returns_in_one_term),
+            example=matching_calls,
+        ),
+        Claim(
+            key="action-baseline",
+            statement="A baseline that depends on the action biases the gradient.",
+            formula=r"\mathbb{E}\,\sum_t \gamma^t \psi_t\,(G_t - b(s_t, a_t)) \neq \nabla J",
+            left="mean gradient",
+            relation="≠",
+            right="true gradient",
+            trials=(Trial("its mean is added back", partial(q_as_baseline, add_back=True)),),
+            proviso=Trial("its mean is not added back", partial(q_as_baseline, add_back=False)),
+            example=restored_bandit,
+        ),
+        Claim(
+            key="v-baseline",
+            statement="Subtracting V lowers the gradient's variance.",
+            formula=(
+                r"\mathrm{Var}\,\sum_t \gamma^t \psi_t\,(G_t - V_t)"
+                r" \leq \mathrm{Var}\,\sum_t \gamma^t \psi_t G_t"
+            ),
+            left="variance with V",
+            relation="≤",
+            right="variance with no baseline",
+            trials=(Trial("V is exact", v_against_none),),
+            example=noisy_baseline,
+            scatter=True,
+        ),
+    ),
+    charts=(variance_by_baseline,),
+    model_charts=(variance_by_signal,),
+)

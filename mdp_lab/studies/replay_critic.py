@@ -1,0 +1,172 @@
+"""What a critic learns from a buffer that an older policy filled."""
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.batch import Batch
+from mdp_lab.exact.bellman import backup, best, largest
+from mdp_lab.exact.control import optimal
+from mdp_lab.exact.fixed_points import replay_fixed_point
+from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.prediction import td_lambda
+from mdp_lab.sampling import sample_rollout
+from mdp_lab.studies.baselines import lopsided_bandit
+from mdp_lab.studies.cases import Case, small_case
+from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
+from mdp_lab.zoo.classic import baird, baird_features
+
+FEATURES = 6
+SETTLED, MOST_SWEEPS = 1e-12, 50_000
+
+
+def replayed_v(case: Case) -> tuple[Floats, Floats]:
+    return replay_fixed_point(case.mdp, case.policy, case.behaviour).values, case.truth.v
+
+
+def old_value() -> Example:
+    case = lopsided_bandit()
+    learned, truth = replayed_v(case)
+    story = "The buffer pulled each arm equally often. The policy now takes the good one nine times in ten."
+    return Example(case, story, (learned, truth), {"the critic learns": learned[0], "true V": truth[0]})
+
+
+def table_q(case: Case) -> Sides:
+    return replay_fixed_point(case.mdp, case.policy, case.behaviour, q_critic=True).values, case.truth.q
+
+
+def linear_q(case: Case, features: Floats | None = None) -> tuple[Floats, Floats]:
+    """Where a linear Q critic ends up, on the behaviour's data and on the policy's; inf if it diverges."""
+    if features is None:
+        features = case.rng().standard_normal((*case.policy.shape, min(FEATURES, case.policy.size // 2 or 1)))
+    points = [
+        replay_fixed_point(case.mdp, case.policy, acting, True, features)
+        for acting in (case.behaviour, case.policy)
+    ]
+    replayed, fresh = (np.where(point.stable, point.values, np.inf) for point in points)
+    return replayed, fresh
+
+
+def bairds_case() -> Case:
+    return small_case(baird(), [0.0, 1.0], behaviour=[6 / 7, 1 / 7])
+
+
+def bairds_star() -> Example:
+    case = bairds_case()
+    replayed, fresh = linear_q(case, np.kron(baird_features()[:, None], np.eye(2)))
+    story = (
+        "Baird's example (1995), with his features for each action. Nothing is paid, so weights of 0 are "
+        "exact, yet the updates on the behaviour's data move away from them."
+    )
+    figures = {"limit on the policy's data": largest(fresh), "limit on the behaviour's": largest(replayed)}
+    return Example(case, story, (replayed, fresh), figures)
+
+
+def q_learning(case: Case) -> Sides:
+    """Watkins's mean update, with each action moved as often as the behaviour takes it."""
+    mdp, q = case.mdp, np.zeros(case.policy.shape)
+    rate = case.behaviour / case.behaviour.max(axis=1, keepdims=True)
+    for _ in range(MOST_SWEEPS):
+        error = backup(mdp, best(q)) - q
+        if largest(error) <= SETTLED * largest(q):
+            return q, optimal(mdp).q
+        q += rate * error
+    raise TooLargeError(f"Q-learning has not settled after {MOST_SWEEPS:,} sweeps")
+
+
+def error_by_age(case: Case) -> Chart:
+    shares = np.linspace(0, 1, 11)
+    mixes = [(1 - share) * case.policy + share * case.behaviour for share in shares]
+    return Chart(
+        key="replay-critics",
+        title="A V critic follows the buffer",
+        caption="Where a table converges, given endless data. Errors are weighted by the data.",
+        x_label="share of the buffer's actions from the older policy",
+        y_label="RMSE against the current policy's values",
+        x=shares,
+        series={
+            f"{name} critic": [
+                replay_fixed_point(case.mdp, case.policy, mix, name == "Q").rmse for mix in mixes
+            ]
+            for name in "VQ"
+        },
+    )
+
+
+def bairds_divergence() -> Chart:
+    case, lengths = bairds_case(), np.arange(1, 21) * 100
+
+    def sizes(acting: Floats) -> list[float]:
+        run = sample_rollout(case.mdp, acting, int(lengths[-1]), seed=0)
+        ratios = case.policy[run.observations, run.actions] / acting[run.observations, run.actions]
+        start, found = [1, 1, 1, 1, 1, 1, 10, 1], []
+        for n in lengths:
+            steps = Batch(**{name: column[:n] for name, column in vars(run).items()})
+            values = td_lambda(
+                steps, baird_features(), case.mdp.gamma, 0, 0.01, ratios=ratios[:n], weights=start
+            )
+            found.append(largest(values))
+        return found
+
+    return Chart(
+        key="replay-baird",
+        title="With features, old data can diverge",
+        caption="Sampled: linear TD for V on Baird's example, with importance ratios. The true V is 0.",
+        x_label="steps",
+        y_label="largest error of the critic",
+        x=lengths,
+        series={"the behaviour's data": sizes(case.behaviour), "the policy's data": sizes(case.policy)},
+        log="y",
+    )
+
+
+STUDY = Study(
+    name="replay-critic",
+    title="Replay: the critic",
+    summary=(
+        "A buffer holds the actions of an older policy μ. A V critic averages over them, and a Q critic "
+        "takes the action as an input. Each trial finds where the critic converges, given endless data."
+    ),
+    claims=(
+        Claim(
+            key="replay-v",
+            statement="Replay makes a V critic learn the wrong values.",
+            formula=r"\hat V \to V^{\mu} \neq V^{\pi}",
+            left="the critic's limit",
+            relation="≠",
+            right="V",
+            trials=(Trial("another policy filled the buffer", replayed_v),),
+            example=old_value,
+        ),
+        Claim(
+            key="replay-q",
+            statement="A Q critic learns the same values, whoever chose the actions.",
+            formula=r"\lim \hat Q_{\mathrm{data\ from}\ \mu} = \lim \hat Q_{\mathrm{data\ from}\ \pi}",
+            left="limit on old data",
+            relation="=",
+            right="limit on fresh data",
+            trials=(Trial("it is linear in a few random features", linear_q),),
+            proviso=Trial("it is a table and every action is tried", table_q),
+            example=bairds_star,
+        ),
+        Claim(
+            key="q-learning",
+            statement="With discrete actions no actor is needed: Q-learning reaches the optimal Q.",
+            formula=r"\hat Q \leftarrow r + \gamma \max_{a'} \hat Q(s', a') \ \Rightarrow \ \hat Q \to Q^*",
+            left="Q-learning's limit",
+            relation="=",
+            right="optimal Q",
+            trials=(Trial("mean updates of a table, with every action tried", q_learning),),
+        ),
+        Claim(
+            key="reuse",
+            statement="Reusing transitions saves steps of the environment.",
+            formula=r"\bar J_{\mathrm{used\ once}} < \bar J_{\mathrm{replayed}}",
+            left="mean score, used once",
+            relation="<",
+            right="mean score, replayed",
+        ),
+    ),
+    charts=(bairds_divergence,),
+    model_charts=(error_by_age,),
+)
