@@ -48,6 +48,10 @@ class Rollouts:
     """Environments of the check's own, stepped together so that the networks see batches."""
 
     def __init__(self, readout: Readout, envs: Sequence[gym.Env[Any, Any]], rng: np.random.Generator) -> None:
+        if len({id(env.unwrapped) for env in envs}) < len(envs):
+            raise ValueError(
+                "a check needs its own environments: the function must make a new one at each call"
+            )
         self.readout, self.envs, self.rng = readout, envs, rng
         self.limit = min((limit for env in envs for limit in _lift_time_limits(env)), default=None)
         gamma = readout.gamma

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from scipy.special import stdtrit
 
-from deep.checking_rollouts import NoReference, Rollouts
+from deep.checking_rollouts import LONGEST, NoReference, Rollouts
 from deep.readout import Readout
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.report import JSON_VERSION, Findings
@@ -175,6 +175,10 @@ def sampled_check(
                 findings = readout.sampled_findings(observations, critic, returns.mean(axis=1), saved.weights)
         except NoReference as error:
             notes.append(str(error))
+    if any(episode.cut and len(episode.actions) == LONGEST != play.limit for episode in episodes):
+        notes.append(
+            f"episodes were stopped after {LONGEST:,} steps, and their undiscounted returns end there"
+        )
     if play.bootstrapped:
         notes.append(
             "the environment truncates by itself; from there on, the returns are the critic's own guess"

@@ -79,6 +79,13 @@ def test_an_environment_that_truncates_itself_is_not_stepped_again():
     assert "truncates by itself" in str(report)
 
 
+def test_the_training_environment_is_never_played():
+    only = gym.make("CartPole-v1")
+    with pytest.raises(ValueError, match="must make a new one"):
+        deep.train("online-ac", lambda: only, 10, check_every=5)
+    assert only.get_wrapper_attr("_max_episode_steps") == 500
+
+
 def test_an_endless_undiscounted_return_is_left_out(monkeypatch):
     monkeypatch.setattr("deep.checking_rollouts.LONGEST", 50)
     agent = deep.train("a2c", hidden(TREADMILL, 3), 20, gamma=1, **small("a2c"))
