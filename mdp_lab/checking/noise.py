@@ -96,7 +96,7 @@ def gradient_error(truth: Values, critic: Floats | None, learning: Learning, epi
     columns = min([mdp.n_states, *getattr(learning.scores, "shape", ())[2:]])
     if columns * mdp.n_outcomes > MOST_WORK:
         raise TooLargeError(
-            f"its variance is slow on {mdp.n_states:,} states; ml.best_lambda computes it anyway"
+            f"its variance is slow on {mdp.n_states:,} states; ml.best_lambda has a higher limit"
         )
     scores = learning.scores() if callable(learning.scores) else learning.scores
     baseline = np.zeros(mdp.n_states) if critic is None else critic
