@@ -27,6 +27,8 @@ def main() -> None:
             "evaluate": partial(ml.evaluate, mdp, policy),
         }
         race(f"{mdp.name}, {mdp.n_states:,} states", rivals)
+        off_policy = partial(ml.moments, mdp, policy, ml.VTrace(), critic, ml.uniform_policy(mdp))
+        race("  V-trace, off-policy", rivals | {OURS: off_policy})
     _against_sampling()
     _gradient_curve()
     _wide_scores()
@@ -52,9 +54,9 @@ def _against_sampling() -> None:
     critic = ml.evaluate(mdp, policy).v
     exact = partial(ml.moments, mdp, policy, ESTIMATOR, critic)
     ours = statistics.median(race("FrozenLake-v1, uniform policy", {OURS: exact}).seconds[OURS])
-    start = time.process_time()
+    start = time.perf_counter()
     squares = _first_estimates(critic.tolist(), mdp.gamma) ** 2  # The exact critic makes their mean 0.
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     error = squares.std(ddof=1) / math.sqrt(len(squares))
     variance = policy[0] @ (exact().variance[0] + exact().mean[0] ** 2)
     if abs(squares.mean() - variance) > 4 * error:

@@ -15,6 +15,7 @@ from mdp_lab.arrays import Floats, Ints
 from mdp_lab.batch import Batch
 from mdp_lab.columns import MAX_PAIRS
 from mdp_lab.estimators import Estimator, check_estimator
+from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.linear import Series
 from mdp_lab.experience import as_experience, require, require_finite, require_shape
 from mdp_lab.features import as_features
@@ -37,6 +38,10 @@ def evaluate_by_resets(
     With a `time_limit`, the return is that of the first so many steps.
     """
     policy, episodes = as_policy(mdp, policy), whole_number(episodes, "episodes")
+    if mdp.gamma == 1 and time_limit is None and (endless := Chain(mdp, policy, 1.0).series.endless).any():
+        raise ValueError(
+            f"a rollout from state {mdp.state_label(endless.argmax())} never ends; pass a time_limit"
+        )
     sampler = Sampler(mdp, episodes * mdp.n_states, seed=seed, time_limit=time_limit)
     origins = np.repeat(np.arange(mdp.n_states), episodes)
     sampler.states, totals, discount, sampled = origins.copy(), np.zeros(mdp.n_states), 1.0, 0

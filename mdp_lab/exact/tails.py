@@ -62,7 +62,7 @@ def given_state(setting: Setting, spread: Spread) -> Spread:
 
 
 def _unwindowed(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
-    mdp, (c, w) = setting.mdp, terms.rest
+    mdp, c, w = setting.mdp, terms.rest.c, setting.compact(terms.rest.w)
     rewards = setting.over_actions(per_pair(mdp, c))
     mean = setting.chain(w).solve(rewards, "mean of the estimate")
     step = _one_step(mdp, terms.rest, mean)

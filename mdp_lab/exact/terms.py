@@ -15,6 +15,7 @@ from mdp_lab.mdp import MDP
 from mdp_lab.policies import as_critic, as_policy
 
 NOISE = 1e-10  # Relative to the inputs.
+FEW_ROWS = 2000
 
 PerRow: TypeAlias = float | Floats  # One number stands for every row, and spares a pass over them.
 
@@ -64,10 +65,17 @@ class Setting:
         return Values(self.mdp, self.policy, value.x, backup(self.mdp, value.x), value.error_bound)
 
     def chain(self, weight: PerRow) -> Chain:
-        """The behaviour's chain, with a weight on each row."""
+        """The behaviour's chain, with a weight on each row or each pair."""
         if self.on_policy and isinstance(weight, float):
             return self._policy_chain.scaled(weight)
         return Chain(self.mdp, self.behaviour, weight)
+
+    def compact(self, weight: PerRow) -> PerRow:
+        """Weights that differ only by pair, as ratios do, as [S, A]: a large chain then needs no sorting."""
+        if not isinstance(weight, np.ndarray) or weight.size < FEW_ROWS:
+            return weight
+        by_pair = weight[self.mdp.offsets[:-1]].reshape(self.policy.shape)
+        return by_pair if np.array_equal(self.rows(by_pair), weight) else weight
 
     @cached_property
     def _policy_chain(self) -> Chain:

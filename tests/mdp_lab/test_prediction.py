@@ -122,6 +122,7 @@ ONE_STEP = transitions([1], [1], [1], [0])
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: evaluate_by_resets(TREADMILL.with_gamma(1), [0], 1), "state 0 never ends"),
         (lambda: fit_values(ONE_STEP, 1, TD(), 0.9), r"observations\[0\] is 1"),
         (lambda: fit_values(ONE_STEP, 2, Retrace(), 0.9), "takes a Q critic"),
         (lambda: fit_values(ONE_STEP, [1, 2], TD(), 0.9), r"features has shape \(2,\)"),

@@ -59,7 +59,8 @@ def test_off_policy_moments_match_enumeration(case):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_vtrace_target_is_the_papers_sum(shape):
+def test_vtrace_target_is_the_papers_sum(shape, monkeypatch):
+    monkeypatch.setattr("mdp_lab.exact.terms.FEW_ROWS", 0)  # Take the large models' route.
     mdp, policy, behaviour, critic, *_ = small_case(1, shape)
     paths = enumerate_paths(mdp, behaviour)
     ratio = paths.ratio(policy, behaviour)
@@ -113,6 +114,22 @@ def test_a_users_estimator_with_negative_weights_and_a_window():
         assert_close(
             (m.mean, m.variance), paths.given_start(delta[:, :window] @ paths.discounts(-0.72)[:window])
         )
+
+
+def test_a_users_weight_may_depend_on_the_outcome(monkeypatch):
+    monkeypatch.setattr("mdp_lab.exact.terms.FEW_ROWS", 0)
+
+    class Wary(Estimator):
+        def rest(self, step):
+            return step.reward, 1 / (1 + abs(step.reward))
+
+    mdp, policy, *_ = small_case(4, "acyclic")
+    paths = enumerate_paths(mdp, policy)
+    own = 1 / (1 + abs(paths.reward))
+    m = moments(mdp, policy, Wary())
+    assert_close(
+        (m.mean, m.variance), paths.given_start((np.cumprod(own, axis=1) / own * paths.reward).sum(1))
+    )
 
 
 def test_gae_bias_has_its_closed_form_and_a_baseline_is_no_action_bias():
