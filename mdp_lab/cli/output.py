@@ -1,13 +1,12 @@
 """Tables for people and JSON for programs, on stdout; progress on stderr."""
 
-import json
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import Parameter
 
 from mdp_lab.display import printable
+from mdp_lab.strict_json import strict_json
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -16,8 +15,7 @@ JsonFlag: TypeAlias = Annotated[bool, Parameter(name="--json", negative="", help
 
 
 def print_json(data: object) -> None:
-    """Print strict JSON, which has no infinity or NaN: they become "inf", "-inf" and null."""
-    print(json.dumps(_plain(data), allow_nan=False))
+    print(strict_json(data))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
@@ -51,15 +49,3 @@ def progress_bar() -> "Progress":
     description = TextColumn("{task.description}", markup=False)
     columns = description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     return Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-
-
-def _plain(data: object) -> object:
-    if hasattr(data, "tolist"):
-        data = data.tolist()
-    if isinstance(data, Mapping):
-        return {str(key): _plain(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_plain(value) for value in data]
-    if isinstance(data, float) and not math.isfinite(data):
-        return None if math.isnan(data) else str(data)
-    return data
