@@ -1,6 +1,6 @@
 """Steps per second of PPO and A2C, beside stable-baselines3 and SBX, once all three are warm.
 
-Every rival has separate tanh networks of the same widths, Adam, and the same rollouts, minibatches and epochs.
+All have separate tanh networks of the same widths, Adam, and the same rollouts, minibatches and epochs.
 Their random streams differ, so what must agree is the work: steps, updates and weights.
 """
 

@@ -1,6 +1,7 @@
 """An agent: its networks and normalisers, how it acts, and what it believes, in the environment's units."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from os import PathLike
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -59,10 +60,14 @@ class Agent:
         self.steps = self.updates = 0
         self.history: list[dict[str, Any]] = []
         self.replayed: Callable[[], dict[str, NDArray[Any]]] = dict  # A summary of its buffer, if it has one.
-        self._sample = self.taped(torch.no_grad()(lambda x: self.networks.act(x, self.generator)))
 
     def __repr__(self) -> str:
         return f"<{self.name} agent{f' on {self.task.name}' if self.task else ''}, {self.steps:,} steps>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For `copy` and `pickle`. A recording belongs to one agent's tensors, and a buffer to its run."""
+        state = vars(self) | {"replayed": self.replayed().copy}
+        return {name: value for name, value in state.items() if name != "_sample"}
 
     def act(self, observation: Any, deterministic: bool = False) -> Any:
         """An action for one observation, both as the environment has them."""
@@ -134,8 +139,10 @@ class Agent:
 
     def sample(self, encoded: NDArray[Any]) -> NDArray[Any]:
         """Unit actions for training, from its own generator."""
-        actions: Tensor = self._sample(self.inputs(encoded))
-        return actions.cpu().numpy().copy()
+        return self._sample(self.inputs(encoded)).cpu().numpy().copy()
+
+    def diverged(self, part: str) -> ValueError:
+        return ValueError(f"training diverged by step {self.steps:,}: {part} is not finite; try a lower lr")
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -162,6 +169,10 @@ class Agent:
     @property
     def normalisers(self) -> list[Standardiser | ReturnScale]:
         return [one for one in (self.standardiser, self.return_scale) if one is not None]
+
+    @cached_property
+    def _sample(self) -> Taped[Tensor]:
+        return self.taped(torch.no_grad()(lambda x: self.networks.act(x, self.generator)))
 
     @torch.no_grad()
     def _read(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from deep.simulators import Simulators
 from deep.tasks import Task
 from deep.workers import SimulatorPool
-from mdp_lab.arrays import Bools
+from mdp_lab.arrays import Bools, Floats
 from mdp_lab.batch import Batch
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
 STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
+TABLE_OVERHEAD = 100  # And reading the table at all costs as much as this many.
 COLLECTING = 1  # Keeps these seeds apart from those that the agent draws from the same number.
 
 
@@ -180,8 +181,11 @@ class TableCollector:
     def close(self) -> None:
         """A table holds nothing open."""
 
-    def _policy(self) -> Any:
-        return self.agent.probabilities()
+    def _policy(self) -> Floats:
+        policy = self.agent.probabilities()
+        if policy is None or not np.isfinite(policy).all():
+            raise self.agent.diverged("the policy")
+        return policy
 
 
 def open_collector(
@@ -190,7 +194,7 @@ def open_collector(
     """The quicker collector for batches of `rollout` steps per copy, or of whole episodes if that is None."""
     task = task_of(agent)
     steps = n_envs * (rollout or task.time_limit or 1)
-    if task.mdp is not None and not workers and rollout != 1 and task.mdp.n_states <= STATES_PER_STEP * steps:
+    if task.mdp is not None and not workers and TABLE_OVERHEAD + task.mdp.n_states <= STATES_PER_STEP * steps:
         return TableCollector(agent, n_envs, seed)
     return Collector(agent, n_envs, seed, workers)
 

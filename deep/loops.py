@@ -52,7 +52,7 @@ class Run:
 
     def advance(self, steps: int, every: int = 500) -> Iterator[Progress]:
         """Train in whole rounds until the agent has had `steps`, reporting every so many and at the end."""
-        agent, steps = self.agent, checked("steps", steps, Count)
+        agent, steps, every = self.agent, checked("steps", steps, Count), checked("every", every, Count)
         while agent.steps < steps:
             episodes = []
             pause = min(steps, (agent.steps // every + 1) * every)
@@ -62,9 +62,7 @@ class Run:
                 episodes += next(self.loop)
             weights = torch.cat([part.detach().reshape(-1) for part in agent.networks.parameters()])
             if not math.isfinite(weights.abs().max()):
-                raise ValueError(
-                    f"training diverged by step {agent.steps:,}: the weights are not finite; try a lower lr"
-                )
+                raise agent.diverged("a weight")
             yield Progress(agent.steps, agent.updates, episodes, self.metrics())
 
     @property

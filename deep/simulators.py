@@ -14,6 +14,7 @@ from deep.env_state import restore, snapshot
 from deep.spaces import Actions, Observations
 from deep.tasks import Task
 from mdp_lab.arrays import Bools, Floats
+from mdp_lab.validation import shown
 
 
 class Outcomes(NamedTuple):
@@ -58,9 +59,13 @@ class Simulators:
             observation, reward, stopped, cut, _ = envs[index].step(decoded[index])
             self._steps[index] += 1
             following[index] = self._encode(index, observation)
-            rewards[index] = reward = float(reward)
-            if not math.isfinite(reward):
-                raise self._refusal(index, f"the reward is {reward}", actions)
+            try:
+                finite = math.isfinite(reward)
+            except TypeError:
+                finite = False
+            if not finite:
+                raise self._refusal(index, f"the reward is {shown(reward)}, not a finite number", actions)
+            rewards[index] = reward
             if stopped or cut:
                 terminated[index], truncated[index] = stopped, cut
                 ended.append(index)

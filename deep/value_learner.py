@@ -119,18 +119,12 @@ class ValueLearner:
         inputs, actions, log_probs, both = self._evaluated(batch)
         values, next_values = both.numpy(force=True).astype(np.float64).reshape(2, *shape)
         if not math.isfinite(both.sum()):
-            raise ValueError(
-                f"training diverged by step {agent.steps:,}: the critic is not finite; try a lower lr"
-            )
+            raise agent.diverged("the critic")
         rewards = np.divide(batch.rewards, agent.reward_scale, dtype=np.float64)
         ratios = None if behaviour is None else np.exp(log_probs.numpy(force=True).reshape(shape) - behaviour)
-        flags = {"terminated": batch.terminated, "truncated": batch.truncated}
-        run = partial(estimate, rewards=rewards, values=values, next_values=next_values, **flags)
-        advantages = run(self.advantage, gamma=gamma, ratios=ratios)
-        if self._one_estimate:
-            targets = values + advantages
-        else:
-            targets = run(self.target, gamma=gamma, ratios=ratios, target=True)
+        steps = rewards, values, next_values, batch.terminated, batch.truncated, gamma, ratios
+        advantages = estimate(self.advantage, *steps)
+        targets = values + advantages if self._one_estimate else estimate(self.target, *steps, target=True)
         if isinstance(self.advantage, VTrace):  # Its estimate leaves out the first step's ratio.
             advantages = advantages * clip(1.0 if ratios is None else ratios, self.advantage.rho_max)
         if self.config.normalise_advantages:

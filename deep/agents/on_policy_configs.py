@@ -150,7 +150,7 @@ class RolloutConfig(EstimatorConfig):
 
     n_envs: Copies = 8
     """Copies of the environment; for an asynchronous agent, in each worker."""
-    rollout: Count = 16
+    rollout: Count = 32
     """Steps of each copy per batch."""
 
     @property
@@ -203,6 +203,9 @@ class A2C(RolloutConfig):
     name = "a2c"
     recipe = f"{RECIPES}:a2c"
 
+    lr: Positive = 2e-3
+    n_envs: Copies = 16
+
 
 @dataclass(frozen=True, kw_only=True)
 class PPO(RolloutConfig):
@@ -211,6 +214,7 @@ class PPO(RolloutConfig):
     name = "ppo"
     recipe = f"{RECIPES}:ppo"
 
+    lam: Fraction = 0.8  # At 0.95, early noise often locks in a poor policy where rewards are sparse.
     rollout: Count = 128
     normalise_advantages: bool = True
     max_norm: Positive | None = 0.5
@@ -243,7 +247,7 @@ class AsyncAC(RolloutConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class A3C(RolloutConfig):
+class A3C(A2C):
     """Asynchronous advantage actor-critic: workers send gradients, taken at slightly stale weights."""
 
     name = "a3c"

@@ -49,6 +49,11 @@ def test_a_value_that_is_not_finite_names_the_environment_and_the_step(field, wo
         deep.train("ppo", lambda: Counter(spoil=spoil), steps=1000)
 
 
+def test_a_reward_that_is_no_number_is_refused():
+    with pytest.raises(ValueError, match="step 1: the reward is None"):
+        deep.train("a2c", lambda: Counter(spoil=lambda step, outcome: outcome.__setitem__(1, None)))
+
+
 def test_one_environment_cannot_stand_for_several():
     env = Counter()
     with pytest.raises(ValueError, match="a new environment at each call"):

@@ -68,7 +68,9 @@ def test_box_actions_are_centred_and_clipped_where_they_are_bounded():
 
 
 def test_a_gaussian_policy_finds_an_action_off_centre():
-    assert deep.train("ppo", Aim, steps=12_000, rollout=32).act(0, True) == pytest.approx([8], abs=0.3)
+    assert deep.train("ppo", Aim, steps=6000, rollout=32, lr=0.01, anneal=True).act(0, True) == pytest.approx(
+        [8], abs=0.3
+    )
 
 
 def test_other_spaces_are_refused_with_those_accepted():

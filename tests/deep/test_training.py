@@ -1,4 +1,5 @@
 import copy
+import pickle
 import random
 import subprocess
 import sys
@@ -44,7 +45,9 @@ def test_every_agent_comes_within_five_percent_of_optimal(name, options):
     mdp = zoo.gridworld()
     best = ml.optimal(mdp).j
     assert ml.evaluate(mdp, ml.uniform_policy(mdp)).j < 0.5 * best
-    agent = deep.train(name, mdp, steps=8000 if name == "online-ac" and not options else 30_000, **options)
+    agent = deep.train(
+        name, mdp, steps={"online-ac": 8000, "batch-ac": 8000, "ppo": 15_000}.get(name, 30_000), **options
+    )
     assert ml.evaluate(mdp, agent.probabilities()).j > 0.95 * best
 
 
@@ -102,7 +105,7 @@ def test_a_users_estimator_trains_like_the_built_in_one_that_it_equals():
             return step.reward + step.gamma * step.next_value - step.value, step.gamma / 2
 
     own, same, other = (
-        deep.train("a2c", FOREST, steps=500, advantage=one) for one in (Halved(), "gae:0.5", "td")
+        deep.train("a2c", FOREST, steps=1500, advantage=one) for one in (Halved(), "gae:0.5", "td")
     )
     torch.testing.assert_close(weights(own), weights(same))
     assert not torch.allclose(weights(own), weights(other))
@@ -122,7 +125,9 @@ def test_a_users_network_learns_and_the_callers_global_state_is_untouched():
         return torch.get_rng_state().tolist(), legacy, random.getstate(), torch.get_num_threads()
 
     before = global_state()
-    agent = deep.train("ppo", FOREST, steps=5000, network=branching_network, lr=0.03, threads=2)
+    agent = deep.train("ppo", FOREST, steps=10_000, network=branching_network, lr=0.03)
+    with start("a2c", FOREST, threads=before[-1] + 1):
+        assert torch.get_num_threads() == before[-1] + 1
     agent.act(0)
     assert global_state() == before
     assert ml.evaluate(FOREST, agent.probabilities()).j > 0.95 * ml.optimal(FOREST).j
@@ -150,6 +155,15 @@ def test_one_seed_gives_one_run_even_across_a_restore(name, env, options):
     assert torch.equal(weights(run.agent), unbroken[1])
     assert torch.equal(weights(deep.train(name, env, steps=2000, seed=1, **options)), unbroken[1])
     assert not torch.equal(weights(deep.train(name, env, steps=2000, seed=2, **options)), unbroken[1])
+
+
+def test_a_copy_of_an_agent_acts_with_its_own_weights():
+    agent = deep.train("a2c", "CartPole-v1", steps=200)
+    for twin in copy.deepcopy(agent), pickle.loads(pickle.dumps(agent)):
+        assert torch.equal(weights(twin), weights(agent))
+        twin.networks.actor.biases[-1].detach()[1] = 100
+        assert twin.sample(np.zeros((64, 4), np.float32)).all()
+    assert not agent.sample(np.zeros((64, 4), np.float32)).all()
 
 
 def test_a_run_says_when_its_environment_cannot_be_saved():

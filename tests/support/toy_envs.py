@@ -5,7 +5,7 @@ import numpy as np
 
 
 class Counter(gym.Env):
-    """Observes its step count, pays 1, and terminates after `length` steps. `spoil(step, outcome)` may edit."""
+    """Shows its step count, pays 1, and ends after `length` steps. `spoil(step, outcome)` may edit a step."""
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (1,))
 
