@@ -37,10 +37,11 @@ class QLearner:
         self.next_value, self.period = next_value, period
         self.actor_loss = actor_loss if getattr(config, "actor", None) == "learned" else None
         self.slow = copy.deepcopy(networks)
-        rates = {"critic": getattr(config, "critic_lr", None) or config.lr, "actor": config.lr}
+        self.rates = {"critic": getattr(config, "critic_lr", None) or config.lr, "actor": config.lr}
         roles = ("critic",) if self.actor_loss is None else ("critic", "actor")
         self.optimisers = {
-            role: Adam(_parameters(networks, role), rates[role], max_norm=config.max_norm) for role in roles
+            role: Adam(_parameters(networks, role), self.rates[role], max_norm=config.max_norm)
+            for role in roles
         }
         self.slow_weights = {role: flatten(_parameters(self.slow, role)) for role in roles}
         self.updates = 0
@@ -60,6 +61,10 @@ class QLearner:
     def apply(self, gradients: Gradients) -> None:
         for role, gradient in gradients.items():
             self.optimisers[role].apply(gradient)
+
+    def anneal(self, remaining: float) -> None:
+        for role, optimiser in self.optimisers.items():
+            optimiser.set_lr(self.rates[role] * remaining)
 
     @torch.no_grad()
     def metrics(self) -> dict[str, float]:

@@ -54,7 +54,8 @@ class Critics(Networks):
 
     def least_q(self, x: Tensor, actions: Tensor | None = None) -> Tensor:
         """With two critics, the lower: an error then has to be made twice to be built on."""
-        return reduce(torch.minimum, self.each_q(x, actions))
+        # The gradient of torch.minimum takes four times as many operations, to share out ties.
+        return reduce(lambda a, b: torch.where(a < b, a, b), self.each_q(x, actions))
 
     def q(self, x: Tensor, actions: Tensor | None = None) -> Tensor:
         """The mean of the critics."""

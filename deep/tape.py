@@ -6,6 +6,7 @@ makes the same kernel calls into fixed buffers, with no graph to build, no modul
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -14,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from deep.tape_plan import Operation, plan
+from deep.tape_products import mkl_is_slow, quicker_product
 
 Result = TypeVar("Result")
 
@@ -48,8 +50,10 @@ class Taped(Generic[Result]):
         else:
             if self.enabled and len(self._tapes) < MOST_TAPES:
                 self._seen.add(key)
-            # The same layout as a tape's own inputs, so that both ways round alike.
-            result = _aliases(self.function(*(argument.contiguous() for argument in arguments)))
+            # The same layout and kernels as a tape's, so that both ways round alike.
+            with _QuickerProducts() if self.enabled and mkl_is_slow() else nullcontext():
+                result = self.function(*(argument.contiguous() for argument in arguments))
+            result = _aliases(result)
         return result
 
 
@@ -72,19 +76,28 @@ class _Tape:
         return self.result
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.operations: list[Operation] = []
-
+class _QuickerProducts(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # The guard against torch.compile would import it, which takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (bind := quicker_product(func, args, kwargs or {})) is None:
+            return func(*args, **(kwargs or {}))
+        result = args[-1].new_empty(len(args[-2]), args[-1].shape[1])
+        bind(result)()
+        return result
+
+
+class _Recorder(_QuickerProducts):
+    def __init__(self) -> None:
+        super().__init__()
+        self.operations: list[Operation] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.ops.aten.lift_fresh.default:  # torch.tensor(...) must be new in every replay.
             func = torch.ops.aten.clone.default
-        result = func(*args, **(kwargs or {}))
+        result = super().__torch_dispatch__(func, types, args, kwargs)
         if _depends_on_values(func, args):
             raise RuntimeError(
                 f"a taped function cannot use {func}: what follows depends on a tensor's values"

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from deep.tape_products import quicker_product
+
 Memory = int  # The address of a storage, which all views of a tensor share.
 
 
@@ -85,14 +87,30 @@ def _share_buffers(operations: list[Operation], returned: set[Memory]) -> None:
             last_use[_address(tensor)] = operation
     spare: dict[int, list[torch.UntypedStorage]] = defaultdict(list)
     held: dict[Memory, torch.UntypedStorage] = {}
+    moves = []
     for operation in operations:
+        spent = [memory for memory in held if last_use[memory] is operation]
+        for memory in [memory for memory in spent if _can_overwrite(operation, memory)][:1]:
+            spare[held[memory].nbytes()].append(held.pop(memory))
         for memory in operation.creates - returned:
             own = views[memory][0].untyped_storage()
             held[memory] = spare[own.nbytes()].pop() if spare[own.nbytes()] else own
-            for view in views[memory]:
-                view.set_(held[memory], view.storage_offset(), view.shape, view.stride())
+            moves.append((views[memory], held[memory]))
         for memory in [memory for memory in held if last_use[memory] is operation]:
             spare[held[memory].nbytes()].append(held.pop(memory))
+    for tensors, storage in moves:
+        for view in tensors:
+            view.set_(storage, view.storage_offset(), view.shape, view.stride())
+
+
+def _can_overwrite(operation: Operation, memory: Memory) -> bool:
+    """Whether each entry of the result needs, of this memory, only the entry that it would replace."""
+    if torch.Tag.pointwise not in operation.func.tags or not isinstance(operation.result, Tensor):
+        return False
+    sharing = [tensor for tensor in operation.tensors if _address(tensor) == memory]
+    return (
+        len({(t.dtype, t.shape, t.stride(), t.storage_offset()) for t in (*sharing, operation.result)}) == 1
+    )
 
 
 def _bind(operation: Operation) -> Callable[[], object]:
@@ -101,6 +119,8 @@ def _bind(operation: Operation) -> Callable[[], object]:
     args = _with_tensors_for_numbers(operation)
     if not operation.creates:
         return partial(getattr(Tensor, name, None) or getattr(torch, name, func), *args, **kwargs)
+    if product := quicker_product(func, args, kwargs):
+        return product(result)
     if name in ("clone", "_to_copy"):
         return partial(result.copy_, args[0])
     if name == "relu":

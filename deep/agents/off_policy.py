@@ -1,7 +1,6 @@
 """The replay agents. Each is a rule for the next value, an actor's loss, and a way to explore."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from deep.loops import Run, Stateful
 from deep.q_learner import QLearner
 from deep.replay import ReplayBuffer
 from deep.replay_loop import Explore, Learn, Replay, epsilon_greedy, on_policy, replaying, with_noise
+from deep.value_learner import ValueLearner
 from mdp_lab.arrays import Ints
 
 DISCRETE_ENTROPY_SHARE = 0.25
@@ -19,17 +19,8 @@ DISCRETE_ENTROPY_SHARE = 0.25
 
 def naive_replay_ac(agent: Agent, seed: int) -> Run:
     """The online learner takes the replayed steps for one step of many environments. That is the mistake."""
-    from deep.value_learner import ValueLearner
-
     learner = ValueLearner(agent)
-    return _run(
-        agent,
-        seed,
-        learner,
-        learner.metrics,
-        lambda buffer, rows: learner.update(buffer.steps(rows[None])),
-        on_policy,
-    )
+    return _run(learner, seed, lambda buffer, rows: learner.update(buffer.steps(rows[None])))
 
 
 def q_ac(agent: Agent, seed: int) -> Run:
@@ -92,18 +83,12 @@ def _q_run(learner: QLearner, seed: int, explore: Explore = on_policy) -> Run:
     def learn(buffer: ReplayBuffer, rows: Ints) -> None:
         learner.update(buffer.transitions(rows, learner.config.gamma, learner.config.n_step))
 
-    return _run(learner.agent, seed, learner, learner.metrics, learn, explore)
+    return _run(learner, seed, learn, explore)
 
 
-def _run(
-    agent: Agent,
-    seed: int,
-    learner: Stateful,
-    metrics: Callable[[], dict[str, float]],
-    learn: Learn,
-    explore: Explore,
-) -> Run:
-    replay = Replay(agent, seed, learn)
-    collector = Collector(agent, 1, seed)
-    parts = {"learner": learner, "replay": replay, "collector": collector}
-    return Run(agent, replaying(replay, collector, explore), parts, metrics)
+def _run(learner: QLearner | ValueLearner, seed: int, learn: Learn, explore: Explore = on_policy) -> Run:
+    agent = learner.agent
+    replay, collector = Replay(agent, seed, learn), Collector(agent, 1, seed)
+    parts: dict[str, Stateful] = {"learner": learner, "replay": replay, "collector": collector}
+    anneal = learner.anneal if replay.config.anneal else None
+    return Run(agent, replaying(replay, collector, explore), parts, learner.metrics, anneal)

@@ -28,6 +28,8 @@ class ReplayConfig(Config):
     """Steps of the environment between rounds of learning."""
     updates: Count = 1
     """Updates per round of learning."""
+    anneal: bool = False
+    """Lower the learning rates linearly, to 0 at the last step."""
 
 
 @dataclass(frozen=True, kw_only=True)

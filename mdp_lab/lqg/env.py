@@ -9,7 +9,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.lqg.system import LQG, double_integrator
 
-TIME_LIMIT = 20  # Short, so that a bad policy cannot carry the state far before a reset.
+TIME_LIMIT = 10  # Short, so that a bad policy cannot carry the state far before a reset.
 
 
 class LQGEnv(gym.Env[Floats, Floats]):

@@ -13,6 +13,7 @@ from scipy.linalg import block_diag, solve_discrete_are, solve_discrete_lyapunov
 
 from mdp_lab.arrays import Floats
 from mdp_lab.display import Displayed
+from mdp_lab.exact.errors import Divergent
 from mdp_lab.lqg.system import LQG, LinearGaussian, points
 
 
@@ -105,7 +106,7 @@ def evaluate(system: LQG, policy: LinearGaussian | ArrayLike) -> Values:
     step, spread = _closed_loop(system, policy)
     growth = np.abs(np.linalg.eigvals(step[:n, :n])).max()
     if gamma * growth**2 >= 1:
-        raise ValueError(
+        raise Divergent(
             f"the policy has no finite value: under gain {policy.gain.round(6).tolist()} the state grows by "
             f"{growth:.6g} a step, and gamma {gamma:g} only offsets growth below {gamma**-0.5:.6g}"
         )

@@ -1,0 +1,127 @@
+"""Steps per second of the replay agents, beside stable-baselines3 and SBX, once all three are warm.
+
+Every rival has ReLU networks of the same widths, Adam, and the same batches and updates per step. Their random
+streams differ, so what must agree is the work: steps, updates and weights. The limit is the time of an update's
+products between hidden layers, by the quickest kernel that torch has for them, with nothing else done.
+"""
+
+import timeit
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import sbx
+import stable_baselines3
+import torch
+from jax.tree_util import tree_leaves
+from stable_baselines3.common.logger import Logger
+
+from benchmarks.timing import OURS, race
+from deep.tape_products import quicker_product
+from deep.training import start
+
+Work = tuple[int, int, int]  # Steps, updates, and weights in the actor and critics.
+WARMUP, BUFFER, LR, TAU = 100, 100_000, 3e-4, 0.005
+# A forward pass is one product, and a backward pass one for the inputs and one for the weights.
+PRODUCTS = {
+    "sac": (1 + 2) + 2 * 3 + (3 + 2 * 2),  # The target, the critics, and the actor through both critics.
+    "td3": (1 + 2) + 2 * 3 + (3 + 2) / 2,  # The actor goes through one critic, in every other update.
+    "ddpg": (1 + 1) + 3 + (3 + 2),
+    "dqn": 1 + 3,
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    agent: str
+    env: str
+    width: int
+    batch: int
+    steps: int
+    train_every: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.agent} {self.env}, {self.width} x {self.width}, batch {self.batch}"
+
+
+CASES = (
+    Case("sac", "Pendulum-v1", 64, 256, 300),  # stable-baselines3's batch
+    Case("sac", "Pendulum-v1", 64, 128, 300),  # ours
+    Case("td3", "Pendulum-v1", 64, 256, 300),
+    Case("ddpg", "Pendulum-v1", 64, 256, 300),
+    Case("dqn", "CartPole-v1", 64, 32, 2000, train_every=4),
+    Case("sac", "Pendulum-v1", 256, 256, 100),
+    Case("td3", "Pendulum-v1", 256, 256, 100),
+    Case("sac", "HalfCheetah-v5", 256, 256, 100),
+    Case("dqn", "CartPole-v1", 256, 64, 1000, train_every=4),
+)
+
+
+def ours(case: Case, stack: ExitStack) -> Callable[[], Work]:
+    options: dict[str, Any] = {"hidden": (case.width, case.width), "batch": case.batch, "lr": LR, "tau": TAU}
+    options |= {"warmup": WARMUP, "buffer": BUFFER, "train_every": case.train_every}
+    if case.agent == "dqn":  # The others have plain DQN, with a periodic copy.
+        options |= {"double": False, "tau": 1, "target_every": 250, "epsilon": 0.05, "explore_steps": 1}
+    run = stack.enter_context(start(case.agent, case.env, **options))
+    weights = sum(part.numel() for part in run.agent.networks.parameters() if part.ndim)
+
+    def train() -> Work:
+        steps, updates = run.agent.steps, run.agent.updates
+        *_, last = run.advance(steps + case.steps)
+        return last.steps - steps, last.updates - updates, weights
+
+    return train
+
+
+def theirs(case: Case, library: Any) -> Callable[[], Work]:
+    options: dict[str, Any] = {"batch_size": case.batch, "learning_rate": LR, "tau": TAU}
+    options |= {"learning_starts": WARMUP, "buffer_size": BUFFER, "train_freq": case.train_every}
+    network: dict[str, Any] = {"net_arch": [case.width, case.width]}
+    if case.agent == "dqn":
+        options |= {"tau": 1, "target_update_interval": 1000, "exploration_initial_eps": 0.05}
+    model = getattr(library, case.agent.upper())(
+        "MlpPolicy", case.env, policy_kwargs=network, seed=0, device="cpu", **options
+    )
+    model.set_logger(Logger(None, []))
+    policy = model.policy
+    if library is sbx:
+        states = [policy.qf_state] + ([] if case.agent == "dqn" else [policy.actor_state])
+        weights = sum(leaf.size for leaf in tree_leaves([state.params for state in states]))
+    else:
+        weights = sum(part.numel() for name, part in policy.named_parameters() if "target" not in name)
+
+    def train() -> Work:
+        steps, updates = model.num_timesteps, model._n_updates
+        model.learn(case.steps, reset_num_timesteps=False, log_interval=None)
+        return model.num_timesteps - steps, model._n_updates - updates, weights
+
+    return train
+
+
+def limit(case: Case) -> float:
+    """Steps per second, if nothing but the products took time."""
+    left, right = torch.randn(case.batch, case.width), torch.randn(case.width, case.width)
+    out = torch.empty_like(left)
+    kernels = [lambda: torch.mm(left, right, out=out)]
+    if bind := quicker_product(torch.ops.aten.mm.default, (left, right), {}):
+        kernels.append(bind(out))
+    seconds = min(min(timeit.repeat(kernel, number=20, repeat=10)) / 20 for kernel in kernels)
+    return case.train_every / (seconds * PRODUCTS[case.agent])
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    for case in CASES:
+        with ExitStack() as stack:
+            rivals = {OURS: ours(case, stack), "stable-baselines3": theirs(case, stable_baselines3)}
+            rivals["SBX"] = theirs(case, sbx)
+            for train in rivals.values():  # Past the warm-up, which learns nothing.
+                train()
+            result = race(str(case), rivals, agree=lambda first, second: first == second, rounds=3)
+        rates = (f"{name} {case.steps / min(seconds):,.0f}" for name, seconds in result.seconds.items())
+        print("    steps per second, at best:", ", ".join(rates) + f"; limit {limit(case):,.0f}")
+
+
+if __name__ == "__main__":
+    main()
