@@ -1,8 +1,8 @@
 """Steps per second of the replay agents, beside stable-baselines3 and SBX, once all three are warm.
 
-Every rival has ReLU networks of the same widths, Adam, and the same batches and updates per step. Their random
-streams differ, so what must agree is the work: steps, updates and weights. The limit is the time of an update's
-products between hidden layers, by the quickest kernel that torch has for them, with nothing else done.
+Every rival has ReLU networks of the same widths, Adam, and the same batches and updates per step. Their
+random streams differ, so what must agree is the work: steps, updates and weights. The limit counts only the
+products between the hidden layers, by the quickest kernel that torch has for them.
 """
 
 import timeit

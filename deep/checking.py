@@ -11,6 +11,7 @@ import gymnasium as gym
 from deep.agent import Agent
 from deep.checking_lqg import check_lqg, exact_system
 from deep.checking_sampled import SampledReport, sampled_check
+from deep.checking_slope import with_slope
 from deep.generators import borrowed
 from deep.readout import AgentReadout, Readout
 from deep.readout_sb3 import is_sb3, reading
@@ -52,6 +53,7 @@ def check(
             mdp = _table(task, readout.gamma)
         except NoTableError as error:
             report = sampled_check(readout, task.make, task.name, states, rollouts, seed)
+            report = with_slope(report, agent, task, seed)
             is_finite = isinstance(task.observation_space, gym.spaces.Discrete)
             return replace(report, notes=(*report.notes, str(error))) if is_finite else report
         exact = _exact(readout, mdp, task.time_limit)

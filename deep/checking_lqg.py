@@ -116,9 +116,10 @@ class LQGReport(Displayed):
             "   ".join([*gains, f"distance {number(self.gain_error)}"]),
             f"offset {_short(policy.offset)}   std {_short(policy.std)}",
         ]
+        q_size, slope_size = number(_rms(self.true_q)), number(_rms(self.true_slope))
         critic = [
-            f"RMSE {number(self.rmse)}, set against {self.should_equal}, of RMS size {number(_rms(self.true_q))}",
-            f"slope dQ/da: RMSE {number(self.slope_rmse)}, where the true slope is {number(_rms(self.true_slope))}",
+            f"RMSE {number(self.rmse)}, set against {self.should_equal}, whose RMS is {q_size}",
+            f"slope dQ/da: RMSE {number(self.slope_rmse)}, where the true slope is {slope_size}",
             f"the gradient that it implies has cosine {number(self.gradient_cosine)} with J's",
         ]
         heading = f"{self.truth.system}   no time limit   exact values, averaged over {POINTS:,} points"

@@ -1,4 +1,4 @@
-"""What is particular to checking a replay agent: its own truth, overestimation, and where its buffer has been."""
+"""The part of a check that is a replay agent's own: its truth, overestimation, and its buffer's states."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -29,12 +29,22 @@ SAMPLED_LABELS = {
 }
 
 
+@dataclass(frozen=True)
+class SampledSlope:
+    """Of Q along a random direction of the action: the RMS error, its 95% interval, and the RMS slope."""
+
+    rmse: float
+    low: float
+    high: float
+    size: float
+
+
 @dataclass(frozen=True, repr=False)
 class ReplayFindings(Displayed):
     """Averages are over the policy's discounted visits, and what does not apply is None.
 
-    `overestimation` is the mean of critic minus truth at the policy's actions; `overestimation_anywhere` is at
-    uniform actions, so the gap between them is the policy seeking out its critic's mistakes. With a table,
+    `overestimation` is the mean of critic minus truth at the policy's actions, and `overestimation_anywhere`
+    at uniform ones, so the gap between them is the policy seeking out its critic's mistakes. With a table,
     `buffer_distance` is the total variation between the buffer's states and the visits, and `unseen` the
     share of visits to pairs that the buffer lacks. Without one, `buffer_shift` is the gap between their means
     and `buffer_spread` the size of the visits, both in the buffer's standard deviations.
@@ -47,6 +57,7 @@ class ReplayFindings(Displayed):
     unseen: float | None = None
     buffer_shift: float | None = None
     buffer_spread: float | None = None
+    slope: SampledSlope | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -55,14 +66,19 @@ class ReplayFindings(Displayed):
         lines = [f"overestimation {number(self.overestimation)} (critic minus truth, where the policy goes)"]
         if self.overestimation_anywhere is not None:
             lines[0] += f"; {number(self.overestimation_anywhere)} over all actions"
+        if (slope := self.slope) is not None:
+            lines.append(
+                f"slope of Q along the action: RMSE {number(slope.rmse)} [{number(slope.low)}, "
+                f"{number(slope.high)}], where the true slope is {number(slope.size)}"
+            )
         if self.staleness is not None:
             lines.append(
-                f"broken on purpose: the V that it learns is {number(self.staleness)} (RMS) from the policy's own"
+                f"broken on purpose: it learns a V that is {number(self.staleness)} (RMS) from the policy's"
             )
         if self.buffer_distance is not None:
             lines.append(
-                f"the buffer's states are {number(self.buffer_distance)} from the policy's (total variation), "
-                f"and it lacks {self.unseen:.1%} of the policy's steps"
+                f"the buffer's states are {number(self.buffer_distance)} from the policy's "
+                f"(total variation), and it lacks {self.unseen:.1%} of the policy's steps"
             )
         if self.buffer_shift is not None:
             lines.append(
@@ -122,7 +138,7 @@ def table_findings(agent: Agent, report: Report) -> ReplayFindings:
 def continuation(
     agent: Agent, encoded: NDArray[Any], generator: torch.Generator
 ) -> tuple[NDArray[Any], Floats]:
-    """The unit actions that the critic takes for granted after the first, and the bonus it counts for each."""
+    """The unit actions that the critic takes for granted after the first, and its bonus for each."""
     config, x = agent.config, agent.inputs(encoded)
     networks: Any = agent.networks
     bonus: Floats = np.zeros(len(encoded))

@@ -23,8 +23,8 @@ Gradients = dict[str, Tensor]  # One flat gradient for each optimiser that is to
 class QLearner:
     """Each critic regresses on r + discount * next_value(s'), and the actor descends `actor_loss`.
 
-    The actor and the slow copies of the networks move in every `period`-th update. Both gradients of an update
-    are taken at the same weights. The loss is squared, not Huber's, whose minimum is not the mean.
+    The actor and the slow copies of the networks move in every `period`-th update. An update's gradients
+    are all taken at the same weights. The loss is squared, not Huber's, whose minimum is not the mean.
     """
 
     def __init__(

@@ -46,8 +46,9 @@ class ReplayBuffer:
         # Pages are granted only when first written, so without this the run would be killed hours later.
         if self.capacity * row > (memory := memory_limit()):
             raise ValueError(
-                f"buffer={self.capacity:,} needs {self.capacity * row / 1e9:,.1f} GB at {row:,} bytes a step, "
-                f"but there are {memory / 1e9:,.1f} GB of memory; {int(memory // row // 2):,} steps would fill half"
+                f"buffer={self.capacity:,} needs {self.capacity * row / 1e9:,.1f} GB "
+                f"at {row:,} bytes a step, but there are {memory / 1e9:,.1f} GB of memory; "
+                f"{int(memory // row // 2):,} steps would fill half"
             )
         self.columns = {
             name: np.zeros((self.capacity, *shape), dtype) for name, (shape, dtype) in layout.items()

@@ -125,6 +125,10 @@ def _bind(operation: Operation) -> Callable[[], object]:
         return partial(result.copy_, args[0])
     if name == "relu":
         return partial(torch.clamp_min, args[0], 0, out=result)
+    if name in ("rand", "randn"):
+        return partial(
+            result.uniform_ if name == "rand" else result.normal_, generator=kwargs.get("generator")
+        )
     if name in _ARITHMETIC:
         return partial(getattr(torch, name), *args, **kwargs, out=result)
     if isinstance(result, Tensor) and (writer := _writing_version(func)):

@@ -1,7 +1,7 @@
 """Quicker kernels for the matrix products that torch's default, MKL, does slowly on AMD processors.
 
 There MKL leaves AVX-512 unused, so oneDNN, which torch also ships, does a large product in half the time, and
-a result with few columns comes several times quicker as its transpose. The choice goes by shape alone and never
+a result with few columns comes several times quicker as its transpose. The choice goes by shape, never
 by timing, because kernels round differently, and a resumed run must make the same choices.
 """
 
@@ -29,7 +29,7 @@ def mkl_is_slow() -> bool:
 def quicker_product(
     func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Callable[[Tensor], Call] | None:
-    """For bias + left @ right: a function that binds the product to its output. None if torch's own is best."""
+    """For bias + left @ right: a function that binds the product to its output. None if MKL's is best."""
     if func not in PRODUCTS or kwargs or not mkl_is_slow():
         return None
     *bias, left, right = args

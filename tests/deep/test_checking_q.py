@@ -74,7 +74,7 @@ def linear_agent(name, critic, gain=GAIN, **options):
     return run.agent
 
 
-def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error(tmp_path):
+def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error():
     truth = lqg.evaluate(SYSTEM, lqg.LinearGaussian(GAIN, std=1))
     agent = linear_agent("reparam-ac", truth)
     report = deep.check(agent)
@@ -89,6 +89,17 @@ def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error(tmp_path)
     assert json.loads(json.dumps(report.to_json()))["slope_rmse"] == report.slope_rmse
     assert "slope dQ/da: RMSE 0.3" in str(report)
     assert len(report.plot().axes) == 2
+
+
+@pytest.mark.parametrize("tilt", [0, 1])
+def test_monte_carlo_finds_the_same_slope_error(tilt):
+    agent = linear_agent("reparam-ac", lqg.evaluate(SYSTEM, lqg.LinearGaussian(GAIN, std=1)))
+    agent.networks.critics[0].members[0].matrix.data[2, 2:] += torch.tensor([5.0, tilt])
+    report = deep.check(agent, lambda: gym.Wrapper(lqg.to_gym(SYSTEM)), states=50, rollouts=16)
+    slope = report.to_json()["findings"]["slope"]
+    assert slope["low"] <= tilt <= slope["high"]
+    assert not slope["low"] <= 1 - tilt <= slope["high"]
+    assert "slope of Q along the action" in str(report)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_each_continuous_agent_aims_within_shifted_bounds(name, options):
 
 def test_reparam_ac_finds_the_riccati_gain():
     system = lqg.double_integrator()
-    report = deep.check(deep.train("reparam-ac", system, 8000, linear=True))
+    report = deep.check(deep.train("reparam-ac", system, 6000, linear=True, lr=3e-3, anneal=True))
     best = lqg.optimal(system).policy.gain
     np.testing.assert_allclose(report.truth.policy.gain, best, rtol=0.1)
     assert report.j > 1.02 * report.best.j

@@ -1,4 +1,4 @@
-"""On one fixed buffer, each critic goes to its own exact truth and to no other, and each actor's gradient is right."""
+"""On one fixed buffer each critic goes to its own truth and no other, and each actor's gradient is right."""
 
 from dataclasses import replace
 

@@ -112,3 +112,39 @@ def test_training_does_not_import_the_compiler():
         "[step(torch.ones(2)) for _ in range(3)]; sys.exit('torch._dynamo' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("shape", [(256, 64, 2), (64, 256, 12), (128, 128, 128), (300, 90, 100), (5, 4, 3)])
+@pytest.mark.parametrize("layout", ["plain", "transposed", "strided"])
+def test_every_product_kernel_is_right_and_rounds_alike_in_each_call(shape, layout, monkeypatch):
+    for module in ("deep.tape", "deep.tape_products"):  # So that any processor tests them.
+        monkeypatch.setattr(f"{module}.mkl_is_slow", lambda: True)
+    generator = torch.Generator().manual_seed(0)
+    left, right, bias = (torch.randn(size, generator=generator) for size in (shape[:2], shape[1:], shape[2:]))
+
+    def laid_out(x):
+        if layout == "strided":
+            return x.repeat_interleave(2, 1)[:, ::2]
+        return x if layout == "plain" else x.T.contiguous().T
+
+    def products(a, b):
+        a, b = laid_out(a), laid_out(b)
+        return torch.stack([a @ b, torch.addmm(bias, a, b), torch.addmm(bias, a, b, beta=2, alpha=3)])
+
+    step = Taped(products)
+    first = step(left, right).clone()
+    step(-left, right)
+    assert torch.equal(step(left, right), first)
+    exact = left.double() @ right.double()
+    expected = torch.stack([exact, exact + bias, 3 * exact + 2 * bias])
+    torch.testing.assert_close(first.double(), expected, atol=1e-3, rtol=0)
+
+
+def test_a_result_overwrites_an_input_only_entry_for_entry():
+    def tangle(x):
+        y = x + 1
+        z = (y * y.T).exp()
+        return ((z - z[0]).tanh() * 2).sum(0)
+
+    step, x = Taped(tangle), torch.rand(20, 20, generator=torch.Generator().manual_seed(0))
+    assert all(torch.equal(step(x * k), tangle(x * k)) for k in (1, 0.5, 0.25, 0.125))
