@@ -46,16 +46,19 @@ def run_on_cluster(orders: Iterable[Order], client: Any) -> Generator[tuple[str,
     envs: dict[bytes, Any] = {}
     names: dict[Any, str] = {}
 
-    def submit(count: int) -> None:
-        for name, packed_job, packed_env in islice(waiting, count):
+    def submit() -> None:
+        """Fill the scheduler's queue, but pause for a finished run, which must be recorded at once."""
+        for name, packed_job, packed_env in islice(waiting, IN_FLIGHT - len(names)):
             if packed_env not in envs:  # A task, as scattered data would be lost with its worker.
                 envs[packed_env] = client.submit(bytes, packed_env, pure=False)
             future = client.submit(_perform, token, packed_job, envs[packed_env], key=f"{name}-{token}")
             names[future] = name
             finishing.add(future)
+            if finishing.has_ready():
+                return
 
     try:
-        submit(IN_FLIGHT)
+        submit()
         for future in finishing:
             try:
                 record = future.result()
@@ -68,7 +71,7 @@ def run_on_cluster(orders: Iterable[Order], client: Any) -> Generator[tuple[str,
             except ImportError as error:
                 raise ValueError(f"the cluster's workers need this version of mdp-lab: {error}") from None
             yield names.pop(future), record
-            submit(1)
+            submit()
     finally:
         for future in (*names, *envs.values()):
             future.release()

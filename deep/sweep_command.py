@@ -23,20 +23,10 @@ def sweep(
 ) -> int:
     """Run a grid of training runs, locally or on a cluster. To resume, give the same command again.
 
-    The file lists agents, envs, seeds and steps, and may have a table of options. A list is an axis:
-
-    ```toml
-    agents = ["a2c", "ppo"]
-    envs = ["FrozenLake-v1", "chain"]
-    seeds = 5
-    steps = 20_000
-    options.lr = [1e-3, 3e-3]
-    ```
-
     Parameters
     ----------
     file
-        The grid, in TOML.
+        The grid, in TOML: agents, envs, seeds, steps and a table of options. A list is an axis.
     out
         The folder of results. For NAME.toml it is NAME-results, beside the file.
     jobs

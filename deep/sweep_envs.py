@@ -135,7 +135,7 @@ def _code(code: Any) -> str:
 
 def _module_source(function: Any) -> str | None:
     module = inspect.getmodule(function)
-    return module and _code(module)
+    return None if module is None else _code(module)
 
 
 def _located(text: str, home: Path) -> str:

@@ -72,7 +72,7 @@ def packed(value: Any) -> bytes:
 
 def _rehearse(variant: Variant, env: GridEnv, remote: bool) -> dict[str, Any]:
     """Build the run without training it, and return its options with every default filled in."""
-    here = {"device": "cpu"} if remote else {}  # A cluster's GPUs are not on this machine.
+    here: dict[str, Any] = {"device": "cpu"} if remote else {}  # A cluster's GPUs are not on this machine.
     with ExitStack() as stack:
         opened, options = env.source.opened(stack), variant.options | here
         with start(variant.agent, opened, env_options=env.source.options, **options) as run:

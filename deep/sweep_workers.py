@@ -9,8 +9,9 @@ import signal
 import threading
 import time
 from collections.abc import Generator, Iterable
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from importlib import import_module
+from itertools import islice
 from typing import Any, NamedTuple
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -84,11 +85,16 @@ def run_locally(orders: Iterable[Order], crew: Crew, jobs: int) -> Generator[tup
     if jobs == 0:
         yield from ((name, perform(*packed)) for name, *packed in orders)
         return
-    threads = ThreadPoolExecutor(jobs)
+    threads, waiting = ThreadPoolExecutor(jobs), iter(orders)
+    names: dict[Future[Record], str] = {}
     try:
-        names = {threads.submit(crew.perform, *packed): name for name, *packed in orders}
-        for future in as_completed(names):
-            yield names.pop(future), future.result()
+        while True:  # Few are queued at a time, so that packing a vast grid never holds up a record.
+            for name, *packed in islice(waiting, 2 * jobs - len(names)):
+                names[threads.submit(crew.perform, *packed)] = name
+            if not names:
+                return
+            for future in wait(names, return_when=FIRST_COMPLETED).done:
+                yield names.pop(future), future.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         crew.close()

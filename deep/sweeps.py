@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from importlib import import_module
 from os import PathLike
@@ -89,14 +90,14 @@ def sweep(
         try:
             with ExitStack() as running:
                 show = _progress(running, len(parsed), records) if progress else None
+                if folder and jobs and client is None:
+                    running.enter_context(ThreadPoolExecutor(1)).submit(_import_reporting)
                 for name, record in running.enter_context(closing(finishing)):
                     record.name, records[name] = name, record
                     if folder:
                         folder.write(record)
                     if show:
                         show(record)
-                    if folder and len(records) == reused + 1:
-                        _import_reporting()
         finally:
             results = so_far()
         if folder and results.curves:
