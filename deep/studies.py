@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from deep.studies_fitting import UPDATES, fit_errors
-from deep.studies_learning import CHECKS, SIDE, Arm, learning_curve, random_maze, tuned_rate, worst_setback
+from deep.studies_learning import SIDE, Arm, learning_curve, random_maze, tuned_rate, worst_setback
 from mdp_lab.arrays import Floats
 from mdp_lab.mdp import MDP
 from mdp_lab.seed_intervals import across_seeds
@@ -21,9 +21,11 @@ SEEDS, FEWEST_SEEDS, PILOTS = 20, 10, 4
 EPISODES, JUDGED = (8, 32, 128, 512), 32
 SEPARATE = Arm("separate", "a2c", 25_600, {"shared": False})
 SHARED = Arm("shared", "a2c", 25_600, {"shared": True})
-# The same learner. The first buffer holds only the steps since the last update.
-ONCE = Arm("used once", "q-ac", 3200, {"batch": 32, "buffer": 32, "train_every": 32, "warmup": 32})
-REPLAYED = Arm("replayed", "q-ac", 3200, {"batch": 32, "train_every": 2, "warmup": 32})
+# One learner. The first buffer holds only the steps since the last update, and with a sixteenth of the
+# updates, its slow copies must move 16 times as far in each.
+LEARNER = {"batch": 32, "warmup": 32, "baseline": True}
+ONCE = Arm("used once", "q-ac", 3200, LEARNER | {"buffer": 32, "train_every": 32, "tau": 0.32})
+REPLAYED = Arm("replayed", "q-ac", 3200, LEARNER | {"train_every": 2, "tau": 0.02})
 
 Results: TypeAlias = tuple[dict[str, Experiment], Chart]
 
@@ -83,7 +85,7 @@ def fitting(design: Design) -> Results:
         title="Four fits to the same returns",
         x=EPISODES,
         x_label="episodes",
-        y_label="RMSE / standard deviation of the truth",
+        y_label="RMSE / spread of the truth",
         log="xy",
     )
     return {key: _paired(setting, judged["V"], judged[rival]) for key, rival in rivals.items()}, chart
@@ -126,7 +128,7 @@ def _with_experiments(section: Section, design: Design) -> Section:
 
 
 def _race(design: Design, first: Arm, second: Arm, key: str, title: str) -> tuple[str, list[Floats], Chart]:
-    """Both arms' curves, [seeds, CHECKS], each at its own best learning rate."""
+    """Both arms' curves, [seeds, checks], each at its own best learning rate."""
     curves, rates = {}, []
     for arm in first, second:
         design.progress(f"training {arm.agent}, {arm.label}")
@@ -138,9 +140,12 @@ def _race(design: Design, first: Arm, second: Arm, key: str, title: str) -> tupl
         f"{' and '.join(rates)}, chosen on {PILOTS} other seeds. A score is the exact J, with the uniform "
         "policy at 0 and the optimum at 1."
     )
-    steps = np.arange(1, CHECKS + 1) * (first.steps // CHECKS)
-    axes = {"x": steps, "x_label": "steps of the environment", "y_label": "score (uniform 0, optimal 1)"}
-    return setting, list(curves.values()), _chart(design, curves, key=key, title=title, **axes)
+    axes = {"x_label": "steps of the environment", "y_label": "score (uniform 0, optimal 1)"}
+    return (
+        setting,
+        list(curves.values()),
+        _chart(design, curves, key=key, title=title, x=first.checks, **axes),
+    )
 
 
 def _paired(setting: str, left: Floats, right: Floats) -> Experiment:

@@ -16,7 +16,7 @@ from mdp_lab.zoo.grids import gridworld
 
 SIDE, HOLES = 5, 3
 CHECKS = 20
-RATES = (0.001, 0.003, 0.01, 0.03)
+RATES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 HIDDEN, TIME_LIMIT = (32,), 100
 
 
@@ -29,6 +29,11 @@ class Arm:
     steps: int
     options: Mapping[str, Any]
 
+    @property
+    def checks(self) -> list[int]:
+        """The steps at which a run is scored."""
+        return [k * self.steps // CHECKS for k in range(1, CHECKS + 1)]
+
 
 def random_maze(seed: int) -> MDP:
     """A slippery grid with a goal and a few holes at random, and a start anywhere on the floor."""
@@ -37,15 +42,16 @@ def random_maze(seed: int) -> MDP:
 
 
 def learning_curve(arm: Arm, mdp: MDP, seed: int, lr: float) -> Floats:
-    """The score at `CHECKS` even intervals: the exact J, scaled so that uniform is 0 and optimal is 1."""
+    """The score at each of the arm's checks: the exact J, scaled so that uniform is 0 and optimal is 1."""
     worst, best = evaluate(mdp, uniform_policy(mdp)).j, optimal(mdp).j
     if best - worst <= 1e-9 * max(abs(best), abs(worst)):
         raise ValueError("the uniform policy is optimal already, so there is nothing to learn")
     values, limit = [], mdp.time_limit or TIME_LIMIT
     with start(arm.agent, mdp, seed=seed, lr=lr, hidden=HIDDEN, time_limit=limit, **arm.options) as run:
-        for _ in run.advance(arm.steps, every=arm.steps // CHECKS):
+        for steps in arm.checks:
+            list(run.advance(steps, every=steps))
             values.append(evaluate(mdp, run.agent.probabilities()).j)
-    return (np.array(values) - worst) / (best - worst)
+    return np.asarray((np.array(values) - worst) / (best - worst))
 
 
 def tuned_rate(arm: Arm, pilots: Sequence[tuple[MDP, int]]) -> float:

@@ -127,7 +127,10 @@ STUDY = Study(
         Claim(
             key="true-q",
             statement="The true Q in place of the sampled return lowers the gradient's variance.",
-            formula=r"\mathrm{Var}\,\sum_t \gamma^t \psi_t Q_t \leq \mathrm{Var}\,\sum_t \gamma^t \psi_t G_t",
+            formula=(
+                r"\mathrm{Var}\,\sum_t\, \gamma^t \psi_t Q_t"
+                r" \leq \mathrm{Var}\,\sum_t\, \gamma^t \psi_t G_t"
+            ),
             left="variance with Q",
             relation="≤",
             right="variance with returns",
@@ -138,7 +141,7 @@ STUDY = Study(
         Claim(
             key="action-baseline",
             statement="A baseline that depends on the action biases the gradient.",
-            formula=r"\mathbb{E}\,\sum_t \gamma^t \psi_t\,(G_t - b(s_t, a_t)) \neq \nabla J",
+            formula=r"\mathbb{E}\,\sum_t\, \gamma^t \psi_t\,(G_t - b(s_t, a_t)) \neq \nabla J",
             left="mean gradient",
             relation="≠",
             right="true gradient",
@@ -150,8 +153,8 @@ STUDY = Study(
             key="v-baseline",
             statement="Subtracting V lowers the gradient's variance.",
             formula=(
-                r"\mathrm{Var}\,\sum_t \gamma^t \psi_t\,(G_t - V_t)"
-                r" \leq \mathrm{Var}\,\sum_t \gamma^t \psi_t G_t"
+                r"\mathrm{Var}\,\sum_t\, \gamma^t \psi_t\,(G_t - V_t)"
+                r" \leq \mathrm{Var}\,\sum_t\, \gamma^t \psi_t G_t"
             ),
             left="variance with V",
             relation="≤",

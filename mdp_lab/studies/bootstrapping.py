@@ -89,7 +89,7 @@ def variance_by_error(case: Case) -> Chart:
         key="bootstrapping-error",
         title="A critic's error is bias and noise",
         caption="Root mean squares over the states, weighted by visits. Monte Carlo has no bias.",
-        x_label="the critic's error, as a multiple of the given one",
+        x_label="the critic's error, in multiples of the given one",
         y_label="error of the critic's target",
         x=sizes,
         series={
@@ -111,11 +111,16 @@ STUDY = Study(
         Claim(
             key="averaging",
             statement="The mean of several returns varies less than one return.",
-            formula=r"\mathrm{Var}\,\frac{1}{N} \sum_i G_i \leq \mathrm{Var}\,G",
+            formula=r"\mathrm{Var}\,\frac{1}{N} \sum_i\, G_i \leq \mathrm{Var}\,G",
             left=f"sampled variance of a mean of {AVERAGED}",
             relation="≤",
             right="variance of one",
-            trials=(Trial(f"independent episodes of up to {HORIZON} steps", averaged_against_single),),
+            trials=(
+                Trial(
+                    f"means of {AVERAGED} sampled episodes, against the exact variance of one",
+                    averaged_against_single,
+                ),
+            ),
         ),
         Claim(
             key="monte-carlo",
@@ -151,7 +156,7 @@ STUDY = Study(
         Claim(
             key="wrong-critic",
             statement="A wrong critic biases the policy gradient.",
-            formula=r"\mathbb{E}\,\sum_t \gamma^t \psi_t \hat A_t^{\lambda} \neq \nabla J",
+            formula=r"\mathbb{E}\,\sum_t\, \gamma^t \psi_t \hat A_t^{\lambda} \neq \nabla J",
             left="mean gradient",
             relation="≠",
             right="true gradient",

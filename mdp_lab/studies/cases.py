@@ -24,7 +24,7 @@ RANDOM_MODELS = (
     "γ = {gamma}. Each outcome ends the episode with probability {termination}. The policy is a softmax of "
     "standard normal logits, and a wrong critic is V plus standard normal noise."
 ).format(**FAMILY)
-MOST_PAIRS = 20_000
+MOST_STATES, MOST_PAIRS = 2000, 20_000
 OWN_ERROR = 0.5  # The default critic's error on a given model, as a share of the size of its TD errors.
 
 
@@ -93,8 +93,10 @@ def random_case(rng: np.random.Generator, **family: Any) -> Case:
 
 def own_case(mdp: MDP, policy: Any = None, critic: Any = None, seed: int = 0) -> Case:
     """By default the policy is uniform, and the critic is V plus normal noise of the model's own scale."""
-    if mdp.n_states * mdp.n_actions > MOST_PAIRS:
-        raise TooLargeError(f"a study takes at most {MOST_PAIRS:,} pairs of a state and an action ({mdp})")
+    if mdp.n_states > MOST_STATES or mdp.n_states * mdp.n_actions > MOST_PAIRS:
+        raise TooLargeError(
+            f"a study takes at most {MOST_STATES:,} states and {MOST_PAIRS:,} state-action pairs ({mdp})"
+        )
     rng = np.random.default_rng(seed)
     table = uniform_policy(mdp) if policy is None else as_policy(mdp, policy)
     case = Case(mdp, table, rng.standard_normal(mdp.n_states), _behaviour(mdp, rng), seed=seed)

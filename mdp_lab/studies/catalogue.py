@@ -39,7 +39,7 @@ MODULES = (
     networks,
 )
 STUDIES: dict[str, Study] = {module.STUDY.name: module.STUDY for module in MODULES}
-MOST_RANDOM = 100_000
+MOST_RANDOM = 10_000
 
 
 def names() -> list[str]:
@@ -86,7 +86,7 @@ def run(
             progress(study.name)
         findings = tuple(examine(claim, cases, own) for claim in study.claims)
         sections.append(Section(study, findings, *_charts(study, findings, drawn_on)))
-    return Report(tuple(sections), random, seed, own and own.mdp)
+    return Report(tuple(sections), random, seed, own.mdp if own else None)
 
 
 def _charts(

@@ -61,6 +61,9 @@ class Chart:
             ax.plot(x, y, color=colour, linestyle=DASHES[index], marker=marker, markersize=4, label=label)
             if label in self.bands:
                 ax.fill_between(x, *self.bands[label], color=colour, alpha=0.18, linewidth=0)
+        values = np.array(list(self.series.values()), float)
+        if values.min() < 0 < values.max():
+            ax.axhline(0, color="0.3", linewidth=0.8)
         if x.dtype.kind == "i" and len(x) <= 12:
             ax.set_xscale("log" if "x" in self.log else "linear")
             ax.set_xticks(x, [f"{value:,}" for value in x])
@@ -81,15 +84,21 @@ class Chart:
 
         x, (y,) = np.asarray(self.x), (np.asarray(y) for y in self.series.values())
         for index, (label, chosen) in enumerate([("claim holds", y <= x), ("claim fails", y > x)]):
-            style = {"color": PALETTE[index], "marker": MARKERS[2 * index], "alpha": 0.75}
-            ax.plot(x[chosen], y[chosen], linestyle="", markersize=4, label=label, **style)  # type: ignore[arg-type]
+            ax.plot(x[chosen], y[chosen], "o^"[index], color=PALETTE[index], ms=4, alpha=0.75, label=label)
         ends = [min(x.min(), y.min()), max(x.max(), y.max())]
         ax.plot(ends, ends, color="0.3", linewidth=0.8, label="equal")
 
     def _scale(self, ax: "Axes") -> None:
         """A log axis needs something above 0, which a model that pays nothing does not give."""
+        from matplotlib.ticker import LogLocator, NullFormatter
+
         if "x" in self.log and ax.get_xscale() != "log":
             ax.set_xscale("log")
         values = np.array(list(self.series.values()), float)
         if "y" in self.log and ((values > 0) & np.isfinite(values)).any():
             ax.set_yscale("log", nonpositive="mask")
+            low, high = ax.get_ylim()
+            if high < 30 * low:  # Too few powers of ten to read the axis by.
+                ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                ax.yaxis.set_major_formatter("{x:g}")
+                ax.yaxis.set_minor_formatter(NullFormatter())

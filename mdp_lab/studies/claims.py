@@ -1,7 +1,7 @@
 """How a study is written down: claims, the trials that test them, and worked examples. No verdict is here."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -28,7 +28,12 @@ class Example:
     case: Case
     story: str
     sides: Sides
-    figures: Mapping[str, float] = field(default_factory=dict)
+    figures: Mapping[str, float]
+
+    @property
+    def rounded(self) -> dict[str, float]:
+        """The figures without their rounding error. An example's numbers are all of about size 1."""
+        return {name: round(float(value), 12) + 0.0 for name, value in self.figures.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -150,7 +150,7 @@ STUDY = Study(
         Claim(
             key="gamma-t",
             statement="Scores times discounted returns, summed with equal weights, are the gradient of J.",
-            formula=r"\mathbb{E}\,\sum_t \psi_t G_t = \mathbb{E}\,\sum_t \gamma^t \psi_t G_t = \nabla J",
+            formula=r"\mathbb{E}\,\sum_t\, \psi_t G_t = \mathbb{E}\,\sum_t\, \gamma^t \psi_t G_t = \nabla J",
             left="mean gradient",
             relation="=",
             right="true gradient",

@@ -39,7 +39,7 @@ class Finding(Displayed):
         """The verdict, with its condition."""
         if self.verdict == "holds if" and self.proviso is not None:
             return f"holds if {self.proviso.setting}"
-        return self.verdict if self.tallies or self.experiment else f"{self.verdict} without --neural"
+        return self.verdict if self.tallies or self.experiment else f"{self.verdict} without trained networks"
 
     @property
     def all_tallies(self) -> tuple[Tally, ...]:
@@ -83,7 +83,7 @@ class Finding(Displayed):
         data |= {"proviso": self.proviso and _tally(self.proviso), "example": None, "experiment": None}
         if self.example is not None and self.example_outcome is not None:
             told = {"model": self.example.case.mdp.name, "story": self.example.story}
-            data["example"] = told | _outcome(self.example_outcome) | {"figures": self.example.figures}
+            data["example"] = told | _outcome(self.example_outcome) | {"figures": self.example.rounded}
         if self.experiment is not None:
             gap, *interval = self.experiment.gap
             data["experiment"] = asdict(self.experiment) | {"gap": gap, "interval": interval}
@@ -95,7 +95,7 @@ class Finding(Displayed):
         if self.example is not None:
             kind = "counterexample" if self.has_counterexample else "example"
             lines.append(f"{kind} {self.example.case.mdp.name}: {self.example.story}")
-            lines += [f"  {name}: {number(value)}" for name, value in self.example.figures.items()]
+            lines += [f"  {name}: {number(value)}" for name, value in self.example.rounded.items()]
         if self.experiment is not None:
             left, right = map(number, self.experiment.means)
             lines += [

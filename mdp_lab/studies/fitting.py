@@ -64,13 +64,13 @@ def halved_gradient() -> Example:
 
 def shrinkage() -> Chart:
     sizes = np.arange(1, 9)
-    own, fresh = np.array([own_and_fresh(lopsided_bandit(), size) for size in sizes])[:, :, 0].T
+    own, fresh = np.array([own_and_fresh(lopsided_bandit(), int(size)) for size in sizes])[:, :, 0].T
     return Chart(
         key="fitting-shrinkage",
         title="Scoring the batch that was fitted",
         caption="The two-arms bandit. The gradient shrinks by (N - 1) / N.",
         x_label="episodes in the batch, N",
-        y_label="mean gradient in the good arm's logit",
+        y_label="mean gradient, good arm's logit",
         x=sizes,
         series={"on fresh episodes": fresh, "on its own batch": own},
     )
@@ -78,7 +78,7 @@ def shrinkage() -> Chart:
 
 def error_by_batch() -> Chart:
     sizes = np.arange(1, 7)
-    td, mc = np.array([fit_errors(small_case(blue_magenta()), size) for size in sizes]).T
+    td, mc = np.array([fit_errors(small_case(blue_magenta()), int(size)) for size in sizes]).T
     return Chart(
         key="fitting-crossing",
         title="TD pools episodes that cross",

@@ -14,7 +14,7 @@ from mdp_lab.exact.values import evaluate
 from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claims import Claim, Example, Study, Trial
-from mdp_lab.zoo.counterexamples import two_arms
+from mdp_lab.zoo.counterexamples import pay_later, two_arms
 
 SMALL = 0.1  # A bias is small below this share of the gradient's length.
 STEP, LONG_LAG = 0.05, 16
@@ -52,7 +52,8 @@ def stale_bandit() -> Example:
 def climb(case: Case, updates: int, lag: int) -> list[Floats]:
     """The policies of a learner whose every update is the mean gradient of a worker `lag` updates behind."""
     policies, lr = [case.policy], learning_rate(case, RACE_STEP)
-    logits = np.log(np.maximum(case.policy, 1e-300))
+    with np.errstate(divide="ignore"):
+        logits = np.log(case.policy)
     for update in range(updates):
         policy, stale = policies[-1], policies[max(update - lag, 0)]
         weights = gradient_weights(case.mdp, policy, TD(), behaviour=stale, correction="none")
@@ -67,9 +68,12 @@ def race(case: Case, speed: int) -> tuple[float, float]:
 
 
 def slow_start() -> Example:
-    case = small_case(two_arms(), [0.01, 0.99])
+    case = small_case(pay_later(), [0.01, 0.99])
     (fresh, stale), (_, twice) = race(case, 1), race(case, 2)
-    story = "The good arm starts at 1%. An old policy pulls it less often than the new, which slows learning."
+    story = (
+        "The policy must learn to pass at the second step, and starts by doing so 1% of the time. An old "
+        "policy passes less often than the new one, so it shows less of what is to be gained."
+    )
     figures = {"J with no lag": fresh, "J with the lag": stale, "J with the lag, at twice the speed": twice}
     return Example(case, story, (fresh, stale), figures)
 

@@ -44,7 +44,7 @@ def render(report: "Report") -> str:
 
 def typeset(formula: str) -> str:
     figure = Figure(figsize=(0.01, 0.01))
-    figure.text(0, 0, f"${formula}$", fontsize=13, math_fontfamily="cm")
+    figure.text(0, 0, f"${formula}$", fontsize=14, math_fontfamily="cm")
     return _address(figure, bbox_inches="tight", pad_inches=0.03, transparent=True)
 
 

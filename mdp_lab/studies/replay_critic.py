@@ -81,8 +81,8 @@ def error_by_age(case: Case) -> Chart:
         key="replay-critics",
         title="A V critic follows the buffer",
         caption="Where a table converges, given endless data. Errors are weighted by the data.",
-        x_label="share of the buffer's actions from the older policy",
-        y_label="RMSE against the current policy's values",
+        x_label="share of actions from the older policy",
+        y_label="RMSE against the true values",
         x=shares,
         series={
             f"{name} critic": [

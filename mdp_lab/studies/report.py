@@ -1,15 +1,14 @@
 """The results of some studies: as text, as JSON, as a table for a manual, and as a folder with a page."""
 
-import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from mdp_lab.atomic import replacing
-from mdp_lab.cli.output import _plain
 from mdp_lab.display import Displayed, printable
 from mdp_lab.mdp import MDP
+from mdp_lab.strict_json import strict_json
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claims import Study
 from mdp_lab.studies.findings import Finding
@@ -22,7 +21,7 @@ OPENINGS = {PAGE: f"<!DOCTYPE html>\n<!-- {FORMAT} -->", DATA: f'{{"format": "{F
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """One study's results. `missing` says why a chart could not be drawn on the user's model."""
+    """One study's results. `missing` says why a chart or an experiment is left out for the user's model."""
 
     study: Study
     findings: tuple[Finding, ...]
@@ -54,7 +53,7 @@ class Report(Displayed):
                 "title": section.study.title,
                 "claims": [finding.to_json() for finding in section.findings],
                 "charts": [asdict(chart) for chart in section.charts],
-                "missing_charts": section.missing,
+                "missing": section.missing,
             }
             for section in self.sections
         ]
@@ -73,7 +72,7 @@ class Report(Displayed):
         """Write index.html and results.json, and return the page's path. Only an old report is replaced."""
         from mdp_lab.studies.page import render
 
-        texts = {DATA: json.dumps(_plain(self.to_json()), allow_nan=False), PAGE: render(self)}
+        texts = {DATA: strict_json(self.to_json()), PAGE: render(self)}
         folder = prepare_folder(folder)
         for name, text in texts.items():
             with replacing(folder / name) as scratch:
@@ -81,7 +80,7 @@ class Report(Displayed):
         return folder / PAGE
 
     def __str__(self) -> str:
-        lines = [f"{self.random:,} random models, seed {self.seed}. Brackets: under the condition."]
+        lines = [f"{self.random:,} random models, seed {self.seed}. In brackets: with the claim's condition."]
         for section in self.sections:
             lines += ["", f"{section.study.title} ({section.study.name})"]
             for finding in section.findings:
@@ -93,6 +92,7 @@ class Report(Displayed):
                 lines += [f"  {finding.claim.statement}", f"      {'   '.join(filter(None, details))}"]
                 if self.model is not None and finding.on_own_model:
                     lines.append(f"      on {printable(self.model.name)}: {finding.on_own_model}")
+            lines += [f"  left out: {printable(reason)}" for reason in section.missing]
         return "\n".join(lines)
 
 

@@ -1,0 +1,140 @@
+"""The numbers in the report, against values worked by hand, closed forms and other parts of the package."""
+
+import itertools
+import math
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mdp_lab as ml
+from mdp_lab.studies import baselines, fitting, lag, reparameterisation
+from mdp_lab.studies.batches import all_batches, two_step_case
+from mdp_lab.studies.cases import random_cases, small_case
+from mdp_lab.studies.catalogue import STUDIES
+from mdp_lab.studies.findings import examine
+
+CLAIMS = {claim.key: claim for study in STUDIES.values() for claim in study.claims}
+
+
+def sine_variances(k):
+    """From E cos(2 k a) = exp(-2 k^2), and its second derivative in k."""
+    squared_mean, wave = k**2 * math.exp(-(k**2)), math.exp(-2 * k**2)
+    return k**2 * (1 + wave) / 2 - squared_mean, (1 - (1 - 4 * k**2) * wave) / 2 - squared_mean
+
+
+FIGURES = {
+    "true-q": [0.5, 0.8125],
+    "action-baseline": [0.09 * math.sqrt(2), 0],
+    "v-baseline": [0.0018, 0.1152, 0, 0.1],
+    "monte-carlo": [10 * (1 - 0.9**10), 10],
+    "bootstrap-variance": [1, 0.25, 0],
+    "wrong-critic": [0],
+    "crossing": [0, -1, 0, 0],
+    "fit-then-score": [0.045, 0.09],
+    "n-bias": [0, 0.81, 0],
+    "n-variance": [1, 0, 0],
+    "lambda-variance": [1, 0.25, 0],
+    "lambda-bias": [0, 0.81 * 0.25, 0],
+    "divergence": [0.5, "inf"],
+    "death-state": [10, 10, 0, 90],
+    "gamma-t": [0.0625, -0.125],
+    "replay-v": [0.5, 0.9],
+    "replay-q": [0, "inf"],
+    "replay-actions": [0.5 * 0.1**2 + 0.5 * 0.9**2, 0.09],
+    "replay-states": [0.09 * (-0.8 + 0.1 * 2), 0.09 * (-0.8 + 0.9 * 2) * 1.1 / 1.9],
+    "slope-variance": [*sine_variances(0.5), *sine_variances(3)],
+}
+VERDICTS = {
+    "holds": "averaging bootstrap-bias crossing replay-v q-learning replay-actions no-baseline constant-cost "
+    "same-mean",
+    "holds if": "true-q action-baseline monte-carlo bootstrap-variance wrong-critic n-bias n-variance "
+    "lambda-variance lambda-bias divergence death-state lag-bias lag-speed replay-q replay-states "
+    "slope-variance",
+    "fails": "v-baseline fit-then-score n-between gamma-t",
+    "inconclusive": "reuse v-against-q v-against-a generalisation separate-stable shared-efficient",
+}
+
+
+@cache
+def one_case():
+    return random_cases(1, seed=7)
+
+
+@pytest.mark.parametrize("key", FIGURES)
+def test_an_example_gives_the_figures_worked_by_hand(key):
+    figures = examine(CLAIMS[key], one_case()).to_json()["example"]["figures"]
+    assert list(figures.values()) == pytest.approx([float(value) for value in FIGURES[key]], abs=1e-9)
+
+
+def test_the_sine_variances_round_to_the_quoted_ones():
+    gentle, rippled = (reparameterisation.sine_variances(k) for k in (0.5, 3))
+    assert (gentle.round(3).tolist(), rippled.round(2).tolist()) == ([0.006, 0.305], [4.5, 0.5])
+
+
+def test_the_whole_report_gives_the_expected_verdicts_and_the_manual_shows_them():
+    report = ml.studies.run()
+    findings = report.findings
+    assert {key: finding.verdict for key, finding in findings.items()} == {
+        key: verdict for verdict, keys in VERDICTS.items() for key in keys.split()
+    }
+    assert findings["lambda-variance"].shares == "0/200 (200/200)"
+    for finding in findings.values():
+        assert bool(finding.counterexample) == (finding.verdict in ("holds if", "fails"))
+        if finding.counterexample:
+            assert finding.example.case.mdp.same_as(ml.zoo.make(finding.counterexample))
+    manual = (Path(__file__).parents[3] / "docs/studies.md").read_text(encoding="utf-8").splitlines()
+    rows = [row for row in report.markdown().splitlines() if "inconclusive" not in row]
+    assert [row for row in rows if row not in manual] == []
+
+
+def test_the_sine_bandit_gives_the_score_variance_through_the_gradient_engine():
+    scores = ml.zoo.sine_actions()[None, :, None]
+    found = ml.reinforce_gradient(ml.zoo.sine_bandit(3), [reparameterisation.NORMAL], scores=scores)
+    assert (found.mean[0], found.variance) == pytest.approx((3 * math.exp(-4.5), sine_variances(3)[1]))
+
+
+def test_one_term_of_the_matching_calls_has_its_variance_by_hand():
+    # The score is +-1/2, the return is -1 or -2 at random, and Q is -1.5.
+    case = small_case(ml.zoo.matching_steps(), one_logit=True)
+    assert baselines.q_against_returns_in_one_term(case) == pytest.approx((1.5**2 / 4, 2.5 / 4))
+
+
+@pytest.mark.parametrize("episodes", [1, 2, 5])
+def test_scoring_a_bandits_own_batch_shrinks_the_gradient_like_a_batch_mean(episodes):
+    case = baselines.lopsided_bandit()
+    own, fresh = fitting.own_and_fresh(case, episodes)
+    np.testing.assert_allclose(own, ml.batch_mean_gradient(case.mdp, case.policy, episodes).mean, atol=1e-12)
+    np.testing.assert_allclose(fresh, [0.09, -0.09])
+
+
+def test_the_crossing_errors_are_those_of_a_direct_count():
+    td = mc = 0
+    for starts in itertools.product([0, 1], repeat=2):
+        for prizes in itertools.product([1, -1], repeat=2):
+            blue = np.mean(prizes)
+            seen = [[p for s, p in zip(starts, prizes, strict=True) if s == start] for start in set(starts)]
+            td += (blue**2 / 2 + len(seen) * blue**2 / 4) / 16
+            mc += (blue**2 / 2 + sum(np.mean(each) ** 2 for each in seen) / 4) / 16
+    assert fitting.fit_errors(small_case(ml.zoo.blue_magenta())) == pytest.approx((td, mc))
+
+
+def test_the_listed_batches_have_the_models_mean_return():
+    case = two_step_case(one_case()[0])
+    batches = all_batches(case, 2)
+    paid = batches.chance[batches.owner] * case.mdp.gamma**batches.time * case.mdp.reward[batches.rows]
+    assert (batches.chance.sum(), paid.sum() / 2) == pytest.approx((1, case.truth.j))
+
+
+def test_climbing_with_no_lag_is_exact_gradient_ascent():
+    (case,) = one_case()
+    expected = ml.softmax_ascent(case.mdp, case.policy, 6, lag.learning_rate(case, lag.RACE_STEP))
+    np.testing.assert_allclose(lag.climb(case, 6, 0)[-1], expected, atol=1e-10)
+    assert not np.allclose(lag.climb(case, 6, 2)[-1], expected, atol=1e-3)
+
+
+def test_the_lagged_bandit_has_its_closed_form():
+    truth, found = lag.stale_bandit().figures.values()
+    bad = (1 - math.sqrt(1 - 4 * truth)) / 2  # The true gradient is bad (1 - bad).
+    assert found == pytest.approx(0.9 * bad**2 + 0.1 * (1 - bad) ** 2)

@@ -1,0 +1,111 @@
+"""A verdict follows the numbers."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mdp_lab as ml
+from mdp_lab.studies import baselines, discounting
+from mdp_lab.studies.cases import own_case, random_cases
+from mdp_lab.studies.catalogue import STUDIES
+from mdp_lab.studies.findings import Finding, examine
+from mdp_lab.studies.outcomes import Experiment, Outcome
+
+CLAIMS = {claim.key: claim for study in STUDIES.values() for claim in study.claims}
+CASES = random_cases(3, seed=1)
+
+
+def moved(tally, by):
+    """The tally with one number of one model changed."""
+    first, *rest = tally.outcomes
+    return replace(tally, outcomes=(replace(first, left=first.right + by), *rest))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "true_of"),
+    [
+        (1, 2, "<≤≠"),
+        (2, 1, "≠"),
+        (0.1 + 0.2, 0.3, "≤="),
+        (1e-17, 0, "≤="),
+        (1 + 1e-6, 1, "≠"),
+        (math.inf, math.inf, "≤="),
+        (1, math.inf, "<≤≠"),
+        ([1, 2, 3], [2, 2, 4], "≤≠"),
+        ([1, 2.001, 3], [9, 2, 9], "≠"),
+    ],
+)
+def test_each_relation(left, right, true_of):
+    assert "".join(r for r in "<≤=≠" if Outcome.of((left, right), r).holds) == true_of
+
+
+def test_a_side_that_is_not_a_number_is_no_evidence():
+    with pytest.raises(ValueError, match="not a number"):
+        Outcome.of(([0, math.nan], 1), "≠")
+
+
+def test_one_changed_number_makes_a_claim_fail():
+    finding = examine(CLAIMS["bootstrap-bias"], CASES)
+    changed = replace(finding, tallies=(moved(finding.tallies[0], 1e-4),))
+    assert (finding.verdict, finding.shares) == ("holds", "3/3")
+    assert (changed.verdict, changed.shares) == ("fails", "2/3")
+
+
+def test_a_condition_that_breaks_once_saves_nothing():
+    finding = examine(CLAIMS["death-state"], CASES)
+    assert finding.ruling == "holds if only means are compared"
+    assert replace(finding, proviso=moved(finding.proviso, 1e-4)).ruling == "fails"
+
+
+def test_the_counterexample_alone_can_decide():
+    finding = examine(CLAIMS["true-q"], CASES)
+    assert (finding.verdict, finding.shares) == ("holds if", "3/3 (3/3)")
+    mended = replace(finding, example=replace(finding.example, sides=(0.4, 0.5)))
+    assert (mended.verdict, mended.counterexample) == ("holds", "")
+
+
+def test_a_fault_in_the_engine_changes_a_verdict(monkeypatch):
+    def unpaid_death(mdp):
+        m = ml.with_death_state(mdp)
+        reward = np.where(m.next_state == mdp.n_states, 0, m.reward)
+        return ml.MDP.from_outcomes(m.state, m.action, m.next_state, m.probability, reward, m.terminated, 1)
+
+    monkeypatch.setattr(discounting, "with_death_state", unpaid_death)
+    assert examine(CLAIMS["death-state"], CASES).verdict == "fails"
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(1, "holds"), (0.05, "inconclusive"), (-1, "fails")])
+def test_an_experiment_decides_only_when_its_interval_excludes_zero(shift, verdict):
+    left = np.arange(10.0) * 100  # Seeds differ far more than arms do, so only pairing can see the shift.
+    right = left + shift + np.tile([0.5, -0.5], 5)
+    assert Finding(CLAIMS["reuse"], experiment=Experiment("", tuple(left), tuple(right))).verdict == verdict
+
+
+def test_the_users_model_is_reported_and_moves_no_verdict():
+    lopsided, fair = (own_case(ml.zoo.two_arms(), [row]) for row in ([0.9, 0.1], [0.5, 0.5]))
+    assert examine(CLAIMS["v-baseline"], CASES, lopsided).on_own_model == "fails"
+    finding = examine(CLAIMS["v-baseline"], CASES, fair)
+    assert (finding.on_own_model, finding.verdict) == ("holds", "fails")
+
+
+def test_a_sum_that_diverges_on_the_users_model_is_not_measured():
+    finding = examine(CLAIMS["gamma-t"], CASES, own_case(ml.zoo.forest()))
+    assert finding.on_own_model == "not measured"
+    assert "never ends" in finding.to_json()["trials"][0]["own"]["not_measured"]
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_the_unit_of_reward_changes_nothing(scale):
+    def results(unit):
+        own = own_case(ml.zoo.gridworld(slip=0.2, goal_reward=unit, hole_reward=-unit, gamma=0.8))
+        return {key: examine(replace(c, example=None), [], own).on_own_model for key, c in CLAIMS.items()}
+
+    assert results(scale) == results(1)
+
+
+def test_a_longer_list_of_random_models_extends_a_shorter_one():
+    longer = random_cases(4, seed=1)
+    assert baselines.v_against_none(longer[2]) == baselines.v_against_none(CASES[2])
+    assert not longer[0].mdp.same_as(random_cases(1, seed=2)[0].mdp)
