@@ -49,7 +49,13 @@ def precision(mdp: MDP) -> Precision:
 
 def backup(mdp: MDP, v: Floats) -> Floats:
     """Q = E[r + gamma V' | s, a], [S, A]."""
-    q: Floats = (mdp.live @ (mdp.gamma * v)).reshape(mdp.n_states, mdp.n_actions)
+    live = mdp.live
+    is_full = (
+        len(live.data) == mdp.n_actions * mdp.n_states**2
+    )  # Then the entries are a dense matrix already.
+    q: Floats = ((live.data.reshape(live.shape) if is_full else live) @ (mdp.gamma * v)).reshape(
+        mdp.n_states, mdp.n_actions
+    )
     q += mdp.expected_reward
     return q
 

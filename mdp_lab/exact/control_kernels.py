@@ -23,18 +23,20 @@ def improve(
     lead: Floats,
     moved: float,
     margin: float,
+    looks_ahead: bool,
 ) -> tuple[int, float, float]:
     """Back each state up in turn into `out`, which may be v, switching actions that gain over `margin`.
 
     `lead` keeps how far each best action is ahead. If that is more than the values have `moved` apart since,
     the state is skipped. `system` is kept as x = b + M x for the actions: each state has a slot that fits any
     of them, and its loop to itself is summed in closed form. Returns the number of switches, and the least
-    and the greatest change of value.
+    and the greatest change of value. Unless it `looks_ahead`, v is taken to be 0.
     """
     (indptr, indices, data), reward, gamma = model
     (slots, slot_index, slot_data), b, leak, written = system
     n_actions = np.uint64(reward.shape[1])
     switches, least, greatest = 0, 0.0, 0.0
+    ends = indptr[1:] if looks_ahead else indptr[:-1]
     for s in order:
         if lead[s] > moved:
             lead[s] -= moved
@@ -45,7 +47,7 @@ def improve(
         for a in range(n_actions):
             pair = s * n_actions + a
             future = 0.0
-            for k in range(np.uint64(indptr[pair]), np.uint64(indptr[pair + ONE])):
+            for k in range(np.uint64(indptr[pair]), np.uint64(ends[pair])):
                 future += data[k] * v[indices[k]]
             q = reward[s, a] + gamma * future
             value = q if a == held else value

@@ -19,9 +19,11 @@ from mdp_lab.exact.linear_methods import is_local
 from mdp_lab.exact.values import state_values
 from mdp_lab.mdp import MDP
 
-ROUNDS = 24  # The most before handing back for an exact evaluation,
-EXACT = 8  # which costs about this many.
-SWEEPS = 3  # Of the policy's own rows, each way, in a round.
+ROUNDS = 20  # The most before handing back for an exact evaluation,
+EXACT = 6  # which costs about this many.
+ENOUGH = 0.3  # An evaluation cuts the residual to this times the share of states that just switched,
+SETTLED = 1e-3  # and goes all the way once that share is below this.
+SWEEPS = 6  # Of the policy's own rows, each way, in a round.
 
 
 class Sweeper:
@@ -41,7 +43,7 @@ class Sweeper:
         self._system = self._matrix, self._b, self._leak, np.full(n, mdp.n_actions, np.uint32)
         self._order = np.arange(n, dtype=np.uint32)
         self._is_local = is_local(mdp.live)
-        self._climbs = -1 if self._is_local else 1  # States in a local order get two climbs in that order.
+        self._climbs = -1 if self._is_local else 0  # Before climb 1, the states' own order has its chance.
 
     def start(self) -> tuple[Floats, Ints]:
         """Values and actions from nothing, for a model in which every action leaks."""
@@ -62,6 +64,8 @@ class Sweeper:
         elif self._climbs > 2 and self._climbs.bit_count() == 1:  # Ever less often, as it costs a solve.
             self._head_for(self._source_of_news(v, actions), v, actions, margin)
         self._climbs += 1
+        if self._climbs == 1 and not self._is_local:  # After `_mix`, one more exact round often ends it.
+            return
         onward, back = self._order, self._order[::-1].copy()
         changes = [np.inf, np.inf]
         for _ in range(ROUNDS):
@@ -84,20 +88,23 @@ class Sweeper:
             if is_exact and not switches:
                 return
             share = switches / len(v)
-            is_exact = share < 1e-3
-            enough = 0.0 if is_exact else 0.1 * share * (greatest - least)
+            is_exact = share < SETTLED
+            enough = 0.0 if is_exact else ENOUGH * share * (greatest - least)
             is_quick = relax(self._matrix, self._leak, self._b, v, max(enough, goal), self._aim)
-            if not is_quick and (is_exact or switches > before / 2):
+            if not is_quick and (is_exact or switches > 0.9 * before):
                 return
             seen -= v
             # An action's future is a mean of values and, if it can end the episode, of 0.
-            moved = np.ptp(seen) + precision(self._mdp).likeliest_end * largest(seen)
+            moved = float(np.ptp(seen)) + precision(self._mdp).likeliest_end * largest(seen)
             seen[:], before = v, switches
 
     def _improve(
         self, order: Ints, v: Floats, out: Floats, actions: Ints, moved: float, margin: float
     ) -> tuple[int, float, float]:
-        return kernels.improve(self._model, self._system, order, v, out, actions, self._lead, moved, margin)
+        looks_ahead = out is v or bool(v.any())
+        return kernels.improve(
+            self._model, self._system, order, v, out, actions, self._lead, moved, margin, looks_ahead
+        )
 
     def _head_for(self, prize: int, v: Floats, actions: Ints, margin: float) -> None:
         """Walk to one state wherever that is worth more, and from now on sweep outward from it.

@@ -52,3 +52,14 @@ def between_states(pairs: csr_array) -> csr_array:
     )
     graph.sum_duplicates()
     return graph
+
+
+def inward_order(graph: csr_array) -> Ints:
+    """The nodes with neighbours close together and leaves first (reverse Cuthill-McKee), then the hubs.
+
+    A hub is close to everything, so it would spoil the order; it would also take quadratic time.
+    """
+    n = graph.shape[0]
+    is_hub = np.bincount(graph.indices, minlength=n) + np.diff(graph.indptr) > 4 * n**0.5
+    order = csgraph.reverse_cuthill_mckee(keeping(graph, ~(is_hub[sources(graph)] | is_hub[graph.indices])))
+    return np.concatenate([order[~is_hub[order]], np.flatnonzero(is_hub)])

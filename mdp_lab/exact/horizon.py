@@ -38,7 +38,8 @@ def induction(
 ) -> Iterator[tuple[Floats, Floats, float]]:
     """V, Q and V's error bound at each step, the last step first. With no schedule, the optimal ones."""
     known = precision(mdp)
-    v, size, bound, pay = np.zeros(mdp.n_states), 0.0, 0.0, 0.0
+    v: Floats = np.zeros(mdp.n_states)
+    size = bound = pay = 0.0
     for t in reversed(range(horizon)):
         with np.errstate(over="ignore", invalid="ignore"):
             q = backup(mdp, v)

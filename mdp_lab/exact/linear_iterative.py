@@ -10,6 +10,7 @@ from mdp_lab.exact import linear_kernels as kernels
 from mdp_lab.exact.linear_kernels import Rows
 
 STEPS = 300  # Of BiCGSTAB, before it restarts from the true residual.
+LINGERING = 0.3  # A chance of staying put above this slows the sweeps down.
 FILL = 16  # The entries that a row of each incomplete factor may gain, on average.
 
 
@@ -41,7 +42,8 @@ class Sweeps(Iterative):
 
     def _column(self, b: Floats, x: Floats, goal: float, relative: float, transpose: bool) -> bool:
         if not transpose:
-            return kernels.relax(rows(self.matrix), self._leak, b, x, goal, relative)
+            matrix, laps = self._without_lingering
+            return kernels.relax(matrix, self._leak * laps, b * laps, x, goal, relative)
         # Transposed, the slow error lies along the long-run distribution, so x is rescaled towards the one
         # thing known of it: all that goes in leaks out, leak . x = sum(b). Each sign of b goes by itself.
         for sign in (1, -1):
@@ -65,6 +67,20 @@ class Sweeps(Iterative):
             if not change < before * kernels.SLOW**10:
                 return None
             before = change
+
+    @cached_property
+    def _without_lingering(self) -> tuple[Rows, Floats]:
+        """A state that mostly stays put would hold every sweep up, so its laps are summed exactly."""
+        indptr, indices, data = rows(self.matrix)
+        stay = self.matrix.diagonal()
+        lingers = (stay > LINGERING) & (stay < 1)
+        laps = 1 / (1 - stay * lingers)
+        if lingers.any():
+            lengths = np.diff(self.matrix.indptr)
+            at = np.flatnonzero(np.repeat(lingers, lengths))
+            states, data = np.repeat(np.flatnonzero(lingers), lengths[lingers]), data.copy()
+            data[at] *= laps[states] * (indices[at] != states)
+        return (indptr, indices, data), laps
 
     @cached_property
     def _leak(self) -> Floats:

@@ -15,6 +15,7 @@ Rows: TypeAlias = tuple[Ints, Ints, Floats]
 
 ONE = np.uint64(1)
 BLOCK = 16  # States between updates of the running mean.
+LONG = 200  # In a row this long, small entries are dropped on sight: ordering them is quadratic.
 SLOW = 0.8  # Sweeps that each leave more than this share of the error are given up.
 
 
@@ -82,6 +83,8 @@ def factorise(matrix: Rows, drop: float, put_back: float, lower: Rows, upper: Ro
         columns, values, first, last, weight = indices, data, indptr[i], indptr[i + 1], 1.0
         while weight:
             for k in range(np.uint64(first), np.uint64(last)):
+                if last - first > LONG and abs(weight * values[k]) <= drop:
+                    continue
                 j = columns[k]
                 row[j] += weight * values[k]
                 new = seen[j] != i + 1

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csgraph, csr_array, eye_array
+from scipy.sparse import csr_array, eye_array
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact import graphs
@@ -67,14 +67,13 @@ class Methods:
         return Dense if n <= LARGEST_DENSE and n * n < 25_000 * columns else None
 
 
-def ladder(matrix: csr_array) -> Iterator[Method]:
+def ladder(matrix: csr_array, is_renumbered: bool = False) -> Iterator[Method]:
     """Each method to try in turn. Only those that are reached get built."""
     n = matrix.shape[0]
     if n <= SMALL:
         yield Dense(matrix)
         return
-    local = is_local(matrix)
-    if local or n <= 1000:
+    if n <= 1000 or is_local(matrix):
         band = Banded(matrix)
         if band.width <= NARROW or n * band.width**2 <= BAND_WORK:
             yield band
@@ -83,25 +82,25 @@ def ladder(matrix: csr_array) -> Iterator[Method]:
 
     from mdp_lab.exact.linear_iterative import Krylov, Sweeps
 
-    if not local:
+    # Renumbering brings neighbours somewhat closer even in a random graph, so it has more to show.
+    local = is_local(matrix, within=1 / 32) if is_renumbered else is_local(matrix)
+    if not local and not is_renumbered:
         yield Sweeps(matrix)
     if n <= LARGEST_DENSE and matrix.nnz > n * n / 50:
         yield Dense(matrix)
-        return
-    if not local:
-        # Slow mixing may be a grid or a chain whose states are numbered in no useful order.
-        order = csgraph.reverse_cuthill_mckee(matrix)
-        renumbered = matrix[order][:, order]
-        if is_local(renumbered, within=1 / 32):
-            yield from (Renumbered(method, order) for method in ladder(renumbered))
-            return
-        del renumbered
-        yield Krylov(matrix, drop=3e-2, put_back=0.0)  # Elimination fills in quickly, so keep little of it.
-    yield Krylov(matrix, drop=1e-2, put_back=0.95)
-    if local or matrix.nnz <= 3 * n:
+    elif local:
+        yield Krylov(matrix, drop=1e-2, put_back=0.95)
         yield Sparse(matrix)
-    elif n <= LARGEST_DENSE:  # Beyond that, the factors of a tangled graph would take hours.
-        yield Dense(matrix)
+    elif not is_renumbered:  # Slow mixing may be a grid, a chain or a tree, numbered in no useful order.
+        order = graphs.inward_order(matrix)
+        yield from (Renumbered(method, order) for method in ladder(matrix[order][:, order], True))
+    else:
+        yield Krylov(matrix, drop=3e-2, put_back=0.0)  # Elimination fills in quickly, so keep little of it.
+        yield Krylov(matrix, drop=1e-2, put_back=0.95)
+        if n <= LARGEST_DENSE:
+            yield Dense(matrix)
+        elif matrix.nnz <= 3 * n:  # The exact factors of anything more tangled would take hours.
+            yield Sparse(matrix)
 
 
 def is_local(matrix: csr_array, within: float = 1 / 8) -> bool:

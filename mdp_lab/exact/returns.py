@@ -68,7 +68,8 @@ def return_moments(mdp: MDP, policy: Any, horizon: int | None = None) -> ReturnM
         return _moments(mdp, v, variance, q, spread + _carried(mdp, variance), None, truth.error_bound)
     horizon = as_horizon(horizon)
     schedule = as_schedule(mdp, policy, horizon)
-    later = variance = np.zeros(mdp.n_states)
+    later: Floats = np.zeros(mdp.n_states)
+    variance = later
     for step, last in zip(schedule[::-1], induction(mdp, horizon, schedule, 0.0), strict=True):
         v, q, error = last
         action_variance = _spread(mdp, later, q) + _carried(mdp, variance)
@@ -97,4 +98,4 @@ def _spread(mdp: MDP, later: Floats, q: Floats) -> Floats:
 
 
 def _carried(mdp: MDP, variance: Floats) -> Floats:
-    return mdp.gamma**2 * (mdp.live @ variance).reshape(mdp.n_states, mdp.n_actions)
+    return np.asarray(mdp.gamma**2 * (mdp.live @ variance)).reshape(mdp.n_states, mdp.n_actions)

@@ -16,7 +16,7 @@ from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction, optimal_schedule, visits
 from mdp_lab.exact.linear import ROUNDOFF, Solution
 from mdp_lab.mdp import MDP
-from mdp_lab.policies import as_policy
+from mdp_lab.policies import as_policy, final_states
 from mdp_lab.validation import finite
 
 SHOWN = 16  # States in a printed table.
@@ -40,6 +40,9 @@ class Values(Displayed):
     _schedule: Floats | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.temperature:  # Where the episode is already over, there is no choice to earn entropy for.
+            is_over = final_states(self.mdp) & (self.mdp.live.sum(axis=0) == 0)
+            vars(self).update(v=np.where(is_over, 0.0, self.v))
         for table in self.policy, self.v, self.q:
             table.flags.writeable = False
         # J is a pairwise sum, so even 2^31 states add under 64 roundings.

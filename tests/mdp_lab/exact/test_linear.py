@@ -132,6 +132,18 @@ def test_each_structure_gets_its_method_and_recovers_a_planted_answer(matrix, co
     )
 
 
+def test_a_tree_with_a_hub_is_eliminated_from_its_leaves():
+    n, rng = 20_000, np.random.default_rng(0)
+    child, parent = np.arange(1, n), (rng.random(n - 1) * np.arange(1, n)).astype(int)
+    edges = sparse.csr_array((np.ones(2 * n - 2), (np.r_[child, parent], np.r_[parent, child]))).tolil()
+    edges[n - 1] = 1
+    matrix = sparse.csr_array(edges.tocsr() * (0.99999 / edges.sum(axis=1))[:, None])
+    series, planted = Series(matrix), rng.random(n)
+    solution = series.solve(planted - matrix @ planted)
+    assert isinstance(series.methods.current.method, Krylov)
+    assert np.abs(solution.x - planted).max() <= solution.error_bound < 1e-5
+
+
 def test_right_hand_sides_share_one_factorisation(monkeypatch):
     built = []
     only(monkeypatch, lambda matrix: built.append(matrix) or Dense(matrix))

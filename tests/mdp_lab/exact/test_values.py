@@ -135,6 +135,13 @@ def test_soft_values_add_the_entropy_of_every_step():
     assert evaluate(bandit, policy, 2, temperature=2).j == pytest.approx(1.9 * step)
 
 
+def test_a_state_where_the_episode_is_over_earns_no_entropy():
+    corridor = zoo.gridworld("SG", gamma=0)
+    for soft in evaluate(corridor, uniform_policy(corridor), temperature=1), optimal(corridor, temperature=1):
+        assert soft.v[0] > np.log(4)
+        assert soft.v[1] == 0
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,0 +1,167 @@
+"""`evaluate` and `optimal` beside QuantEcon and mdpsolver, and the cost of a million states.
+
+A peer is asked for values as accurate as our `error_bound`, and its answer is checked against ours. Building
+the model is timed for nobody. Some peers take hours on some cases, so each has a trial that can be stopped.
+"""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+
+import mdp_lab as ml
+from benchmarks.solver_peers import MdpSolver, QuantEcon
+from benchmarks.timing import OURS, duration, race
+from mdp_lab import zoo
+
+SIZES = 500, 5000, 100_000
+GAMMAS = 0.9, 0.99, 0.999
+PATIENCE = 12  # A trial is stopped at this many times our time,
+LEAST_PATIENCE = 0.15  # or at this many seconds, whichever is more.
+METHODS = "mpi", "pi", "vi"  # QuantEcon's modified policy iteration, policy iteration and value iteration.
+
+
+def cases() -> Iterator[tuple[str, ml.MDP, tuple[float, ...]]]:
+    for states in SIZES:
+        yield "random", zoo.random_model(states), GAMMAS
+    for states in SIZES:
+        yield "grid", zoo.open_grid(round(states**0.5)), GAMMAS
+    for states in SIZES[:2]:
+        yield "rough grid", with_random_rewards(zoo.open_grid(round(states**0.5))), GAMMAS
+    yield "chain", zoo.chain(100_000, slip=0.1), (0.999,)
+    yield "cycle", zoo.cycle(100_000), (0.999,)
+    rng = np.random.default_rng(0)
+    yield (
+        "dense",
+        ml.MDP.from_arrays(rng.dirichlet(np.ones(1000), (1000, 4)), rng.normal(size=(1000, 4))),
+        (0.999,),
+    )
+
+
+def with_random_rewards(mdp: ml.MDP) -> ml.MDP:
+    """Many small loops compete, in place of one goal."""
+    reward = np.random.default_rng(0).normal(size=mdp.expected_reward.size)[mdp.pair]
+    return ml.MDP.from_outcomes(
+        mdp.state, mdp.action, mdp.next_state, mdp.probability, reward, mdp.terminated
+    )
+
+
+def trial(
+    prepare: Callable[[], Callable[[], object]], limit: float, agree: Callable[[object], bool]
+) -> float:
+    """The seconds of one checked run, in a child process; inf if it was stopped at `limit`."""
+    ours, theirs = multiprocessing.Pipe()
+
+    def run() -> None:
+        call = prepare()
+        theirs.send("ready")
+        start = time.perf_counter()
+        answer = call()
+        theirs.send(time.perf_counter() - start)
+        theirs.send(agree(answer() if callable(answer) else answer))
+
+    child = multiprocessing.get_context("fork").Process(target=run)
+    child.start()
+    theirs.close()
+    ours.recv()
+    seconds, agreed = (ours.recv(), ours.recv()) if ours.poll(limit) else (np.inf, True)
+    child.kill()
+    child.join()
+    if not agreed:
+        raise AssertionError("a peer's values differ from ours by more than both error bounds")
+    return seconds
+
+
+def contest(
+    case: str,
+    ours: Callable[[], ml.Values],
+    repeatable: dict[str, Callable[[], object]],
+    single: dict[str, Callable[[], Callable[[], object]]],
+) -> None:
+    """Race the quickest repeatable peer. The others are reported from their trial."""
+    truth = ours()
+    start = time.perf_counter()
+    ours()
+    seconds = time.perf_counter() - start
+    limit = max(PATIENCE * seconds, LEAST_PATIENCE)
+
+    def agree(values: object) -> bool:
+        return bool(np.abs(np.asarray(values)[: len(truth.v)] - truth.v).max() <= 2 * truth.error_bound)
+
+    peers = {name: partial(lambda call: call, call) for name, call in repeatable.items()} | single
+    trials = {name: trial(prepare, limit, agree) for name, prepare in peers.items()}
+    quickest = min(repeatable, key=trials.__getitem__)
+    rivals = {quickest: repeatable[quickest]} if np.isfinite(trials[quickest]) else {}
+    race(case, {OURS: ours, **rivals}, rounds=5 if seconds < 0.02 else 3)
+    rest = [
+        f"{name} {f'{taken / seconds:.3g}x' if np.isfinite(taken) else f'stopped at {limit / seconds:.0f}x'}"
+        for name, taken in trials.items()
+        if name not in rivals
+    ]
+    if rest:
+        print(f"{'':8}one run each: {', '.join(rest)}", flush=True)
+
+
+def footprint(states: int) -> str:
+    """Build, evaluate and optimise one random model. Run in a fresh process, so that the peak is its own."""
+    ml.optimal(zoo.random_model(1000)).occupancy  # noqa: B018  Loads the compiled code.
+    parts, start = [], time.perf_counter()
+
+    def lap(name: str) -> None:
+        nonlocal start
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+            1e9 if sys.platform == "darwin" else 1e9 / 1024
+        )
+        parts.append(f"{name} {duration(time.perf_counter() - start)} (peak {peak:.2f} GB)")
+        start = time.perf_counter()
+
+    mdp = zoo.random_model(states)
+    lap("build")
+    ml.evaluate(mdp, ml.uniform_policy(mdp))
+    lap("first evaluate")
+    ml.optimal(mdp)
+    lap("optimal")
+    return f"random, {states:,} states x 4 actions x 5 outcomes: {', '.join(parts)}"
+
+
+def main() -> None:
+    ml.evaluate(zoo.random_model(1000), np.zeros(1000))  # Compiled once, here, and then read from the cache.
+    ml.optimal(zoo.random_model(1000))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for line in pool.map(footprint, (100_000, 1_000_000)):
+            print(line, flush=True)
+    for small in (
+        zoo.random_model(100),
+        zoo.random_model(3),
+    ):  # Both of QuantEcon's forms compile on first use.
+        for method in METHODS:
+            QuantEcon(small).solver(method, 1e-3)()
+    for shape, model, gammas in cases():
+        actions = np.random.default_rng(0).integers(model.n_actions, size=model.n_states)
+        mdpsolver = MdpSolver(model)
+        for gamma in gammas:
+            mdp = model.with_gamma(gamma)
+            quantecon, case = QuantEcon(mdp), f"{shape} {mdp.n_states:,}, gamma {gamma}"
+            contest(
+                f"evaluate {case}",
+                partial(ml.evaluate, mdp, actions),
+                {"QuantEcon": quantecon.evaluator(actions)},
+                {},
+            )
+            error = ml.optimal(mdp).error_bound
+            methods = {f"QuantEcon {method}": quantecon.solver(method, error) for method in METHODS}
+            contest(
+                f"optimal  {case}",
+                partial(ml.optimal, mdp),
+                methods,
+                {"mdpsolver": partial(mdpsolver.prepare, gamma, error)},
+            )
+
+
+if __name__ == "__main__":
+    main()
