@@ -131,7 +131,7 @@ STUDY = Study(
             formula=r"\left|\mathbb{E}\,\sum_{t=0}^{\infty} r_t\right| = \infty",
             left="largest undiscounted value",
             relation="=",
-            right="infinity",
+            right="claimed",
             trials=(Trial("the model is left as it is", as_it_is),),
             proviso=Trial("the task never ends and keeps paying", made_endless),
             example=one_pull,

@@ -27,7 +27,7 @@ def test_with_plenty_of_episodes_every_fit_is_near_its_own_truth():
 
 
 def test_a_score_runs_from_uniform_to_optimal_and_tuning_finds_the_rate_that_learns(monkeypatch):
-    arm, bandit = Arm("", "a2c", 2560, {}), ml.zoo.two_arms()
+    arm, bandit = Arm("", "a2c", 7680, {}), ml.zoo.two_arms()
     np.testing.assert_allclose(learning_curve(arm, bandit, 0, 1e-9), np.zeros(CHECKS), atol=0.05)
     assert 0.95 < learning_curve(arm, bandit, 0, 0.03)[-1] <= 1
     monkeypatch.setattr(studies_learning, "RATES", (1e-9, 0.03, 1e-6))
