@@ -12,10 +12,10 @@ from benchmarks.timing import OURS, Race
 GRID = """
 agents = ["a2c", "ppo"]
 envs = ["FrozenLake-v1", "CartPole-v1"]
-seeds = 20
+seeds = 30
 steps = 10_000
 """
-RUNS = 80
+RUNS = 120
 COMMAND = "from mdp_lab.cli.main import main; raise SystemExit(main())"
 
 

@@ -4,6 +4,7 @@ Each is a joblib executor of its own. So it imports torch once, and when it dies
 known and no other is touched.
 """
 
+import gc
 import os
 import signal
 import threading
@@ -114,4 +115,7 @@ def _leave_with(parent: int) -> None:
 
 
 def _import_training() -> None:
+    gc.disable()  # Modules live for ever, and searching them for garbage is a quarter of the import.
     import_module("deep.training")
+    gc.freeze()
+    gc.enable()
