@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -41,10 +41,8 @@ def check(
     `rollouts` Monte Carlo returns at each of `states` saved states. Both have `.j`, `.rmse`, `.to_json()`
     and `.plot(path)`. The agent, its environments and every random generator are left as they were.
     """
-    states, rollouts = (
-        whole_number(states, "states", 2, 10_000),
-        whole_number(rollouts, "rollouts", 2, 10_000),
-    )
+    states = whole_number(states, "states", 2, 10_000)
+    rollouts = whole_number(rollouts, "rollouts", 2, 10_000)
     seed = whole_number(seed, "seed", 0, 2**62)
     with borrowed(seed), _opened(agent, env, seed) as (readout, task):
         if isinstance(agent, Agent) and (system := exact_system(agent, task)):
@@ -68,13 +66,12 @@ def network_scores(agent: Any, compact: bool = False) -> Floats:
 
     With `compact`, D is in other coordinates and may be far smaller; errors and cosines stay the same.
     """
-    is_ours = isinstance(agent, Agent)
-    with (
-        nullcontext((AgentReadout(agent), None)) if is_ours else reading(_require_sb3(agent), "") as (
-            readout,
-            _,
+    with ExitStack() as stack:
+        readout: Readout = (
+            AgentReadout(agent)
+            if isinstance(agent, Agent)
+            else stack.enter_context(reading(_require_sb3(agent), ""))[0]
         )
-    ):
         if (actor := readout.actor()) is None:
             raise ValueError("scores need an actor network, and Discrete observations and actions")
         return actor.compact_scores() if compact else actor.scores()
@@ -155,6 +152,8 @@ def _opened(agent: Any, env: Any, seed: int) -> Iterator[tuple[Readout, Task]]:
         return
     with reading(_require_sb3(agent), env) as (readout, plain):
         task = resolve_task(plain, gamma=readout.gamma)
+        if task.mdp is not None:  # The limit that our own training would add was never this model's.
+            task = replace(task, time_limit=task.mdp.time_limit)
         require_spaces(task, agent.observation_space, agent.action_space)
         yield readout, task
 

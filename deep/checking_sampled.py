@@ -66,6 +66,7 @@ class SampledReport(Displayed):
     intervals: dict[str, Interval]
     states: SavedStates | None
     notes: tuple[str, ...]
+    has_critic: bool
     findings: Findings | None = None
 
     @property
@@ -99,9 +100,8 @@ class SampledReport(Displayed):
         from mdp_lab.plots import PALETTE, new_figure, plain, save_figure
 
         if (states := self.states) is None:
-            raise ValueError(
-                f"there is nothing to draw: {'; '.join(self.notes) or 'the agent has no critic'}"
-            )
+            reason = "; ".join(self.notes) if self.has_critic else "the agent has no critic"
+            raise ValueError(f"there is nothing to draw: {reason}")
         figure = new_figure(5.5, 5)
         axes, values = figure.subplots(), states.returns.mean(axis=1)
         margins = _t(states.returns.shape[1]) * np.sqrt(states.noise)
@@ -142,7 +142,7 @@ class SampledReport(Displayed):
 
     def _critic(self) -> Iterator[str]:
         if self.states is None:
-            yield "not checked" if self.notes else "none"
+            yield "not checked" if self.has_critic else "none"
             return
         found, (states, rollouts) = self.intervals, self.states.returns.shape
         yield f"RMSE {found['critic_rmse']} (weighted by visits)   mean error {found['critic_mean_error']}"
@@ -166,9 +166,10 @@ def sampled_check(
         }
         visits = [episode.visit for episode in episodes if episode.visit]
         observations = [visit.observation for visit in visits]
+        critic = readout.estimate(observations, [visit.action for visit in visits])
         try:
             found["j"] = interval(play.from_start())
-            if (critic := readout.estimate(observations, [visit.action for visit in visits])) is not None:
+            if critic is not None:
                 returns = np.stack([play.from_visits(visits) for _ in range(rollouts)], axis=1)
                 saved = SavedStates(np.array([episode.weight for episode in episodes]), critic, returns)
                 found |= _critic_intervals(saved)
@@ -179,13 +180,16 @@ def sampled_check(
         notes.append(
             f"episodes were stopped after {LONGEST:,} steps, and their undiscounted returns end there"
         )
+    if len({episode.reward for episode in episodes}) == 1:
+        unseen = 1 - (1 - CONFIDENCE) ** (1 / states)
+        notes.append(f"all returns were equal: the intervals miss events rarer than {unseen:.1%}")
     if play.bootstrapped:
         notes.append(
             "the environment truncates by itself; from there on, the returns are the critic's own guess"
         )
     cut_share = float(np.mean([episode.cut for episode in episodes]))
     head = name, readout.gamma, play.limit, states, cut_share, readout.should_equal
-    return SampledReport(*head, found, saved, tuple(notes), findings)
+    return SampledReport(*head, found, saved, tuple(notes), critic is not None, findings)
 
 
 def interval(samples: Floats, weights: Floats | None = None) -> Interval:

@@ -24,8 +24,8 @@ from mdp_lab.mdp import MDP
 if TYPE_CHECKING:
     from deep.checkpoint import State
 
-# Fixed when an environment is made. `P` is a toy-text table, and the rest serve only to draw or to rebuild.
-FIXED_NAMES = frozenset({"P", "mujoco_renderer", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"})
+# Fixed when an environment is made. These serve only to draw or to rebuild.
+FIXED_NAMES = frozenset({"mujoco_renderer", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"})
 FIXED_TYPES = (EnvSpec, MDP, LQG)
 
 
@@ -80,11 +80,19 @@ def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
 
 
 def _attributes(holder: object) -> dict[str, State]:
-    saved = {}
+    saved: dict[str, State] = {}
+    owners: dict[int, str] = {}
+    arrays = {id(value) for value in vars(holder).values() if isinstance(value, np.ndarray)}
     for name, value in vars(holder).items():
-        inner = name == "env" and isinstance(holder, gym.Wrapper)
-        if not (inner or name in FIXED_NAMES or _is_fixed(value)):
-            saved[name] = _capture(value)
+        is_inner = name == "env" and isinstance(holder, gym.Wrapper)
+        is_table = name == "P" and isinstance(value, dict)  # Toy text's: large, and never changed.
+        if is_inner or is_table or name in FIXED_NAMES or _is_fixed(value):
+            continue
+        # A view, or a second name for one object, follows changes made in place, and a copy would not.
+        if isinstance(value, np.ndarray) and id(value.base) in arrays:
+            raise _Opaque
+        owner = owners.setdefault(id(value), name) if isinstance(value, np.ndarray | list | dict) else name
+        saved[name] = _capture(value) if owner == name else ("same", owner)
     return saved
 
 
@@ -92,7 +100,7 @@ def _set_attributes(holder: object, attributes: dict[str, State]) -> None:
     # Through vars(), so that a name in a file can never call a property.
     held = vars(holder)
     for name, (kind, value) in attributes.items():
-        held[name] = _rebuild(kind, value, held.get(name))
+        held[name] = held[value] if kind == "same" else _rebuild(kind, value, held.get(name))
 
 
 def _is_fixed(value: object) -> bool:
@@ -114,6 +122,8 @@ def _capture(value: Any) -> tuple[str, State]:
         return "generator", value.bit_generator.state
     if type(value) is random.Random:
         return "random", value.getstate()
+    if isinstance(value, np.random.RandomState):
+        return "legacy", value.get_state(legacy=False)
     if isinstance(value, RunningMeanStd):
         return "attributes", _attributes(value)
     if isinstance(value, gym.Space):  # Its generator, for an environment that samples from it.
@@ -135,6 +145,9 @@ def _rebuild(kind: str, value: State, current: Any) -> Any:
         case "random":
             current = random.Random()
             current.setstate(value)
+        case "legacy":
+            current = current if isinstance(current, np.random.RandomState) else np.random.RandomState()
+            current.set_state(value)
         case "attributes":
             _set_attributes(current, value)
         case "space":

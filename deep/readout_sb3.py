@@ -1,5 +1,6 @@
 """Read a stable-baselines3 PPO, A2C or DQN. The package is never imported: the caller has the model."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -54,9 +55,8 @@ def reading(model: Any, env: Any) -> Iterator[tuple["SB3Readout", EnvChoice]]:
         raise ValueError(
             f"a {type(env).__name__}'s environments are out of reach: call deep.check(model, env_id)"
         )
-    while is_sb3(env, "Monitor"):  # It may hold an open log, to which a check must not write.
-        env = env.env
-    if normaliser is None and model._last_original_obs is not None:
+    # DQN fills this attribute with or without a normaliser, so of a loaded DQN we cannot tell.
+    if normaliser is None and model._last_original_obs is not None and not is_sb3(model, "DQN"):
         raise ValueError(
             "this model was trained under VecNormalize, whose statistics are saved apart from it: "
             "pass VecNormalize.load(path, venv) as env"
@@ -64,9 +64,21 @@ def reading(model: Any, env: Any) -> Iterator[tuple["SB3Readout", EnvChoice]]:
     was_training = model.policy.training
     model.policy.set_training_mode(False)
     try:
-        yield SB3Readout(model, normaliser), env
+        yield SB3Readout(model, normaliser), _without_monitors(env)
     finally:
         model.policy.set_training_mode(was_training)
+
+
+def _without_monitors(env: Any) -> Any:
+    """A Monitor may hold an open log, which cannot be copied and to which a check must not write."""
+    if not isinstance(env, gym.Wrapper):
+        return env
+    inner = _without_monitors(env.env)
+    if is_sb3(env, "Monitor"):
+        return inner
+    outer = copy.copy(env)
+    outer.env = inner
+    return outer
 
 
 class SB3Readout:

@@ -45,15 +45,19 @@ class Actor:
         if states * actions * self.size <= MOST_ENTRIES // 16:
             return self.scores()
         require_room("the scores of this network", (states, actions, states * actions), "use a smaller model")
-        users = sum((block.any(axis=0) for block in self._blocks()), np.zeros(self.size, dtype=np.intp))
-        shared, private = np.flatnonzero(users > 1), users == 1
-        shape = states, actions, len(shared) + states * actions
-        require_room("the scores of this network", shape, "use a smaller network")
-        table = np.zeros(shape)
-        for state, block in enumerate(self._blocks()):
-            own = np.linalg.qr(block[:, private & block.any(axis=0)].T.astype(np.float64)).R.T
-            start = len(shared) + state * actions
-            table[state, :, : len(shared)] = block[:, shared]
+        users, blocks = np.zeros(self.size, dtype=np.intp), []
+        for block in self._blocks():
+            used = np.flatnonzero(block.any(axis=0))
+            users[used] += 1
+            blocks.append((used, block[:, used]))
+            shape = states, actions, int(np.count_nonzero(users > 1)) + states * actions
+            require_room("the scores of this network", shape, "use a smaller network")
+        table, place = np.zeros(shape), np.cumsum(users > 1) - 1
+        for state, (used, block) in enumerate(blocks):
+            is_shared = users[used] > 1
+            own = np.linalg.qr(block[:, ~is_shared].T.astype(np.float64)).R.T
+            start = shape[2] - (states - state) * actions
+            table[state][:, place[used[is_shared]]] = block[:, is_shared]
             table[state, :, start : start + own.shape[1]] = own
         return table
 

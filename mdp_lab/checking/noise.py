@@ -8,11 +8,11 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.visits import mean, rms
-from mdp_lab.estimators import Estimator
+from mdp_lab.estimators import GAE, Estimator
 from mdp_lab.exact.gradients import gradient_moments, gradient_weights
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits, moments
-from mdp_lab.exact.tuning import best_lambda
+from mdp_lab.exact.tuning import LAMBDAS, best_lambda
 from mdp_lab.exact.values import Values
 
 # [S, A, D], or a function that makes them when they are needed. None is a tabular softmax.
@@ -64,13 +64,16 @@ class GradientError:
 
 
 def advantage_error(truth: Values, critic: Floats, learning: Learning, weights: Floats) -> AdvantageError:
-    """`weights` are by state and action. A Q critic's advantages are read off it, so they have no noise."""
-    if critic.ndim == 2:
-        bias, variance = _centred(truth, critic - truth.q), 0.0
-    else:
-        found = moments(truth.mdp, truth.policy, learning.estimator, critic, rollout=learning.rollout)
-        bias, variance = found.action_bias, mean(found.variance, weights)
-    return AdvantageError(rms(bias, weights), float(np.sqrt(variance)), rms(truth.advantage, weights))
+    """For a V critic. `weights` are by state and action."""
+    found = moments(truth.mdp, truth.policy, learning.estimator, critic, rollout=learning.rollout)
+    std = float(np.sqrt(mean(found.variance, weights)))
+    return AdvantageError(rms(found.action_bias, weights), std, rms(truth.advantage, weights))
+
+
+def q_advantage_error(truth: Values, critic: Floats, target: Floats, weights: Floats) -> AdvantageError:
+    """A Q critic's advantages are read off it, so they have no noise. `target` is what it should equal."""
+    bias, advantages = _centred(truth, critic - target), _centred(truth, target)
+    return AdvantageError(rms(bias, weights), 0.0, rms(advantages, weights))
 
 
 def gradient_cosine(
@@ -99,9 +102,13 @@ def gradient_error(truth: Values, critic: Floats | None, learning: Learning, epi
             f"its variance is slow on {mdp.n_states:,} states; ml.best_lambda has a higher limit"
         )
     scores = learning.scores() if callable(learning.scores) else learning.scores
-    baseline = np.zeros(mdp.n_states) if critic is None else critic
-    found = gradient_moments(mdp, policy, learning.estimator, baseline, scores)
     curve = None if critic is None else best_lambda(mdp, policy, critic, episodes, scores=scores)
+    on_curve = dict(zip(map(GAE, LAMBDAS), curve.gradients, strict=True)) if curve else {}
+    if isinstance(learning.estimator, GAE) and learning.estimator in on_curve:
+        found = on_curve[learning.estimator]
+    else:
+        baseline = np.zeros(mdp.n_states) if critic is None else critic
+        found = gradient_moments(mdp, policy, learning.estimator, baseline, scores)
     norm = np.linalg.norm(found.truth)
     with np.errstate(divide="ignore", invalid="ignore"):
         return GradientError(

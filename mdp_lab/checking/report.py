@@ -130,7 +130,11 @@ class Report(Displayed):
     @cached_property
     def advantage_error(self) -> noise.AdvantageError | None:
         if noise.is_flat(self.truth):
+            if self.learning.pullback is not None:
+                self.left_out["gradient"] = "the policy never chooses between a better and a worse action"
             return None
+        if self.is_q:
+            return noise.q_advantage_error(self.truth, self._baseline, self.should_equal.values, self.weights)
         arguments = self.truth, self._baseline, self.learning, self.visits[:, None] * self.policy
         return self._attempt("advantages", lambda: noise.advantage_error(*arguments))
 

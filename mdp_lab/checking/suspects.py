@@ -8,12 +8,14 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.faults import Fault
 from mdp_lab.checking.visits import rms
+from mdp_lab.exact.bellman import average, backup
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.values import Values
 
 ROUNDING = 1e-5  # A relative error that float32 could cause.
 NEAR_TRUTH = 0.05  # Within this share of the values' size, only an exact match counts.
 CLOSE, TIGHT = 0.1, 0.025  # The distance to the fixed point, over the distance to the truth.
+MOST_SWEEPS = 500
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ def find_suspects(
         for fault in faults
         if _matches(critic, own, weights, fault, innocent)
     ]
+    if matches:
+        young = _distance_to_young(truth, critic, weights)
+        matches = [one for one in matches if one.distance <= young + ROUNDING * rms(critic, weights)]
     matches.sort(key=lambda suspect: suspect.distance)
     kept: dict[str, Suspect] = {}
     for suspect in matches:
@@ -65,6 +70,16 @@ def _matches(critic: Floats, truth: Floats, weights: Floats, fault: Fault, innoc
     if distance > (0.25 if fault.fitted else 1.25) * _unexplained(critic, innocent, weights):
         return False
     return error >= NEAR_TRUTH * rms(truth, weights) or distance <= TIGHT / 10 * room
+
+
+def _distance_to_young(truth: Values, critic: Floats, weights: Floats) -> float:
+    """To the nearest critic that sound updates from 0 pass through. A time-limit fault's is much like one."""
+    v, nearest = np.zeros(truth.mdp.n_states), np.inf
+    for _ in range(MOST_SWEEPS):
+        q = backup(truth.mdp, v)
+        v = average(truth.policy, q)
+        nearest = min(nearest, rms(critic - (v if critic.ndim == 1 else q), weights))
+    return nearest
 
 
 def _slowest_error(truth: Values, ndim: int) -> Floats:

@@ -10,7 +10,7 @@ from mdp_lab.estimators import GAE, Estimator, MonteCarlo
 from mdp_lab.exact.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import evaluate
-from mdp_lab.mdp import MDP
+from mdp_lab.mdp import MDP, require_mdp
 from mdp_lab.policies import as_critic
 from mdp_lab.validation import shown, whole_number
 
@@ -42,8 +42,7 @@ def check(
     >>> round(report.rmse, 2), report.faults
     (90.83, ('truncation-as-termination',))
     """
-    if not isinstance(mdp, MDP):
-        raise ValueError(f"mdp must be an MDP, such as from_gym('FrozenLake-v1'), not {shown(mdp)}")
+    require_mdp(mdp)
     if not isinstance(estimator, Estimator | None) or (estimator and estimator.q_critic):
         raise ValueError(f"estimator must estimate advantages, as GAE(0.95) does, not {shown(estimator)}")
     limit = mdp.time_limit if time_limit is None else whole_number(time_limit, "time_limit")

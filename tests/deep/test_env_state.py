@@ -80,3 +80,30 @@ def test_reseeding_changes_only_the_future():
         reseed(env, rng)
         futures.add(env.step(1)[0])
     assert futures == {0, 1, 4}
+
+
+class Boiler(gym.Env):
+    """Its pressure is called P, as a toy-text table is, and its gauge is a second name for its state."""
+
+    observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (2,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.P, self.noise, self.state = 0.0, np.random.RandomState(seed), np.zeros(2, np.float32)
+        self.gauge = self.state
+        return self.gauge.copy(), {}
+
+    def step(self, action):
+        self.P += self.noise.normal()
+        self.state[action] += self.P
+        return self.gauge.copy(), self.P, False, False, {}
+
+
+def test_any_name_may_hold_state_and_two_names_stay_one_array(tmp_path):
+    env, other = Boiler(), Boiler()
+    env.reset(seed=0), other.reset(seed=1)
+    play(env, [0, 1])
+    write_checkpoint(tmp_path / "file", {"env": snapshot(env)})
+    restore(other, read_checkpoint(tmp_path / "file", ["env"])["env"])
+    assert play(other, [1, 0]) == play(env, [1, 0])
+    env.gauge = env.state[:1]
+    assert snapshot(env) is None

@@ -85,3 +85,30 @@ def test_what_cannot_be_read_is_refused():
         deep.check(A2C("MlpPolicy", VecFrameStack(make_vec_env("CartPole-v1"), 2)))
     with pytest.raises(ValueError, match="but Taxi-v4 has"):
         deep.check(A2C("MlpPolicy", "FrozenLake-v1"), gym.make("Taxi-v4"))
+
+
+@pytest.mark.parametrize("env", ["FrozenLake-v1", "mdp_lab.envs:mdp_lab/forest-v0"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(PPO, {"n_steps": 64, "n_epochs": 1}), (A2C, {}), (DQN, {"learning_starts": 8, "buffer_size": 64})],
+)
+def test_a_model_that_has_trained_is_read_before_and_after_saving(kind, options, env, tmp_path):
+    model = kind("MlpPolicy", env, **TABULAR, **options).learn(20)
+    model.save(tmp_path / "model")
+    for report in deep.check(model), deep.check(kind.load(tmp_path / "model"), env):
+        greedy = model.predict(np.arange(report.mdp.n_states), deterministic=True)[0]
+        assert report.policy.argmax(axis=1).tolist() == greedy.tolist()
+
+
+def test_a_monitors_log_is_left_alone_under_other_wrappers(tmp_path):
+    env = make_vec_env("CartPole-v1", monitor_dir=tmp_path, wrapper_class=gym.wrappers.FlattenObservation)
+    model, log = A2C("MlpPolicy", env, **TABULAR).learn(50), tmp_path / "0.monitor.csv"
+    before = log.read_text()
+    assert deep.check(model, states=3, rollouts=2).j > 1
+    assert log.read_text() == before
+    env.close()
+
+
+def test_no_time_limit_is_made_up_for_an_explicit_model():
+    forest = ml.zoo.forest()
+    assert deep.check(A2C("MlpPolicy", ml.to_gym(forest), **TABULAR), forest).time_limit is None

@@ -216,3 +216,17 @@ def test_the_picture_shows_truth_critic_and_error():
     ml.check(lake, policy, v + 0.25).draw(axes)
     shown = [ax.images[0].get_array()[3, 2] for ax in axes]
     assert shown == pytest.approx([v[14], v[14] + 0.25, 0.25])
+
+
+def test_a_q_critics_advantages_are_set_against_its_own_target():
+    forest = ml.zoo.forest()
+    policy = [[0.9, 0.1], [0.5, 0.5], [1, 0]]
+    soft = ml.evaluate(forest, policy, temperature=1).q
+    assert ml.check(forest, policy, soft).advantage_error.action_bias > 0.01
+    assert ml.check(forest, policy, soft, target=Target(soft, "soft Q")).advantage_error.action_bias == 0
+
+
+def test_a_deterministic_policy_is_told_why_it_has_no_gradient():
+    assert "left out gradient: the policy never chooses" in str(
+        ml.check(ml.zoo.forest(), [0, 0, 0], [1, 2, 3])
+    )

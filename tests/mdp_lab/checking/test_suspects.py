@@ -123,3 +123,15 @@ def test_correct_critics_are_never_accused(world, model):
     critics += [scale * v + shift * size for scale in (0, 0.5, 0.9, 1) for shift in (0, -0.2, 1)]
     critics += [(policy * swept(mdp, policy, sweeps=sweeps)).sum(1) for sweeps in (3, 10, 20, 50)]
     assert [ml.check(mdp, policy, critic).faults for critic in critics] == [()] * len(critics)
+
+
+@pytest.mark.parametrize("states", [3, 5])
+def test_a_young_critic_is_not_taken_for_one_that_stops_at_the_time_limit(states):
+    """Both are sums of the first few rewards. Sweeps 5 to 24 pass close by the fault's fixed point."""
+    mdp = ml.zoo.random_model(states, 2, 2, seed=0, gamma=0.9)
+    mdp = replace(mdp, reward=mdp.reward + 1.5, time_limit=12)
+    policy = ml.uniform_policy(mdp)
+    for sweeps in range(5, 25):
+        assert ml.check(mdp, policy, swept(mdp, policy, sweeps=sweeps).mean(1)).faults == ()
+    faulty = swept(mdp, policy, "truncation-as-termination").mean(1)
+    assert ml.check(mdp, policy, faulty).faults == ("truncation-as-termination",)
