@@ -36,7 +36,7 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
 
 def index_columns(kind: str, names: Names, **columns: Any) -> tuple[list[Ints], Names]:
     """Columns of states or of actions as int32, and their names: those given, or those that they hold."""
-    if names is None and all(_is_text(column[0]) for column in columns.values()):
+    if names is None and all(_is_text(next(iter(column))) for column in columns.values()):
         cells = (cell for column in columns.values() for cell in column)
         names = tuple(dict.fromkeys(str(cell) for cell in cells if _is_text(cell)))
         _refuse_mixture(kind, columns, named=True)

@@ -1,26 +1,36 @@
 """An MDP as a Gymnasium environment. Importing this registers the zoo as `mdp_lab/<name>-v0`."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from numpy.typing import NDArray
 
 from mdp_lab.arrays import Floats
 from mdp_lab.display import printable
-from mdp_lab.mdp import MDP
+from mdp_lab.grid import WALL
+from mdp_lab.mdp import MDP, require_mdp
 from mdp_lab.validation import shown, whole_number
 from mdp_lab.zoo import catalogue
+
+AGENT = "@"
+COLOURS = {AGENT: (0, 114, 178), WALL: (128, 128, 128), "G": (0, 158, 115), "H": (0, 0, 0), "C": (0, 0, 0)}
+FLOOR_COLOUR = 240, 240, 240
+FRAME = 256  # Pixels, about, on a picture's longer side.
 
 
 class MDPEnv(gym.Env[Any, Any]):
     """Observations are state indices. `reset(options={"state": s})` starts anywhere, by index or name."""
 
-    metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012  (Gymnasium's own declaration)
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(self, mdp: MDP, time_limit: int | None = None, render_mode: str | None = None) -> None:
-        if render_mode not in (None, "ansi"):
-            raise ValueError(f"render_mode must be None or 'ansi', not {shown(render_mode)}")
+        require_mdp(mdp)
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise ValueError(f"render_mode must be None, 'ansi' or 'rgb_array', not {shown(render_mode)}")
         self.mdp = mdp
         self.time_limit = None if time_limit is None else whole_number(time_limit, "time_limit")
         self.render_mode = render_mode
@@ -58,14 +68,19 @@ class MDPEnv(gym.Env[Any, Any]):
         return self.state, float(mdp.reward[row]), bool(mdp.terminated[row]), truncated, {}
 
     def render(self) -> Any:
-        """The map with `@` on the agent, or else the state's label."""
+        """The map with the agent on it. With no map, the state's label, or a picture with a cell each."""
         if self.render_mode is None or self.state is None:
             return None
-        grid = self.mdp.grid
-        if grid is None or self.state >= len(grid.cells):
-            return f"state {self.mdp.state_label(self.state)}\n"
-        marks = grid.marks.copy()
-        marks[tuple(grid.cells[self.state])] = "@"
+        mdp, side = self.mdp, math.ceil(math.sqrt(self.mdp.n_states))
+        if mdp.grid is None:
+            marks = np.where(np.arange(side**2) == self.state, AGENT, ".").reshape(side, side)
+        else:
+            marks = mdp.grid.marks.copy()
+            marks[tuple(mdp.grid.cells[self.state : self.state + 1].T)] = AGENT  # A death state has no cell.
+        if self.render_mode == "rgb_array":
+            return _picture(marks)
+        if mdp.grid is None or self.state >= len(mdp.grid.cells):
+            return f"state {mdp.state_label(self.state)}\n"
         return "".join(printable("".join(row)) + "\n" for row in marks)
 
     @property
@@ -98,6 +113,14 @@ def to_gym(mdp: MDP, time_limit: int | None = None, render_mode: str | None = No
 def zoo_env(name: str, render_mode: str | None = None, **options: Any) -> MDPEnv:
     """What `gym.make` calls for a zoo id."""
     return MDPEnv(catalogue.make(name, **options), render_mode=render_mode)
+
+
+def _picture(marks: NDArray[np.str_]) -> NDArray[np.uint8]:
+    cells = np.full((*marks.shape, 3), FLOOR_COLOUR, dtype=np.uint8)
+    for mark, colour in COLOURS.items():
+        cells[marks == mark] = colour
+    pixels = max(FRAME // max(marks.shape), 1)
+    return cells.repeat(pixels, axis=0).repeat(pixels, axis=1)
 
 
 for _name in catalogue.names():

@@ -81,9 +81,8 @@ def check_by_playing(core: gym.Env[Any, Any], mdp: MDP) -> None:
     starts: Counter[Any] = Counter()
     seen: defaultdict[int, Counter[Any]] = defaultdict(Counter)
     state, clock = 0, 0
-    for step, action in enumerate(
-        np.random.default_rng(0).integers(mdp.n_actions, size=TRIAL_STEPS).tolist()
-    ):
+    actions = np.random.default_rng(0).integers(mdp.n_actions, size=TRIAL_STEPS).tolist()
+    for step, action in enumerate(actions):
         if clock == 0:
             state = int(env.reset(seed=None if step else 0)[0])
             starts[state] += 1
@@ -91,21 +90,15 @@ def check_by_playing(core: gym.Env[Any, Any], mdp: MDP) -> None:
         seen[state * mdp.n_actions + action][_outcome(next_state, reward, terminated)] += 1
         state, clock = int(next_state), 0 if terminated or truncated else (clock + 1) % TRIAL_EPISODE
     _compare(starts, dict(enumerate(mdp.initial.tolist())), f"{mdp.name}: reset gave state")
-    for (
-        pair,
-        counts,
-    ) in seen.items():  # In order of first visit: a state outside the table is met as an outcome.
+    # In order of first visit, so a state outside the table is first met as an outcome.
+    for pair, counts in seen.items():
         listed: defaultdict[Any, float] = defaultdict(float)
         for row in range(mdp.offsets[pair], mdp.offsets[pair + 1]):
-            listed[_outcome(mdp.next_state[row], mdp.reward[row], mdp.terminated[row])] += mdp.probability[
-                row
-            ]
+            outcome = _outcome(mdp.next_state[row], mdp.reward[row], mdp.terminated[row])
+            listed[outcome] += mdp.probability[row]
         state, action = divmod(pair, mdp.n_actions)
-        _compare(
-            counts,
-            listed,
-            f"{mdp.name}: state {state}, action {action} gave (next_state, reward, terminated)",
-        )
+        what = f"{mdp.name}: state {state}, action {action} gave (next_state, reward, terminated)"
+        _compare(counts, listed, what)
 
 
 def _author(env: object, method: str) -> type | None:

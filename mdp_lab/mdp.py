@@ -11,7 +11,7 @@ from mdp_lab.arrays import Floats, Ints
 from mdp_lab.display import Displayed, printable
 from mdp_lab.grid import Grid
 from mdp_lab.matrices import outcome_columns
-from mdp_lab.naming import Axis
+from mdp_lab.naming import Axis, checked_names
 from mdp_lab.outcomes import Table, tabulate
 from mdp_lab.validation import as_floats, fraction, rescale, shown, whole_number
 
@@ -100,7 +100,8 @@ class MDP(Table, Displayed):
         """
         state, action, next_state, probability, reward, ends = outcome_columns(P, R, terminated)
         for kind, column in ("state", state), ("action", action):
-            if (names := labels.get(f"{kind}_names")) is not None and len(names) != column.max() + 1:
+            names = labels[f"{kind}_names"] = checked_names(labels.get(f"{kind}_names"), kind)
+            if names and len(names) != column.max() + 1:
                 raise ValueError(f"there are {len(names)} {kind} names for {column.max() + 1} {kind}s")
         return cls.from_outcomes(
             state, action, next_state, probability, reward, ends, gamma, initial, **labels
@@ -216,6 +217,12 @@ class MDP(Table, Displayed):
         whole = np.array([0, self.n_states])
         rescale(shares, whole, lambda _, total: ValueError(f"initial sums to {total:.10g}, not 1"))
         return shares
+
+
+def require_mdp(mdp: object) -> None:
+    """Refuse the usual slip of passing an id or an environment where its model is needed."""
+    if not isinstance(mdp, MDP):
+        raise ValueError(f"mdp must be an MDP, such as from_gym('FrozenLake-v1'), not {shown(mdp)}")
 
 
 def _frozen(array: Array) -> Array:

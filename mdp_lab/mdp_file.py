@@ -13,7 +13,7 @@ from mdp_lab.atomic import replacing
 from mdp_lab.columns import RowError
 from mdp_lab.grid import Grid
 from mdp_lab.json_file import MAX_BYTES, read_json
-from mdp_lab.mdp import MDP
+from mdp_lab.mdp import MDP, require_mdp
 from mdp_lab.validation import shown
 
 VERSION = 1
@@ -71,6 +71,7 @@ def load(path: str | os.PathLike[str]) -> MDP:
 
 def save(mdp: MDP, path: str | os.PathLike[str]) -> None:
     """Write a model file from which `load` gives back every bit. If this fails, an old file stays whole."""
+    require_mdp(mdp)
     with replacing(path) as scratch, scratch.open("wb") as file:
         for piece in _pieces(mdp):
             file.write(piece.encode())

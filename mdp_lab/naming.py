@@ -28,7 +28,7 @@ class Axis:
         if isinstance(key, str):
             if key in self._positions:
                 return self._positions[key]
-            if not key.isdecimal():
+            if not key.isdecimal() or self._has_numbers_as_names:
                 hint = (
                     suggestion(key, self.names[:1000]) if self.names else f": the {self.kind}s have no names"
                 )
@@ -40,6 +40,11 @@ class Axis:
         return index
 
     @cached_property
+    def _has_numbers_as_names(self) -> bool:
+        """Then a number that is no name is a slip, and must not pass for an index."""
+        return any(map(str.isdecimal, self.names or ()))
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.names or ())}
 
@@ -48,7 +53,7 @@ def checked_names(names: Iterable[str] | None, kind: str) -> tuple[str, ...] | N
     """Names as a tuple of distinct, non-empty strings."""
     if names is None:
         return None
-    listed = tuple(names)
+    listed = tuple(names) if isinstance(names, Iterable) else ()
     if isinstance(names, str) or not listed:
         raise ValueError(f"the names of the {kind}s must be a list with one for each, not {shown(names)}")
     for index, name in enumerate(listed):

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.mdp import MDP
+from mdp_lab.mdp import MDP, require_mdp
 from mdp_lab.naming import Axis
 from mdp_lab.validation import as_floats, rescale, shown
 
 
 def uniform_policy(mdp: MDP) -> Floats:
     """Every action equally likely, [S, A]."""
+    require_mdp(mdp)
     return np.full((mdp.n_states, mdp.n_actions), 1 / mdp.n_actions)
 
 
@@ -22,6 +23,7 @@ def as_policy(mdp: MDP, policy: Any, name: str = "policy") -> Floats:
     `policy` is such a table, or one action per state (index or name), or a mapping from each state to an
     action, a row of probabilities or {action: probability}. A mapping may leave out final states.
     """
+    require_mdp(mdp)
     if isinstance(policy, Mapping) or _holds_names(policy):
         policy = _policy_by_name(mdp, policy, name)
     table = as_floats(policy, name)

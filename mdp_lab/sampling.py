@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.batch import Batch
-from mdp_lab.mdp import MDP
+from mdp_lab.mdp import MDP, require_mdp
 from mdp_lab.policies import as_policy
 from mdp_lab.validation import SUM_TOLERANCE, fraction, whole_number
 
@@ -21,7 +21,32 @@ NEVER = 2**62
 Seed: TypeAlias = int | np.random.Generator | None
 Aliases: TypeAlias = tuple[Floats, Ints]
 
-_row_aliases: WeakKeyDictionary[MDP, Aliases] = WeakKeyDictionary()
+
+class _Starts:
+    """A start distribution, ready to draw from."""
+
+    def __init__(self, initial: Floats) -> None:
+        self.states = np.flatnonzero(initial)
+        shares = initial[self.states]
+        self.cumulative = shares.cumsum()
+        self.aliases = _aliases(shares, np.array([0, shares.size], dtype=np.int32))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Ints:
+        return self.states[self.cumulative.searchsorted(rng.random(count) * self.cumulative[-1], "right")]
+
+
+class _Tables:
+    """What the kernel reads of a model. It is built once, so that a short call stays short."""
+
+    def __init__(self, mdp: MDP) -> None:
+        # Copies, since numba would compile the kernel again for read-only arrays.
+        aliases = _aliases(mdp.probability.copy(), mdp.offsets.copy())
+        self.rows = mdp.offsets, mdp.next_state, mdp.reward, mdp.terminated, *aliases
+        self.starts = _Starts(mdp.initial)
+        self.policy_offsets = np.arange(0, mdp.offsets.size, mdp.n_actions, dtype=np.int32)
+
+
+_tables: WeakKeyDictionary[MDP, _Tables] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -55,17 +80,16 @@ class Sampler:
         state: Any = None,
         action: int | str | None = None,
     ) -> None:
-        self.mdp = mdp
-        self.rng = np.random.default_rng(seed)
+        require_mdp(mdp)
+        if mdp not in _tables:
+            _tables[mdp] = _Tables(mdp)
+        self.mdp, self._tables = mdp, _tables[mdp]
+        self.rng = np.random.default_rng(whole_number(seed, "seed", 0) if np.isscalar(seed) else seed)
         self._time_limit = NEVER if time_limit is None else min(whole_number(time_limit, "time_limit"), NEVER)
         self._first_action = -1 if action is None else mdp.action_index(action)
-        initial = mdp.initial if state is None else mdp.with_initial(state).initial
-        self._starts = np.flatnonzero(initial)
-        self._start_shares = initial[self._starts]
-        self._start_aliases = _aliases(self._start_shares, np.array([0, self._starts.size], dtype=np.int32))
-        self._policy_offsets = np.arange(0, mdp.offsets.size, mdp.n_actions, dtype=np.int32)
-        self.states = self._draw_starts(whole_number(n_envs, "n_envs", most=MAX_STEPS))
-        self.clocks = np.zeros_like(self.states)
+        self._starts = self._tables.starts if state is None else _Starts(mdp.with_initial(state).initial)
+        self.states = self._starts.draw(self.rng, whole_number(n_envs, "n_envs", most=MAX_STEPS))
+        self.clocks = np.zeros(self.states.size, dtype=np.int64)
 
     def rollout(self, policy: Any, steps: int) -> Batch:
         """The next `steps` steps of every copy, [T, N]. The last is flagged only if an episode ends."""
@@ -80,7 +104,7 @@ class Sampler:
         """That many fresh, independent episodes. The rollouts' states are left alone."""
         wanted = left = whole_number(episodes, "episodes", most=MAX_STEPS)
         aliases = self._policy_aliases(policy)
-        states, clocks = self._draw_starts(1), np.zeros(1, dtype=np.int64)
+        states, clocks = self._starts.draw(self.rng, 1), np.zeros(1, dtype=np.int64)
         columns, step = _empty_columns(16 * min(wanted, BLOCK)), 0
         while True:
             step, left = self._play(aliases, states, clocks, columns, step, left)
@@ -108,9 +132,6 @@ class Sampler:
             observations, actions, rewards, following, terminated, truncated, ends - lengths, lengths
         )
 
-    def _draw_starts(self, count: int) -> Ints:
-        return self.rng.choice(self._starts, size=count, p=self._start_shares)
-
     def _check_resumable(self) -> None:
         """The kernel checks no bounds, and a caller may have restored these from anywhere."""
         states = self.states
@@ -120,17 +141,17 @@ class Sampler:
             raise ValueError(f"states must be from 0 to {self.mdp.n_states - 1}, not {states}")
 
     def _policy_aliases(self, policy: Any) -> Aliases:
-        mdp = self.mdp
+        mdp, offsets = self.mdp, self._tables.policy_offsets
         if (
             isinstance(policy, np.ndarray)
             and policy.dtype.kind == "f"
             and policy.shape == (mdp.n_states, mdp.n_actions)
         ):
             try:  # The kernel checks a ready table as it goes, which saves most of a short call's time.
-                return _aliases(policy.astype(np.float64).ravel(), self._policy_offsets)
+                return _aliases(policy.astype(np.float64).ravel(), offsets)
             except ValueError:
                 pass
-        return _aliases(as_policy(mdp, policy).ravel(), self._policy_offsets)
+        return _aliases(as_policy(mdp, policy).ravel(), offsets)
 
     def _play(
         self,
@@ -143,14 +164,9 @@ class Sampler:
     ) -> tuple[int, int]:
         from mdp_lab.sampling_kernels import play
 
-        mdp, size = self.mdp, columns[0].size
-        if mdp not in _row_aliases:
-            # Copies, since numba would compile the kernel again for read-only arrays.
-            _row_aliases[mdp] = _aliases(mdp.probability.copy(), mdp.offsets.copy())
-        model = mdp.offsets, mdp.next_state, mdp.reward, mdp.terminated, *_row_aliases[mdp]
-        starts = self._starts, *self._start_aliases
-        rules = mdp.n_actions, self._first_action, self._time_limit
-        fixed: tuple[Any, ...] = *model, *starts, *policy, *rules, states, clocks, *columns
+        size, starts = columns[0].size, (self._starts.states, *self._starts.aliases)
+        rules = self.mdp.n_actions, self._first_action, self._time_limit
+        fixed: tuple[Any, ...] = *self._tables.rows, *starts, *policy, *rules, states, clocks, *columns
         while step < size and episodes:
             step, episodes = play(self.rng.random((min(BLOCK, size - step), 3)), step, episodes, *fixed)
         return step, episodes
@@ -187,20 +203,16 @@ def sample_rollout(
 ) -> Batch:
     """`steps` steps with a reset after each episode: [T], or [T, N] if `n_envs` is given."""
     copies = 1 if n_envs is None else n_envs
-    batch = Sampler(mdp, copies, seed=seed, time_limit=time_limit, state=state, action=action).rollout(
-        policy, steps
-    )
+    sampler = Sampler(mdp, copies, seed=seed, time_limit=time_limit, state=state, action=action)
+    batch = sampler.rollout(policy, steps)
     return Batch(*(column[:, 0] for column in vars(batch).values())) if n_envs is None else batch
 
 
 def _aliases(weights: Floats, offsets: Ints) -> Aliases:
     from mdp_lab.sampling_kernels import fill_aliases
 
-    cut, alias, work = (
-        np.empty(weights.size),
-        np.empty(weights.size, np.int32),
-        np.empty(weights.size, np.int32),
-    )
+    cut, alias = np.empty(weights.size), np.empty(weights.size, np.int32)
+    work = np.empty_like(alias)
     if not fill_aliases(weights, offsets, cut, alias, work, SUM_TOLERANCE):
         raise ValueError("the weights are not probabilities")
     return cut, alias

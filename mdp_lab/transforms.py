@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdp_lab.columns import check_size
-from mdp_lab.mdp import MDP
+from mdp_lab.mdp import MDP, require_mdp
 from mdp_lab.validation import whole_number
 
 
@@ -12,6 +12,7 @@ def with_death_state(mdp: MDP) -> MDP:
 
     The death state comes last. A dying step keeps its reward. Means are kept, and variances are not.
     """
+    require_mdp(mdp)
     death, live = mdp.n_states, ~mdp.terminated
     check_size(death + 1, mdp.n_actions, mdp.n_outcomes + int(live.sum()) + mdp.n_actions)
     surviving = np.where(live, mdp.gamma, 1.0) * mdp.probability
@@ -38,6 +39,7 @@ def with_clock(mdp: MDP, horizon: int | None = None) -> MDP:
 
     State s after t steps is `t * mdp.n_states + s`, and is named "s@t" if s has a name.
     """
+    require_mdp(mdp)
     if horizon is None and mdp.time_limit is None:
         raise ValueError(f"{mdp.name} has no time limit, so with_clock needs a horizon")
     steps = whole_number(mdp.time_limit if horizon is None else horizon, "horizon")

@@ -25,7 +25,7 @@ def zoo(name: str | None = None, /, *, json: JsonFlag = False) -> None:
                     "actions": mdp.n_actions,
                     "gamma": mdp.gamma,
                     "options": catalogue.defaults(each),
-                    "gymnasium_id": catalogue.gym_id(each),
+                    "gymnasium_id": f"mdp_lab.envs:{catalogue.gym_id(each)}",  # With it, gym.make imports us.
                 }
                 for each, mdp, description in models
             ]

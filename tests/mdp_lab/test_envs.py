@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 import mdp_lab as ml
 from mdp_lab import gym_fidelity
-from mdp_lab.envs import to_gym
+from mdp_lab.envs import COLOURS, to_gym
 
 
 @pytest.mark.filterwarnings("error")
@@ -68,3 +68,12 @@ def test_the_toy_text_table_and_the_map():
     assert env.P == gym.make("FrozenLake-v1").unwrapped.P
     env.reset(options={"state": 6})
     assert env.render() == "SFFF\nFH@H\nFFFH\nHFFG\n"
+
+
+@pytest.mark.parametrize(("name", "state", "pixel"), [("gridworld", 3, (0, -1)), ("forest", 2, (-1, 0))])
+def test_a_picture_shows_where_the_agent_is(name, state, pixel):
+    env = gym.make(f"mdp_lab/{name}-v0", render_mode="rgb_array")
+    env.reset(options={"state": state})
+    is_agent = (env.render() == COLOURS["@"]).all(axis=2)
+    assert is_agent[pixel]
+    assert not is_agent[0, 0]

@@ -214,3 +214,33 @@ def test_a_model_cannot_change_and_leaves_its_inputs_alone():
         for array in model.reward, model.pair, model.initial, model.expected_reward, model.live.data:
             with pytest.raises(ValueError, match="read-only"):
                 array[0] = 0
+
+
+def test_columns_are_read_by_position_whatever_their_index():
+    pandas = pytest.importorskip("pandas")
+    rows = [("a", "go", "a", 0.5, 1, False), ("a", "go", "b", 0.5, 2, True)]
+    table = pandas.DataFrame(rows, index=[7, 3])
+    mdp = ml.MDP.from_outcomes(*(table[column] for column in table), gamma=1, initial="a")
+    assert ml.evaluate(mdp, [0, 0]).j == pytest.approx(3)
+
+
+def test_among_numbered_names_a_wrong_number_is_not_an_index():
+    with pytest.raises(ValueError, match="no state '1'"):
+        ml.MDP.from_outcomes(["10", "20"], [0, 0], ["20", "1"], 1, state_names=["10", "20"])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ml.to_gym,
+        ml.with_death_state,
+        ml.with_clock,
+        ml.uniform_policy,
+        lambda mdp: ml.evaluate(mdp, [0]),
+        lambda mdp: ml.save(mdp, "unused.json"),
+        lambda mdp: ml.sample_rollout(mdp, [0], 1),
+    ],
+)
+def test_an_id_in_place_of_its_model_is_refused(call):
+    with pytest.raises(ValueError, match="must be an MDP"):
+        call("FrozenLake-v1")

@@ -100,6 +100,8 @@ def test_a_policy_that_never_ends_is_an_error_that_names_the_state(monkeypatch):
         ({"steps": 0}, "steps"),
         ({"steps": 10**12}, "past the limit"),
         ({"n_envs": 10**12}, "past the limit"),
+        ({"seed": -1}, "seed"),
+        ({"seed": 0.5}, "seed"),
         ({"state": 4}, "no state 4"),
         ({"action": 3}, "no action 3"),
         ({"time_limit": 0}, "time_limit"),
