@@ -26,7 +26,10 @@ class Chain:
     def __init__(self, mdp: MDP, policy: Floats, weight: float | Floats) -> None:
         self.mdp, self.policy = mdp, policy
         entry_error, magnitude = precision(mdp).entry_error, None
-        if np.ndim(weight) != 1:
+        if isinstance(weight, float) and weight and np.count_nonzero(policy) == mdp.n_states:
+            self.matrix = mdp.live[np.flatnonzero(policy > 0)]  # One action for each state: nothing to add.
+            self.matrix.data *= weight
+        elif np.ndim(weight) != 1:
             shares = policy * (np.where(policy > 0, weight, 0.0) if np.ndim(weight) else weight)
             self.matrix = _mixture(mdp, shares)
             magnitude = _mixture(mdp, np.abs(shares)) if np.ndim(weight) and shares.min() < 0 else None
@@ -125,12 +128,7 @@ def _times(matrix: csr_array, factor: float) -> csr_array:
 
 def _mixture(mdp: MDP, shares: Floats) -> csr_array:
     """The rows of `mdp.live`, summed over actions with the weights `shares`, [S, A]."""
-    pairs = np.flatnonzero(shares != 0) if np.count_nonzero(shares) == mdp.n_states else None
-    if pairs is None or not np.array_equal(pairs // mdp.n_actions, np.arange(mdp.n_states)):
-        return csr_array(_run_sums(shares.ravel(), np.arange(0, shares.size + 1, mdp.n_actions)) @ mdp.live)
-    matrix, weights = mdp.live[pairs], shares.take(pairs)  # One action for each state: nothing to add up.
-    matrix.data *= weights[0] if np.ptp(weights) == 0 else np.repeat(weights, np.diff(matrix.indptr))
-    return matrix
+    return csr_array(_run_sums(shares.ravel(), np.arange(0, shares.size + 1, mdp.n_actions)) @ mdp.live)
 
 
 def _gather(mdp: MDP, rows: Floats) -> csr_array:

@@ -15,7 +15,7 @@ from mdp_lab.exact.horizon import as_horizon, induction
 from mdp_lab.exact.linear import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
 from mdp_lab.exact.linear_methods import SMALL
 from mdp_lab.exact.values import Values, as_temperature, state_values
-from mdp_lab.mdp import MDP
+from mdp_lab.mdp import MDP, require_mdp
 
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
 NEWTON_STEPS = 200  # Soft policy iteration converges quadratically, and seldom needs ten.
@@ -33,6 +33,7 @@ def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -
     >>> top.j, top.actions
     (-1.0, array([1]))
     """
+    require_mdp(mdp)
     temperature = as_temperature(temperature)
     if horizon is not None:
         horizon = as_horizon(horizon)

@@ -23,7 +23,7 @@ ROUNDS = 20  # The most before handing back for an exact evaluation,
 EXACT = 6  # which costs about this many.
 ENOUGH = 0.3  # An evaluation cuts the residual to this times the share of states that just switched,
 SETTLED = 1e-3  # and goes all the way once that share is below this.
-SWEEPS = 6  # Of the policy's own rows, each way, in a round.
+SWEEPS = 6  # Of the policy's own rows, each way, in a round; half as many under a heavy discount.
 
 
 class Sweeper:
@@ -67,7 +67,7 @@ class Sweeper:
         if self._climbs == 1 and not self._is_local:  # After `_mix`, one more exact round often ends it.
             return
         onward, back = self._order, self._order[::-1].copy()
-        changes = [np.inf, np.inf]
+        changes, sweeps = [np.inf, np.inf], SWEEPS if self._mdp.gamma > 0.95 else SWEEPS // 2
         for _ in range(ROUNDS):
             onward, back = back, onward
             goal = self._aim * largest(v)
@@ -76,8 +76,8 @@ class Sweeper:
             is_slow = changes[-1] * min(changes[-1] / changes[-3], 1) ** (EXACT / 2) > goal
             if changes[-1] <= max(goal / 2, margin) or (is_slow and not switches):
                 return
-            kernels.sweep(self._matrix, self._b, back, v, SWEEPS)
-            kernels.sweep(self._matrix, self._b, onward, v, SWEEPS)
+            kernels.sweep(self._matrix, self._b, back, v, sweeps)
+            kernels.sweep(self._matrix, self._b, onward, v, sweeps)
 
     def _mix(self, v: Floats, actions: Ints) -> None:
         """For a model that mixes quickly: each evaluation is only as accurate as its policy is settled."""

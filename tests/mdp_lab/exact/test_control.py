@@ -142,6 +142,11 @@ def test_the_ceiling_exposes_values_that_are_not_optimal():
     assert ceiling(lake, worse.v, worse.error_bound) >= (top.v - worse.v).max() > 1e-3
 
 
+def test_a_name_in_place_of_a_model_is_refused():
+    with pytest.raises(ValueError, match="FrozenLake-v1"):
+        optimal("FrozenLake-v1")
+
+
 def test_rewards_that_overflow_are_refused():
     mdp = model((0, 0, 0, 1e308, False), (0, 1, 0, 0, False), gamma=0.9)
     for horizon in None, 5:
