@@ -20,6 +20,8 @@ from .estimators import clip as clip
 from .estimators import td_error as td_error
 from .exact.buffers import buffer_states as buffer_states
 from .exact.control import optimal as optimal
+from .exact.errors import Divergent as Divergent
+from .exact.errors import Uncertified as Uncertified
 from .exact.fixed_points import fixed_point as fixed_point
 from .exact.fixed_points import replay_fixed_point as replay_fixed_point
 from .exact.fixed_points import time_limit_fixed_point as time_limit_fixed_point
@@ -56,5 +58,6 @@ from .sampling import sample_episodes as sample_episodes
 from .sampling import sample_rollout as sample_rollout
 from .scan import estimate as estimate
 from .scan import gae as gae
+from .seed_intervals import across_seeds as across_seeds
 from .transforms import with_clock as with_clock
 from .transforms import with_death_state as with_death_state

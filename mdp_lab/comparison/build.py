@@ -75,9 +75,8 @@ def compare_estimators(
     rows: sampled.Rows = []
     if sample:
         measures = [sampled.estimate_measure(question, e, found[0], rng) for e, found in estimates]
-        rows = sampled.sample(
-            question, [*measures, *sampled.gradient_measures(question, found_gradients)], sample, rng
-        )
+        measures += sampled.gradient_measures(question, found_gradients)
+        rows = work.attempt("sampling", sampled.sample, question, measures, sample, rng) or []
     return Comparison(
         question=question,
         advantages=[work.advantage_row(*found) for _, found in estimates],

@@ -15,13 +15,12 @@ from mdp_lab.exact.gradients_baselines import best_baseline, reinforce_gradient
 from mdp_lab.exact.gradients_batch import batch_mean_gradient
 from mdp_lab.exact.gradients_off_policy import importance_gradient, lagged_gradient, replay_gradient
 from mdp_lab.exact.gradients_whole import whole_return_gradient
-from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import estimator_label
 
 UNCLIPPED = VTrace(1, math.inf, math.inf)
 ON_POLICY = (MonteCarlo(), TD(), NStep(4), NStep(16), GAE(0.5), GAE(0.9), GAE(0.95), GAE(0.95, 16))
 OFF_POLICY = (VTrace(), UNCLIPPED, Retrace())
-BATCH_MEAN_PAIRS = 512  # Above this, that one row would take longer than all the others together.
+BATCH_MEAN_WORK = 4 * 10**9  # A few seconds, which is as long as one row should keep the others waiting.
 
 
 class Entry(NamedTuple):
@@ -65,15 +64,12 @@ def reinforce_entries(question: Question) -> Iterator[Entry]:
 
         return Entry(name, lambda: reinforce(baseline=baseline()), signal)
 
-    def batch_mean() -> GradientMoments:
-        if policy.size > BATCH_MEAN_PAIRS:
-            raise TooLargeError(f"slow with more than {BATCH_MEAN_PAIRS} pairs; call batch_mean_gradient")
-        return batch_mean_gradient(mdp, policy, question.episodes, **options)
+    batch_mean = partial(batch_mean_gradient, mdp, policy, question.episodes, most_work=BATCH_MEAN_WORK)
 
     yield Entry("whole return", partial(whole_return_gradient, mdp, policy), whole_return)
     yield to_go("reward to go", lambda: 0 * truth.v)
     yield to_go("to go - best constant", cache(partial(best_baseline, mdp, policy, "constant", **options)))
-    yield Entry("to go - batch mean", batch_mean)
+    yield Entry("to go - batch mean", partial(batch_mean, **options))
     yield to_go("to go - true V", lambda: truth.v)
     yield to_go("to go - best b(s)", cache(partial(best_baseline, mdp, policy, "state", **options)))
     yield to_go("to go - true Q", lambda: truth.q)

@@ -11,11 +11,13 @@ from mdp_lab.arrays import Floats
 from mdp_lab.comparison.entries import Entry
 from mdp_lab.comparison.question import Play, Question
 from mdp_lab.estimators import Estimator
+from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients import GradientMoments
-from mdp_lab.exact.moments import Moments, finite_visits
+from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.moments import Moments
 from mdp_lab.exact.terms import weighted
-from mdp_lab.exact.values import evaluate
-from mdp_lab.sampling import Sampler
+from mdp_lab.sampling import MAX_STEPS, Sampler
 
 Z_95 = 1.959964
 FADED = 1e-9  # An episode is cut, with a bootstrap, once its discount is this small.
@@ -54,7 +56,8 @@ def estimate_measure(
 ) -> Measure:
     """The error, and the squared distance from the exact mean, averaged over discounted visits."""
     setting, rollout = question.setting, question.rollout
-    visits = finite_visits(evaluate(setting.mdp, setting.behaviour))[:, None] * setting.behaviour
+    occupancy = setting.chain(setting.mdp.gamma).solve_or_inf(setting.mdp.initial, transpose=True)
+    visits = np.nan_to_num(occupancy, posinf=0).clip(0)[:, None] * setting.behaviour
     total = visits.sum() or 1.0
 
     def per_episode(play: Play) -> Floats:
@@ -81,7 +84,7 @@ def gradient_measures(
 
         def per_episode(play: Play) -> Floats | None:
             signal = entry.signal(play) if entry.signal else None
-            if signal is None:
+            if signal is None or (play.batch.truncated.any() and not question.discount_visits):
                 return None
             pairs = play.batch.observations * policy.shape[1] + play.batch.actions
             offsets = np.append(play.batch.starts, len(pairs))
@@ -110,11 +113,20 @@ def sample(question: Question, measures: Sequence[Measure], episodes: int, rng: 
 
 def _plays(question: Question, off_policy: bool, episodes: int, rng: np.random.Generator) -> Iterator[Play]:
     setting, gamma = question.setting, question.setting.mdp.gamma
-    fades = question.discount_visits and gamma < 1
+    player = setting.behaviour if off_policy else setting.policy
+    chain = Chain(setting.mdp, player, 1.0)
+    endless = np.isinf(chain.solve_or_inf(setting.mdp.initial, transpose=True))
+    if gamma == 1 and endless.any():
+        raise Divergent.at(setting.mdp, endless, "an episode never ends", "at gamma 1 it cannot be cut short")
+    fades = gamma < 1 and (question.discount_visits or endless.any())
     limit = math.ceil(math.log(FADED) / math.log(max(gamma, FADED))) if fades else None
     sampler, count = Sampler(setting.mdp, seed=rng, time_limit=limit), 16
     while episodes:
-        batch = sampler.episodes(setting.behaviour if off_policy else setting.policy, min(count, episodes))
+        batch = sampler.episodes(player, min(count, episodes))
+        if (steps := int(episodes * batch.lengths.mean())) > MAX_STEPS:
+            raise TooLargeError(
+                f"{episodes:,} episodes need about {steps:,} steps, past the limit of {MAX_STEPS:,}"
+            )
         yield Play(question, batch)
         episodes -= len(batch.starts)
         count = max(min(16 * count, int(STEPS_AT_ONCE / batch.lengths.mean())), 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from mdp_lab.display import Displayed
 from mdp_lab.estimators import TD, Estimator, Retrace, check_estimator
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.buffers import as_shares, buffer_states, states_by_step
+from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting, ahead
 from mdp_lab.exact.updates import Bootstrap, Updates
@@ -97,7 +98,7 @@ def fixed_point(
     system = (table @ basis).T @ data.update(table @ basis)
     coefficients = basis @ _root(system)
     values = (table @ coefficients).reshape(truth.shape)
-    return FixedPoint(values, truth, weights, coefficients, lambda: system[:, :-1])
+    return FixedPoint(values, truth, weights, coefficients, partial(np.copy, system[:, :-1]))
 
 
 def replay_fixed_point(
@@ -148,9 +149,8 @@ class _Data:
         if self.steps is not None and self.bootstrap is not True:
             cut[learned] = self.steps[-1, learned] / self.states[learned]
         elif not setting.over_actions(ahead(mdp, 1.0, 1.0 * ~learned))[learned].any():
-            learned[:] = (
-                True  # Nothing in the data leads to the other states, so they may as well be learned.
-            )
+            # Nothing in the data leads to the other states, so they may as well be learned.
+            learned[:] = True
         values = self.updates.one_step_root(learned, cut, self.bootstrap)
         left = np.abs(self.update(values[:, None]).sum(axis=1))
         if (left <= AT_REST * self.weights * max(largest(values), largest(mdp.reward))).all():
@@ -177,5 +177,5 @@ def _root(system: Floats) -> Floats:
     system = system / np.where(sizes > 0, sizes, 1)
     x: Floats = lstsq(system[:, :-1], -system[:, -1], lapack_driver="gelsy")[0]
     if largest(system[:, :-1] @ x + system[:, -1]) > 1e-6 * largest(system[:, -1]):
-        raise ValueError("this critic has no fixed point: its expected update is never 0")
+        raise Unsolvable("this critic has no fixed point: its expected update is never 0")
     return x

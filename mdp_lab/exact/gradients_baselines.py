@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from mdp_lab.arrays import Floats
+from mdp_lab.exact.bellman import average
 from mdp_lab.exact.gradients_episode import Episode, GradientMoments
 from mdp_lab.exact.scores import GramScores, as_scores
 from mdp_lab.exact.terms import Link, PerRow, Setting, Terms, onward
@@ -38,8 +39,11 @@ def reinforce_gradient(
     """
     setting = Setting(mdp, policy)
     table = baseline_table(mdp, baseline)
-    episode = Episode(as_scores(setting, scores), discount_visits)
-    return episode.moments(signal_terms(setting, signal, table), setting.policy * table if add_back else None)
+    psi, added = as_scores(setting, scores), None
+    if add_back:
+        psi.require_centred()
+        added = setting.policy * (table - average(setting.policy, table)[:, None])
+    return Episode(psi, discount_visits).moments(signal_terms(setting, signal, table), added)
 
 
 def best_baseline(
@@ -69,7 +73,7 @@ def best_baseline(
     if kind != "step":
         by_state = checked if isinstance(checked, GramScores) else GramScores(setting, checked.table)
         episode = Episode(by_state, discount_visits)
-        visits, weights = episode.squared_visits, setting.policy * setting.truth.q
+        visits, weights = episode.squared_visits, setting.policy * setting.truth.advantage
         left = onward(mdp, setting.rows(visits[:, None] * setting.policy * episode.kappa))
         later = by_state.dot(left, weights, episode.future(weights)).sum(axis=1)
         carried = setting.chain(episode.followed * memory).solve(by_state.source(weights), "gradient")

@@ -21,7 +21,7 @@ from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.scores import Scores
-from mdp_lab.exact.tails import Spread, estimate_spread, growing_tails
+from mdp_lab.exact.tails import Spread, centred, estimate_spread, growing_tails
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward, weighted
 from mdp_lab.validation import whole_number
 
@@ -153,6 +153,8 @@ class Episode:
     def _covariances(self, terms: Terms, estimate: Spread, tail: Spread, added: Floats | None) -> Floats:
         """The middle term of each pair, times its probability, [S, A]."""
         mdp, setting, scores = self.mdp, self.setting, self.scores
+        if terms.window is None:
+            terms, tail = centred(mdp, terms, tail)
         (c0, w0), (c, w) = terms.first, terms.rest
         taken = setting.behaviour * self.eta
         to_g = taken * estimate.mean + (0 if added is None else added)

@@ -2,6 +2,7 @@
 
 It looks backwards, so no `Estimator` describes it. With Z = psi + Z' and R = r + gamma R', the moments
 E[Z R^k | s] and E[|Z|^2 R^k | s], for k up to 2, each solve a linear system that the lower powers feed.
+R is the return less V, a sum of exact TD errors r, so that a large reward cancels nothing.
 """
 
 import math
@@ -9,7 +10,7 @@ from numbers import Real
 from typing import Any
 
 from mdp_lab.arrays import Floats
-from mdp_lab.exact.gradients_baselines import baseline_table, signal_terms
+from mdp_lab.estimators import GAE
 from mdp_lab.exact.gradients_episode import Episode, GradientMoments, from_square
 from mdp_lab.exact.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
@@ -27,8 +28,9 @@ def whole_return_gradient(
     setting = Setting(mdp, policy)
     psi = as_scores(setting, scores)
     psi.require_centred()
-    episode, policy, gamma, r = Episode(psi, discount_visits=True), setting.policy, mdp.gamma, mdp.reward
-    returns = estimate_spread(setting, signal_terms(setting, "to_go", baseline_table(mdp, 0)))[0]
+    episode, policy, gamma = Episode(psi, discount_visits=True), setting.policy, mdp.gamma
+    terms = setting.terms(GAE(1), setting.step(setting.truth.v))
+    r, returns = terms.rest.c, estimate_spread(setting, terms)[0]
     acting, norms = setting.rows(policy), psi.squared_norms
 
     def summed(discount: float, each: Floats) -> Floats:
@@ -51,5 +53,6 @@ def whole_return_gradient(
     n2 = summed(
         gamma**2, norms * returns.square + shared + ahead(mdp, r**2, n0) + ahead(mdp, 2 * gamma * r, n1)
     )
-    square = float(mdp.initial @ (n2 - 2 * baseline * n1 + baseline**2 * n0))
+    excess = setting.truth.v - baseline
+    square = float(mdp.initial @ (n2 + 2 * excess * n1 + excess**2 * n0))
     return from_square(psi.combine(episode.visits[:, None] * once), square, episode.truth)

@@ -14,7 +14,7 @@ from mdp_lab.exact.tails import Spread, estimate_spread, given_state, growing_ta
 from mdp_lab.exact.terms import Setting, Terms, weighted
 from mdp_lab.exact.values import Values
 from mdp_lab.mdp import MDP
-from mdp_lab.validation import whole_number
+from mdp_lab.validation import shown, whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +89,7 @@ def moments(
     """
     setting = Setting(mdp, policy, behaviour)
     step = setting.step(setting.critic(estimator, critic))
-    spread = _spread(setting, setting.terms(estimator, step), rollout)
+    spread = _spread(setting, setting.terms(estimator, step, is_cut=rollout is not None), rollout)
     truth = setting.truth.q if estimator.q_critic else setting.truth.advantage
     return Moments(*spread, truth, setting.truth, estimator_label(estimator))
 
@@ -109,7 +109,8 @@ def target_moments(
     """
     setting = Setting(mdp, policy, behaviour)
     table = setting.critic(estimator, critic)
-    spread = _spread(setting, setting.terms(estimator, setting.step(table), target=True), rollout)
+    terms = setting.terms(estimator, setting.step(table), target=True, is_cut=rollout is not None)
+    spread = _spread(setting, terms, rollout)
     label = f"the target of {estimator_label(estimator)}"
     if estimator.q_critic:
         return Moments(*spread, setting.truth.q, setting.truth, label)
@@ -120,7 +121,9 @@ def target_moments(
 def estimator_label(estimator: Estimator) -> str:
     """The class's name, with the options of a dataclass that are not at their defaults."""
     declared: tuple[Field[Any], ...] = fields(estimator) if is_dataclass(estimator) else ()
-    options = [(field.name, repr(getattr(estimator, field.name)), repr(field.default)) for field in declared]
+    options = [
+        (field.name, shown(getattr(estimator, field.name)), shown(field.default)) for field in declared
+    ]
     changed = ", ".join(f"{name}={value}" for name, value, default in options if value != default)
     return f"{type(estimator).__name__}({changed})"
 

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
@@ -77,6 +77,10 @@ class Scores:
             carried = step @ carried
             total += self.dot(left, later, carried)
         return total
+
+    def narrowed(self, weights: Floats) -> tuple[Floats | csr_array, Floats]:
+        """psi, [S * A, K], and x, [S, K], in as few columns as keep every inner product with an x."""
+        return self.table.reshape(weights.size, -1), Scores.source(self, weights)
 
     def require_centred(self) -> None:
         """Refuse a table that cannot be this policy's scores, for results that rest on E[psi | s] = 0."""
@@ -153,15 +157,6 @@ class SoftmaxScores(GramScores):
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
 
-    @cached_property
-    def table(self) -> Floats:  # type: ignore[override]
-        policy = self.setting.policy
-        require_room("the table of softmax scores", (policy.size, policy.size), "pass narrower `scores`")
-        table = np.zeros(policy.shape * 2)
-        states = np.arange(len(policy))
-        table[states, :, states] = np.eye(policy.shape[1]) - policy[:, None]
-        return table.reshape(*policy.shape, -1)
-
     def combine(self, weights: Floats) -> Floats:
         return self._centred(weights).ravel()
 
@@ -182,12 +177,22 @@ class SoftmaxScores(GramScores):
         state = pair // weights.shape[1]
         returns = carried[left.indices, self._column[state]] * left.data
         returns[self._classes[state] != self._classes[left.indices]] = 0
-        x = self._centred(weights)
-        inner = x - (self.setting.policy * x).sum(axis=1, keepdims=True)
-        return np.asarray(np.bincount(pair, returns, weights.size).reshape(weights.shape) * inner)
+        return np.asarray(
+            np.bincount(pair, returns, weights.size).reshape(weights.shape) * self._inner(weights)
+        )
 
     def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
         return np.asarray(self.dot(left, weights, carried).sum(axis=1))
+
+    def narrowed(self, weights: Floats) -> tuple[csr_array, Floats]:
+        """One column for each state u: the direction of x(u)."""
+        lengths = np.linalg.norm(self._centred(weights), axis=1) * self.reached
+        states = np.flatnonzero(lengths)
+        require_room("a column for each state", (len(lengths), len(states)), "pass narrower `scores`")
+        along = self._inner(weights) / np.where(lengths > 0, lengths, 1)[:, None]
+        pairs = np.arange(weights.size + 1)
+        psi = csr_array((along.ravel(), pairs[:-1] // weights.shape[1], pairs))
+        return psi[:, states], diags_array(lengths, format="csr")[:, states].toarray()
 
     def require_room(self) -> None:
         shape = len(self._column), int(self._column.max()) + 1
@@ -196,6 +201,11 @@ class SoftmaxScores(GramScores):
 
     def require_centred(self) -> None:
         """A softmax's scores always are."""
+
+    def _inner(self, weights: Floats) -> Floats:
+        """psi(s, a) . x(s), [S, A]."""
+        x = self._centred(weights)
+        return np.asarray(x - (self.setting.policy * x).sum(axis=1, keepdims=True))
 
     def _centred(self, weights: Floats) -> Floats:
         return np.asarray(weights - self.setting.policy * weights.sum(axis=1, keepdims=True))

@@ -61,6 +61,13 @@ def given_state(setting: Setting, spread: Spread) -> Spread:
     return Spread(mean, setting.over_actions(spread.variance + (spread.mean - mean[:, None]) ** 2))
 
 
+def centred(mdp: MDP, terms: Terms, tail: Spread) -> tuple[Terms, Spread]:
+    """The same unwindowed estimate, with G's mean moved into the steps, so that no product with G cancels."""
+    (c0, w0), (c, w), later = terms.first, terms.rest, following(mdp, tail.mean)
+    first, rest = Link(c0 + w0 * later, w0), Link(c + w * later - to_rows(mdp, tail.mean), w)
+    return terms._replace(first=first, rest=rest), Spread(np.zeros_like(tail.mean), tail.variance)
+
+
 def _unwindowed(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     mdp, c, w = setting.mdp, terms.rest.c, setting.compact(terms.rest.w)
     rewards = setting.over_actions(per_pair(mdp, c))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import Estimator, Step, check_estimator
+from mdp_lab.estimators import Estimator, MonteCarlo, Quantity, Step, check_estimator
 from mdp_lab.exact.bellman import average, backup, largest
 from mdp_lab.exact.chain import Chain, following
 from mdp_lab.exact.values import Values, state_values
@@ -39,6 +39,20 @@ class Terms(NamedTuple):
     def noise(self) -> float:
         """A mean square this small may be nothing but the solver's own error."""
         return (NOISE * max(map(largest, self.inputs))) ** 2
+
+
+class _Return(Estimator):
+    """Monte Carlo as a sum of rewards.
+
+    Its TD errors add up to the same, plus gamma^t critic(s_t) at the last t. At gamma 1, in an episode that
+    never ends, that term never fades.
+    """
+
+    def first(self, step: Step) -> tuple[Quantity, Quantity]:
+        return step.reward - step.value, step.gamma
+
+    def rest(self, step: Step) -> tuple[Quantity, Quantity]:
+        return step.reward, step.gamma
 
 
 class Setting:
@@ -105,8 +119,10 @@ class Setting:
             array.flags.writeable = False
         return Step(mdp.reward, value, next_value, mdp.gamma, ratio)
 
-    def terms(self, estimator: Estimator, step: Step, target: bool = False) -> Terms:
-        """The terms of the estimate, or with `target` those of the critic's target."""
+    def terms(self, estimator: Estimator, step: Step, target: bool = False, is_cut: bool = False) -> Terms:
+        """The terms of the estimate, or of the critic's `target`. A sum that `is_cut` may bootstrap."""
+        if type(estimator) is MonteCarlo and self.mdp.gamma == 1 and not is_cut:
+            estimator = _Return()
         kind = type(estimator)
         rest = self._link(estimator, estimator.rest(step))
         if target and kind.target is not Estimator.target:

@@ -11,12 +11,14 @@ from scipy.sparse import csr_array, eye_array
 
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.estimators import Estimator, Step
+from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.chain import Chain, per_pair
 from mdp_lab.exact.limits import require_steps
 from mdp_lab.exact.tails import LONGEST_WINDOW
 from mdp_lab.exact.terms import Link, PerRow, Setting, ahead, onward
 
 Bootstrap: TypeAlias = bool | Literal["reset", "current"]
+VAST = 2.0**60  # Times the rewards: a critic beside which they round away, and leave its coefficient exact.
 
 
 class Coefficients(NamedTuple):
@@ -32,12 +34,13 @@ class Updates:
     def __init__(self, setting: Setting, estimator: Estimator) -> None:
         self.setting, self.mdp, self.q_critic = setting, setting.mdp, estimator.q_critic
         step = setting.step(np.zeros(self.mdp.n_states))
+        unit = 2.0 ** np.ceil(np.log2(largest(self.mdp.reward) or 1))
         probes = [
-            setting.terms(estimator, _with_critic(step, *values), target=True)
-            for values in ((0, 0), (1, 0), (0, 1), (-3, 7))
+            setting.terms(estimator, _with_critic(step, unit * v, unit * next_v), target=True, is_cut=True)
+            for v, next_v in ((0, 0), (VAST, 0), (0, VAST), (-3, 7))
         ]
-        self.first = _coefficients(estimator, [probe.first for probe in probes])
-        self.rest = _coefficients(estimator, [probe.rest for probe in probes])
+        self.first = _coefficients(estimator, [probe.first for probe in probes], unit)
+        self.rest = _coefficients(estimator, [probe.rest for probe in probes], unit)
         self.window = estimator.steps if np.any(self.first.w) else 1
         require_steps("a window", self.window or 1, LONGEST_WINDOW)
         pairs = setting.policy.size
@@ -129,10 +132,10 @@ def _with_critic(step: Step, value: float, next_value: float) -> Step:
     return step._replace(value=step.value + value, next_value=step.value + next_value)
 
 
-def _coefficients(estimator: Estimator, probes: list[Link]) -> Coefficients:
+def _coefficients(estimator: Estimator, probes: list[Link], unit: float) -> Coefficients:
     base, by_value, by_next, mixed = probes
-    here, there = by_value.c - base.c, by_next.c - base.c
-    is_affine = np.allclose(mixed.c, base.c - 3 * here + 7 * there, rtol=1e-9, atol=1e-9)
+    here, there = ((probe.c - base.c) / (unit * VAST) for probe in (by_value, by_next))
+    is_affine = np.allclose(mixed.c / unit, base.c / unit - 3 * here + 7 * there, rtol=1e-9, atol=1e-9)
     if not (is_affine and all(np.array_equal(probe.w, base.w) for probe in probes)):
         raise ValueError(
             f"{type(estimator).__name__} is not linear in the critic, so no solve finds its fixed point"

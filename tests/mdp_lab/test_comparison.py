@@ -61,6 +61,23 @@ def test_episodes_that_never_end_are_sampled_until_the_discount_fades():
     assert "Left out, gradient of whole return: the sum of the scores diverges" in str(found)
 
 
+def test_an_absorbing_state_leaves_out_only_what_cannot_be_sampled():
+    mdp = model([0, 0, 1, 1], [0, 1, 0, 1], [0, 1, 1, 1], 1, [1, 2, 0, 0], gamma=1, initial=0)
+    options = {"policy": [[0.5, 0.5]] * 2, "estimators": [GAE(0.9)], "sample": 500, "discount_visits": False}
+    undiscounted, discounted = (compare_estimators(mdp.with_gamma(gamma), **options) for gamma in (1, 0.5))
+    assert "Left out, sampling: an episode never ends at state 1" in str(undiscounted)
+    assert undiscounted.gradients
+    assert not undiscounted.sampled_advantages
+    assert max(map(standard_errors, discounted.sampled_advantages[0][1:])) < 4.5
+    assert not discounted.sampled_gradients
+
+
+def test_sampling_that_would_take_hours_is_left_out_with_its_size():
+    mdp = model(0, 0, 0, 1, 1, gamma=0.99)
+    found = compare_estimators(mdp, [0], estimators=[TD()], sample=1_000_000)
+    assert "Left out, sampling: 1,000,000 episodes need about 2,062,000,000 steps" in str(found)
+
+
 def test_rows_and_drawings_hold_the_exact_figures():
     mdp, policy, _, critic, *_ = small_case(2, "ring")
     found = compare_estimators(mdp, policy, critic, [TD(), GAE(0.5)], episodes=8)

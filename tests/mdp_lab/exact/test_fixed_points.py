@@ -1,6 +1,7 @@
 """A fixed point is checked by its definition: at it, the forward targets of every path ask for no change."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -111,6 +112,13 @@ def test_bairds_example_is_unstable_only_off_policy():
     assert "unstable" in str(point)
     assert fixed_point(mdp, policy, **options).stable
     assert fixed_point(mdp, behaviour, features=baird_features()).stable
+
+
+@pytest.mark.parametrize("features", [None, [[2.0]]])
+@pytest.mark.parametrize("reward", [1e-20, 1e9 / 7, 1e20])
+def test_the_size_of_the_rewards_costs_no_digits(reward, features):
+    point = fixed_point(model(0, 0, 0, 1, reward, gamma=0.99), [0], features=features)
+    assert_close(pickle.loads(pickle.dumps(point)).values / reward, 100)
 
 
 def test_repeated_features_share_their_weight():

@@ -14,6 +14,7 @@ from mdp_lab.exact.gradients_batch import batch_mean_gradient
 from mdp_lab.exact.gradients_off_policy import importance_gradient, lagged_gradient, replay_gradient
 from mdp_lab.exact.gradients_whole import whole_return_gradient
 from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.values import evaluate
 from tests.support.paths import (
     SHAPES,
     assert_close,
@@ -232,12 +233,36 @@ def test_the_cost_of_no_baseline_grows_with_the_square_of_an_offset():
     assert_close(variances, [0.5 * (offset + 0.5) ** 2 for offset in (0, 10, 20)])
 
 
+def test_a_large_reward_that_a_baseline_removes_changes_no_variance():
+    """Every episode has two steps, so adding a constant to each reward changes none of these estimates."""
+
+    def variances(offset, scores):
+        rewards = np.array([1, 0, 2, -1, 3, 0]) + offset
+        mdp = model(
+            [0, 0, 1, 1, 2, 2], [0, 1] * 3, [1, 2, 0, 0, 0, 0], 1, rewards, [0, 0, 1, 1, 1, 1], initial=0
+        )
+        truth, options = evaluate(mdp, policy), {"scores": scores}
+        return [
+            reinforce_gradient(mdp, policy, truth.v, **options).variance,
+            reinforce_gradient(mdp, policy, truth.q, add_back=True, **options).variance,
+            reinforce_gradient(mdp, policy, best_baseline(mdp, policy, **options), **options).variance,
+            whole_return_gradient(mdp, policy, truth.j, **options).variance,
+            batch_mean_gradient(mdp, policy, 4, **options).variance,
+        ]
+
+    case = small_case(0)
+    policy = case.policy
+    for scores, _ in score_forms(case):
+        np.testing.assert_allclose(variances(1e8, scores), variances(0, scores), rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("call", "options", "message"),
     [
         (reinforce_gradient, {"baseline": [1, 2]}, r"baseline has shape \(2,\)"),
         (reinforce_gradient, {"baseline": math.nan}, "baseline: state 0 has value nan"),
         (reinforce_gradient, {"signal": "a"}, "signal must be"),
+        (reinforce_gradient, {"scores": [[[1], [1]]], "add_back": True}, "must average 0"),
         (best_baseline, {"kind": "pair"}, "kind must be"),
         (best_baseline, {"scores": [[[1], [1]]]}, "must average 0"),
         (whole_return_gradient, {"baseline": [1]}, "one finite number"),
@@ -257,6 +282,6 @@ def test_bad_input_is_named(call, options, message):
 
 def test_a_batch_mean_that_is_too_much_work_is_refused_with_its_size():
     states = np.arange(4000) // 2
-    mdp = model(states, np.arange(4000) % 2, (states + 1) % 2000, 1, 1, gamma=0.99)
-    with pytest.raises(TooLargeError, match="4,000 rows x 4,000 weights"):
-        batch_mean_gradient(mdp, np.full((2000, 2), 0.5), 4)
+    mdp = model(states, np.arange(4000) % 2, (states + 1) % 2000, 1, np.arange(4000) % 2, gamma=0.99)
+    with pytest.raises(TooLargeError, match="4,000 outcomes x 2,000 columns"):
+        batch_mean_gradient(mdp, np.full((2000, 2), 0.5), 4, most_work=10**9)

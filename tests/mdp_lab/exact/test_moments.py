@@ -156,6 +156,17 @@ def test_a_death_state_keeps_the_mean_and_adds_variance():
     assert_close([mortal.mean[0, 0], mortal.variance[0, 0]], [10, 90])
 
 
+@pytest.mark.parametrize("loop", [[1, 2], [2, 1]], ids=["absorbing", "swinging"])
+def test_monte_carlo_ignores_the_critic_in_a_loop_that_never_ends(loop):
+    mdp, arguments = (
+        model([0, 1, 2], 0, [1, *loop], 1, [3, 0, 0], gamma=1),
+        ([0, 0, 0], MonteCarlo(), [1, 5, 7]),
+    )
+    assert_close(moments(mdp, *arguments).mean, [[2], [-5], [-7]])
+    assert_close(target_moments(mdp, *arguments).bias, 0)
+    assert_close(moments(mdp, *arguments, rollout=1).mean[0], 3 + 5 - 1)
+
+
 def test_unclipped_ratios_can_have_infinite_variance():
     unclipped, policy, uniform = VTrace(1, math.inf, math.inf), [[0.9, 0.1]], [[0.5, 0.5]]
     m = moments(TREADMILL, policy, unclipped, [0], uniform)
