@@ -44,6 +44,8 @@ def declare(
             raise ValueError("the function takes no gamma: say which one it uses, as in gamma=0.99")
         fixed = {name: value for name, value in _WHEN_ABSENT.items() if name not in roles} | held
         conventions.append(Convention(reading, fixed, ("T", "TN") if layout is None else (layout,)))
+        if "next_values" in roles and not {"lam", "n"} & {*roles, *held}:  # Monte Carlo, or else one step.
+            conventions.append(replace(conventions[-1], fixed=fixed | {"n": 1}))
     return conventions
 
 
@@ -83,9 +85,9 @@ def _find_types(subject: Subject, framework: str | None) -> Adapted:
             failed.append(Adapted(candidate, list(trials.values()), []))
             continue
         refused = {
-            layout: outcome.detail
-            for layout, outcome in trials.items()
-            if outcome.failure == "raises" or (layout == "T" and outcome.failure)
+            layout: f"given shape {convention.arrange(call.case, call.case.rewards).shape}, {call.detail}"
+            for layout, call in trials.items()
+            if call.failure == "raises" or (call.failure and not convention.is_standard)
         }
         layouts = tuple(layout for layout in trials if layout not in refused)
         notes = [f"Not audited on [{', '.join(layout)}] arrays: {why}" for layout, why in refused.items()]
@@ -105,7 +107,7 @@ def trial_case(convention: Convention, layout: str) -> Case:
 
 
 def guess_kinds(subject: Subject, trial: Outcome) -> tuple[str, ...]:
-    """What each result is. A lone result is an advantage unless the function's name or arguments say no."""
+    """What each result is. A lone result must be advantages if the name or the arguments promise that."""
     convention = subject.convention
     advantages = ["advantages"]
     if convention.is_off_policy:
@@ -119,7 +121,8 @@ def guess_kinds(subject: Subject, trial: Outcome) -> tuple[str, ...]:
         options = [("targets",)]
     else:
         name = name_of(subject.fn).rpartition(".")[2].lower()
-        may_be_targets = convention.is_off_policy or re.search("returns?$|targets?$", name)
+        is_open = not convention.is_standard and (convention.is_off_policy or "adv" not in name)
+        may_be_targets = is_open or re.search("returns?$|targets?$", name)
         options = [(kind,) for kind in advantages + ["targets"] * bool(may_be_targets)]
 
     def distance(kinds: tuple[str, ...]) -> float:

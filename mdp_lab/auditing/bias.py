@@ -25,7 +25,9 @@ from mdp_lab.validation import fraction, whole_number
 MOST_NODES = 10_000_000  # Outcomes times the time limit, which bounds the memory.
 MOST_WORK = 5_000_000_000  # That times the rollout, which bounds the time.
 USUAL_N = 5
-NO_FIGURE = "No exact bias: this is not a linear recursion over neighbouring steps."
+NO_FIGURE = (
+    "No exact bias: that is found only for wrong weights in a linear recursion over neighbouring steps."
+)
 
 
 class Scales:
@@ -60,10 +62,9 @@ class Scales:
     def weigh_charge(self, finding: Finding, inquiry: Inquiry, charge: Charge) -> Finding:
         """A known fault is weighed alone. An unknown one is read from the function, with any others in it."""
         name, index = charge
-        if edit := next((e for e in inquiry.explanations[index].edits if e.name == name), None):
-            return self.weigh_edit(finding, edit)
         if name != "unknown":
-            return finding
+            edits = {edit.name: edit for edit in inquiry.explanations[index].edits}
+            return self.weigh_edit(finding, edits.get(name))
         estimate, shown = _as_estimate(inquiry, index), inquiry.evidence[charge].case
         is_ordinary = shown.steps <= 3 and shown.columns == 1 and not (shown.dtype or shown.reward_dtype)
         is_linear = np.allclose(estimate(shown) / 64, estimate(shown.scaled(1 / 64)), rtol=1e-4, atol=0)
@@ -71,8 +72,8 @@ class Scales:
         can_weigh = is_ordinary and is_linear and is_on_policy and not self.window
         return self._weigh(finding, estimate if can_weigh else None)
 
-    def weigh_edit(self, finding: Finding, edit: Edit) -> Finding:
-        return self._weigh(finding, Explanation("advantages", (edit,)).predict)
+    def weigh_edit(self, finding: Finding, edit: Edit | None) -> Finding:
+        return self._weigh(finding, Explanation("advantages", (edit,)).predict if edit else None)
 
     def _weigh(self, finding: Finding, estimate: Estimate | None) -> Finding:
         if self._right is None:

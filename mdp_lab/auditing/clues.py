@@ -33,8 +33,12 @@ def clues(subject: Subject, explanation: Explanation, outcome: Outcome, index: i
             yield f"It depends on {name}: the same input passes with {name} = 0.5."
     if "lam" not in convention.roles and case.lam == 1 and case.n is None:
         yield "It takes no lam, so it is held to lam = 1. If it has another built in, declare that."
+    trial = trial_case(convention, convention.layouts[0])
+    if trial.lam != 1 and passes(trial.but(lam=1.0)):
+        as_given, at_one = subject(trial), subject(trial.but(lam=1.0))
+        if as_given.outputs and np.array_equal(as_given.outputs[index], at_one.outputs[index]):
+            yield "It ignores lam. If that is meant, as in n-step or Monte Carlo returns, declare lam=1."
     for kind in KINDS[:2]:
-        trial = trial_case(convention, convention.layouts[0])
         if kind != explanation.kind and passes(trial, account=Explanation(kind)):
             yield f'The output matches the {kind}. If that is meant, declare returns="{kind}".'
     if convention.layouts[-1] == "TN":

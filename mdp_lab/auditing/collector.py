@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _ENOUGH_STEPS = sum(length + 1 for length, _, _ in SCRIPT)
 # What each fault of a batch does to a correct GAE.
 _EFFECTS = {edit.name: edit for edit in EDITS}
-_EFFECTS["reset-as-next-observation"] = _EFFECTS["truncation-bootstraps-from-reset"]
+_EFFECTS["reset-as-next-observation"] = next(e for e in EDITS if e.name == "truncation-bootstraps-from-reset")
 _EFFECTS["flags-early"] = Edit("flags-early", partial(shift_flags, by=-1))
 _EFFECTS["flags-late"] = Edit("flags-late", partial(shift_flags, by=1))
 
@@ -102,7 +102,7 @@ def audit_batch(
         from mdp_lab.auditing.bias import Scales  # It brings in SciPy.
 
         scales = Scales(model, {"n": None})
-        findings = [scales.weigh_edit(f, _EFFECTS[f.name]) if f.name in _EFFECTS else f for f in findings]
+        findings = [scales.weigh_edit(finding, _EFFECTS.get(finding.name)) for finding in findings]
     checked = (
         f"Audited as a collector, on {len(rows)} steps in {len(columns)} column{'s' * (len(columns) > 1)}."
     )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mdp_lab.arrays import Floats
 from mdp_lab.auditing.cases import SETTINGS, Case
 from mdp_lab.auditing.definition import Precision
-from mdp_lab.auditing.signatures import FLAG_ROLES, Argument
+from mdp_lab.auditing.signatures import FLAG_ROLES, STANDARD, Argument
 
 LAYOUTS = ("T", "TN", "NT", "TN1", "NT1")  # Time, environments, and a trailing axis of size 1.
 FRAMEWORKS = {"numpy": "numpy", "torch": "torch", "jax": "jax.numpy"}
@@ -37,6 +37,11 @@ class Convention:
     @cached_property
     def roles(self) -> frozenset[str]:
         return frozenset(argument.role for argument in self.arguments)
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether it takes what `ml.gae` takes, and so is expected to return what that returns."""
+        return self.roles == set(STANDARD)
 
     @property
     def is_off_policy(self) -> bool:

@@ -46,6 +46,19 @@ def _truncation_overrides(reading: Reading) -> None:
     reading.set_flags(reading.terminated & ~reading.truncated, reading.truncated)
 
 
+def _swap_flags(reading: Reading) -> None:
+    reading.set_flags(reading.truncated, reading.terminated)
+
+
+def _bootstrap_from_reset(reading: Reading, edge: str) -> None:
+    """`edge` is what the last step reads, where values[t + 1] is past the end."""
+    case = reading.case
+    edges = {"wrap": case.values[0], "own": case.values[-1], "clear": 0, "next": case.next_values[-1]}
+    following = case.following_values
+    following[-1] = edges[edge]
+    reading.next_values = np.where(reading.truncated, following, reading.next_values)
+
+
 def _bootstrap_from(reading: Reading, source: str, flag: str) -> None:
     wrong = getattr(reading.case, source)
     reading.next_values = np.where(getattr(reading, flag), wrong, reading.next_values)
@@ -126,6 +139,7 @@ _SHIFTS = {"merged": (True, False), "following": (True, False)}
 
 # In the order in which they apply: flags, then next values, then masks, then the last step.
 EDITS = (
+    Edit("flags-swapped", _swap_flags),
     Edit("truncation-overrides-termination", _truncation_overrides),
     Edit("truncation-as-termination", _truncation_as_termination),
     *_variants("flags-early", shift_flags, by=(-1,), edge=("clear", "own", "wrap"), **_SHIFTS),
@@ -133,7 +147,9 @@ EDITS = (
     Edit("truncation-ignored", partial(_ignore, flag="truncated", source="following_values")),
     *_variants("termination-ignored", _ignore, flag=("terminated",), source=_SOURCES),
     Edit("truncation-bootstraps-from-current", partial(_bootstrap_from, source="values", flag="truncated")),
-    Edit("truncation-bootstraps-from-reset", partial(_bootstrap_from, source=_SOURCES[0], flag="truncated")),
+    *_variants(
+        "truncation-bootstraps-from-reset", _bootstrap_from_reset, edge=("next", "own", "clear", "wrap")
+    ),
     *_variants("termination-bootstraps", _termination_bootstraps, source=_SOURCES),
     Edit("trace-crosses-truncation", _cross_truncation),
     *_variants("trace-crosses-termination", _cross_termination, also_if_truncated=_EITHER),

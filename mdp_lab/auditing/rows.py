@@ -10,8 +10,8 @@ from mdp_lab.auditing.conventions import to_numpy
 from mdp_lab.auditing.scripted import Moment
 
 FIELDS = {
-    "observations": "observation obs states",
-    "next_observations": "next_observation next_obs obs_next next_states",
+    "observations": "observation obs state states",
+    "next_observations": "next_observation next_obs obs_next next_state next_states",
     "actions": "action act",
     "rewards": "reward rew",
     "terminated": "terminations terminals",
@@ -38,7 +38,7 @@ class Row(NamedTuple):
 
 
 def read_columns(batches: Any, batch_major: bool) -> list[list[Row]]:
-    """Successive batches [T] or [T, N], joined in time."""
+    """Successive transitions, or batches [T] or [T, N], joined in time."""
     is_several = isinstance(batches, Sequence) and not hasattr(batches, "_fields")
     tables = [_table(batch, batch_major) for batch in (batches if is_several else [batches])]
     if len({(table["rewards"].shape[1], *table) for table in tables}) != 1:
@@ -50,7 +50,8 @@ def read_columns(batches: Any, batch_major: bool) -> list[list[Row]]:
         joined["valid"] = np.logical_and(
             joined.get("valid", True), np.indices((steps, columns))[0] < steps - 1
         )
-    ends = set(np.cumsum([len(table["rewards"]) for table in tables]) - 1)
+    lengths = [len(table["rewards"]) for table in tables]
+    ends = set(np.cumsum(lengths) - 1) if max(lengths) > 1 else set()  # Else any row could pass as a cut.
 
     def row(t: int, n: int) -> Row:
         place = f"row {t}" + f" of column {n}" * (columns > 1)
@@ -78,6 +79,8 @@ def _table(batch: Any, batch_major: bool) -> dict[str, NDArray[Any]]:
             "a batch needs observations, rewards, and terminated and truncated or else done; this "
             f"{type(batch).__name__} has {', '.join(table) or 'none of them'}"
         )
+    if table["observations"].ndim == 1:  # One transition.
+        table = {field: array[None] for field, array in table.items()}
     shape = table["observations"].shape
     if len(shape) not in (2, 3) or shape[-1] != 5:
         raise ValueError(f"the scripted observations must be [T, 5] or [T, N, 5], got shape {shape}")

@@ -67,7 +67,8 @@ def inferred_arguments(fn: Callable[..., Any]) -> list[Arguments]:
     is_standard = all(roles[p.name] in (None, role) for p, role in zip(named, STANDARD, strict=False))
     is_open = len(named) < len(signature.parameters) and "gamma" not in roles.values()
     unknown = [p.name for p in named if roles[p.name] is None and p.default is p.empty]
-    if by_order == [standard] and is_standard:
+    is_other_estimator = bool({"n", "ratios", "log_ratios", "log_policy"} & set(roles.values()))
+    if by_order == [standard] and is_standard and not is_other_estimator:
         return by_order
     if unknown or "rewards" not in roles.values() or (by_order and is_open):
         if by_order:
@@ -81,7 +82,6 @@ def inferred_arguments(fn: Callable[..., Any]) -> list[Arguments]:
         for p in named
         if (role := roles[p.name])
     )
-    is_other_estimator = bool({"n", "ratios", "log_ratios"} & set(roles.values()))
     return [*_alternatives(by_name), *([] if is_other_estimator else by_order)]
 
 

@@ -112,6 +112,20 @@ def test_faults_of_storage(batch, fault):
     assert outcome(batch | EDITS[fault](batch)) == ("fault", (fault,))
 
 
+def test_a_list_of_transitions(batch):
+    def transitions(table):
+        names = ["state", "action", "reward", "next_state", "terminated", "truncated"]
+        return [dict(zip(names, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+    assert outcome(transitions(batch)) == ("correct", ())
+    assert outcome(transitions(batch | EDITS["flags-late"](batch))) == ("fault", ("flags-late",))
+    assert not audit_batch(transitions(batch | {"truncated": np.ones(60, bool)})).ok
+
+
+def test_a_fault_with_no_exact_bias_says_so():
+    assert "No exact bias" in str(audit_collector(vector_loop, model="forest"))
+
+
 def test_two_faults_at_once():
     batch = {name: np.array(rows) for name, rows in vector_loop(ScriptedEnv).items()}
     batch["terminations"] |= batch["truncations"]

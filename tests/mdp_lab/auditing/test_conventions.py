@@ -43,6 +43,48 @@ def test_a_usual_signature_with_one_flag_needs_no_glue(fn):
     assert outcome(fn) == ONE_FLAG
 
 
+def test_code_for_one_path_is_not_blamed_for_flattening_columns():
+    def path(rews, vals, last_val, gamma, lam):
+        rews, vals, never = np.ravel(rews), np.append(vals, last_val), np.zeros(rews.size, bool)
+        return right(rews, vals[: len(rews)], vals[1 : len(rews) + 1], never, never, gamma, lam)
+
+    report = ml.audit(path)
+    assert report.ok
+    assert "given shape (10, 3)" in report.notes[0]
+    assert outcome(path, layout="TN") == ("fault", ("wrong-shape",))
+
+
+def test_a_lone_result_may_be_targets_unless_advantages_were_promised():
+    def compute_gae(next_value, rewards, masks, values, gamma, tau):
+        return one_flag(rewards, values, masks == 0, next_value, gamma, tau) + values
+
+    assert outcome(compute_gae) == ONE_FLAG
+    compute_gae.__name__ = "advantages"
+    assert outcome(compute_gae) == ("fault", ("unknown",))
+
+
+def test_one_step_functions_need_no_n():
+    def td_errors(rewards, values, next_values, terminated, truncated, gamma):
+        return rewards + gamma * next_values * (1 - terminated) - values
+
+    assert ml.audit(td_errors).ok
+    assert not ml.audit(td_errors, lam=1).ok
+
+
+def test_optional_ratios_and_windows_are_probed():
+    def unclipped(rewards, values, next_values, terminated, truncated, gamma, lam, ratios=None):
+        estimator = ml.VTrace(lam, 9, 9)
+        return ml.estimate(estimator, rewards, values, next_values, terminated, truncated, gamma, ratios)
+
+    def n_step(rewards, values, next_values, terminated, truncated, gamma, lam, n=3):
+        return ml.estimate(ml.NStep(n), rewards, values, next_values, terminated, truncated, gamma)
+
+    assert outcome(unclipped) == ("fault", ("unknown",))
+    assert ml.audit(unclipped, rho_max=9, c_max=9).ok
+    assert "declare lam=1" in str(ml.audit(n_step))
+    assert ml.audit(n_step, lam=1).ok
+
+
 def test_one_flag_does_not_excuse_a_fault():
     def late(rewards, values, dones, last_value, gamma, lam):
         return with_faults("flags-late")(

@@ -78,6 +78,23 @@ def test_several_faults_at_once_are_all_named(names):
     assert sorted(ml.audit(with_faults(*names)).faults) == sorted(names)
 
 
+@pytest.mark.parametrize("past_the_end", [lambda v: v[:1], lambda v: v[-1:], lambda v: 0 * v[-1:]])
+def test_the_reset_state_is_named_whatever_the_last_step_reads(past_the_end):
+    def fn(r, v, nv, term, trunc, *settings):
+        return right(
+            r, v, np.where(trunc, np.concatenate([v[1:], past_the_end(v)]), nv), term, trunc, *settings
+        )
+
+    assert ml.audit(fn).faults == ("truncation-bootstraps-from-reset",)
+
+
+def test_swapped_flags():
+    def fn(r, v, nv, term, trunc, *settings):
+        return right(r, v, nv, trunc, term, *settings)
+
+    assert ml.audit(fn).faults == ("flags-swapped",)
+
+
 def test_a_known_fault_is_named_beside_an_unknown_one():
     lost = with_faults("truncation-as-termination")
     report = ml.audit(lambda r, *rest: lost(np.clip(r, -5, 5), *rest))

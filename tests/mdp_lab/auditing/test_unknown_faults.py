@@ -111,6 +111,7 @@ def leaves(*inputs):
         (lambda *inputs: right(*inputs)[:-1], "wrong-shape"),
         (lambda *inputs: right(*inputs)[..., None], "wrong-shape"),
         (lambda *inputs: right(*inputs).squeeze(), "wrong-shape"),
+        (lambda *inputs: right(*inputs).reshape(len(inputs[0]), -1), "wrong-shape"),
         (lambda *inputs: None, "wrong-shape"),
         (lambda *inputs: "text", "wrong-shape"),
         (lambda *inputs: [[1], [1, 2]], "wrong-shape"),
