@@ -151,7 +151,9 @@ def _evidence(decision: Decision) -> Iterator[Line]:
         yield _prose(
             "The remainder is ",
             claim.rate**claim.variable,
-            " times something that grows no faster than a polynomial, so it tends to 0.",
+            " times something that grows no faster than a polynomial, so it tends to 0, and its sum over ",
+            claim.variable,
+            " converges.",
         )
 
 

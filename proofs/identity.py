@@ -70,6 +70,9 @@ class Identity:
         sizes, given = _counts("sizes", self.sizes, 1), _counts("least", self.least, 0)
         if both := sizes.keys() & given.keys():
             raise ValueError(f"{both.pop()} is in both sizes and least")
+        for x, first in (dict.fromkeys(sizes, 0) | given).items():
+            if first == 0 and x.is_positive:  # sympy has already simplified the statement as if it were not.
+                raise ValueError(f"{x} was made with positive=True, so it cannot start at 0")
         least = {x: int(bool(x.is_positive)) for x in whole if x.is_nonnegative} | given
         object.__setattr__(self, "sizes", {x: sizes[x] for x in whole if x in sizes})
         object.__setattr__(self, "least", {x: least[x] for x in whole if x in least and x not in sizes})

@@ -10,9 +10,7 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 Expr: TypeAlias = Any  # sympy has no type annotations.
-Scope: TypeAlias = Mapping[
-    Expr, Expr
-]  # The value of each whole-number variable, where it has been given one.
+Scope: TypeAlias = Mapping[Expr, Expr]  # The values that whole-number variables have been given.
 
 LARGEST_CONSTANT = 1000  # In an index, an exponent or a limit.
 

@@ -56,7 +56,7 @@ def mixture() -> Theorem:
         "has the same limit only if lambda < 1: at lambda = 1 it is 0.",
         [
             Identity(whole(n), gae(t, n), least={n: 1}, title="With n steps left"),
-            Limit(whole(n + 2), whole(n + 1), increment, n, gamma * lam, title="One more step"),
+            Limit(whole(n + 2), whole(n + 1), increment, n, gamma * lam, title="The mixtures converge"),
             Limit(leading(n), gae(t, n), -(lam**n) * n_step_advantage(t, n), n, lam, title="With no end"),
         ],
         Identity(leading(n), gae(t, n), least={n: 1}, title="The infinite mixture, simply cut off"),

@@ -300,3 +300,10 @@ def test_agrees_with_fractions_on_off_by_one_variants(template):
 def test_bad_statements_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("option", "count"), [("least", 0), ("sizes", 2)])
+def test_a_positive_symbol_cannot_start_at_zero(option, count):
+    positive = sp.Symbol("P", integer=True, positive=True)  # 0**P is 0 as soon as it is typed.
+    with pytest.raises(ValueError, match="cannot start at 0"):
+        Identity(0**positive, 0, **{option: {positive: count}})
