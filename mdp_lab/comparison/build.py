@@ -1,6 +1,6 @@
 """Work out every row of a comparison."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -31,7 +31,7 @@ def compare_estimators(
     mdp: MDP,
     policy: Any,
     critic: Any = None,
-    estimators: Sequence[Estimator] | None = None,
+    estimators: Estimator | Iterable[Estimator] | None = None,
     *,
     behaviour: Any = None,
     episodes: int = 32,
@@ -56,6 +56,7 @@ def compare_estimators(
     rng, episodes = np.random.default_rng(whole_number(seed, "seed", 0)), whole_number(episodes, "episodes")
     question = Question(setting, *both_critics(setting, critic), episodes, rollout, discount_visits)
     estimators = entries.default_estimators(question) if estimators is None else estimators
+    estimators = list(estimators) if isinstance(estimators, Iterable) else [estimators]
     for estimator in estimators:
         check_estimator(estimator)
     work = _Work(question)

@@ -101,6 +101,12 @@ def test_rows_and_drawings_hold_the_exact_figures():
     assert json.loads(json.dumps(found.to_json()))["best_lambda"]["mse"][10] == pytest.approx(g.mse(8))
 
 
+@pytest.mark.parametrize("given", [GAE, lambda lam: map(GAE, [lam])], ids=["alone", "iterator"])
+def test_estimators_need_not_be_a_list(given):
+    found = compare_estimators(*small_case(3)[:2], None, given(0.5), gradients=False)
+    assert [row.name for row in found.advantages] == ["GAE(lam=0.5)"]
+
+
 def test_a_q_critic_serves_every_estimator():
     mdp, policy, behaviour, _, q, _ = small_case(3)
     with_q, with_v = (
