@@ -1,7 +1,5 @@
 """`mdp-lab sweep FILE`."""
 
-import atexit
-import gc
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -40,7 +38,6 @@ def sweep(
     """
     from deep.sweeps import sweep
 
-    atexit.register(gc.freeze)  # Or Python spends most of a second searching torch for garbage as it leaves.
     with redirect_stdout(sys.stderr):  # Whatever an environment prints is no result.
         results = sweep(
             file, out=out, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, progress=True

@@ -1,5 +1,7 @@
 """The command table, and the exit codes: 0 for success, 1 for a failed audit or proof, 2 for bad input."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,7 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    atexit.register(gc.freeze)  # Or Python spends most of a second searching torch for garbage as it leaves.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale cannot spell must not stop a table.
         sys.stdout.reconfigure(errors="backslashreplace")
     app = App(
