@@ -30,8 +30,9 @@ def fit_errors(mdp: MDP, episodes: int, seed: int) -> dict[str, float]:
         sample_episodes(mdp, policy, episodes, seed=seed, time_limit=LONGEST),
     )
     zeros, states = np.zeros(len(batch.rewards)), batch.observations
+    beyond = truth.v[batch.next_observations]  # Used only at a cut, so that the cut biases no return.
     returns = estimate(
-        MonteCarlo(), batch.rewards, zeros, zeros, batch.terminated, batch.truncated, mdp.gamma
+        MonteCarlo(), batch.rewards, zeros, beyond, batch.terminated, batch.truncated, mdp.gamma
     )
     pairs, features = states * mdp.n_actions + batch.actions, state_features(mdp)
     v = regress(features, 1, states, returns, seed)

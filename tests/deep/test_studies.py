@@ -26,6 +26,11 @@ def test_with_plenty_of_episodes_every_fit_is_near_its_own_truth():
     assert max(fit_errors(mdp, 50_000, 0).values()) < 0.1 < min(fit_errors(mdp, 2, 0).values())
 
 
+def test_cutting_an_endless_episode_biases_no_return(monkeypatch):
+    monkeypatch.setattr(studies_fitting, "LONGEST", 4)
+    assert fit_errors(ml.zoo.forest(), 20_000, 0)["table"] < 0.1
+
+
 def test_a_score_runs_from_uniform_to_optimal_and_tuning_finds_the_rate_that_learns(monkeypatch):
     arm, bandit = Arm("", "a2c", 7680, {}), ml.zoo.two_arms()
     np.testing.assert_allclose(learning_curve(arm, bandit, 0, 1e-9), np.zeros(CHECKS), atol=0.05)
