@@ -56,7 +56,8 @@ class Rollouts:
         self.limit = min((limit for env in envs for limit in _lift_time_limits(env)), default=None)
         gamma = readout.gamma
         self.horizon = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))
-        self.bootstrapped = False  # Whether an environment ended a rollout with a truncation of its own.
+        # For each batch of returns, the mean discount at which the environment cut them off by itself.
+        self.guessed: list[float] = []
 
     def episodes(self, mode: Mode) -> list[Played]:
         """One in each environment."""
@@ -85,7 +86,7 @@ class Rollouts:
         return played
 
     def from_start(self) -> Floats:
-        """The discounted return of a new episode in each environment, with no time limit."""
+        """The discounted return of a new episode in each environment, past any time limit's wrapper."""
         observations = self._reset()[1]
         return self._returns(observations, self.readout.act(observations, "sample")[0], "sample")
 
@@ -106,6 +107,7 @@ class Rollouts:
 
     def _returns(self, observations: list[Any], actions: Sequence[Any], mode: Mode) -> Floats:
         returns, running, discount = np.zeros(len(self.envs)), list(range(len(self.envs))), 1.0
+        self.guessed.append(0.0)
         for step in range(int(min(self.horizon, LONGEST))):
             still, observations, cut = [], [], []
             for lane, action in zip(running, actions, strict=True):
@@ -121,7 +123,7 @@ class Rollouts:
             actions, bonus = self.readout.act(observations, mode)
             returns[still] += discount * bonus
             if any(cut):  # Such an environment cannot go on, so only the critic can say what was to come.
-                self.bootstrapped = True
+                self.guessed[-1] += discount * sum(cut) / len(self.envs)
                 estimates = self.readout.estimate(observations, actions)
                 returns[still] += 0 if estimates is None else discount * estimates * cut
                 still, actions = (

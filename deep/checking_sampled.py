@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CONFIDENCE = 0.95
+MOST_GUESSED = 0.01  # The share of a return that may be the critic's guess, for it to stand as the truth.
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ class SampledReport(Displayed):
         )
         ends = [min(values.min(), states.critic.min()), max(values.max(), states.critic.max())]
         axes.plot(ends, ends, color="grey", lw=1, label="a perfect critic")
-        axes.set(xlabel=plain(f"{self.should_equal} by Monte Carlo, with its 95% interval"), ylabel="Critic")
+        axes.set_xlabel(plain(f"{self.should_equal} by Monte Carlo, with its 95% interval"), wrap=True)
+        axes.set_ylabel("Critic")
         axes.set_title(plain(f"{self.name}: RMSE {self.intervals['critic_rmse']}"))
         axes.legend(frameon=False)
         if path is not None:
@@ -137,7 +139,7 @@ class SampledReport(Displayed):
 
     def _policy(self) -> Iterator[str]:
         found = self.intervals
-        yield f"J {found.get('j', 'undefined')}"
+        yield f"J {found.get('j', 'left out')}"
         yield f"{AS_LOGGED}: {found['return']}   greedy {found['greedy_return']}"
 
     def _critic(self) -> Iterator[str]:
@@ -168,7 +170,9 @@ def sampled_check(
         observations = [visit.observation for visit in visits]
         critic = readout.estimate(observations, [visit.action for visit in visits])
         try:
-            found["j"] = interval(play.from_start())
+            from_start = interval(play.from_start())
+            if play.guessed[0] <= MOST_GUESSED:
+                found["j"] = from_start
             if critic is not None:
                 returns = np.stack([play.from_visits(visits) for _ in range(rollouts)], axis=1)
                 saved = SavedStates(np.array([episode.weight for episode in episodes]), critic, returns)
@@ -183,12 +187,15 @@ def sampled_check(
     if len({episode.reward for episode in episodes}) == 1:
         unseen = 1 - (1 - CONFIDENCE) ** (1 / states)
         notes.append(f"all returns were equal: the intervals miss events rarer than {unseen:.1%}")
-    if play.bootstrapped:
-        notes.append(
-            "the environment truncates by itself; from there on, the returns are the critic's own guess"
-        )
+    should_equal = readout.should_equal
+    if (guessed := max(play.guessed)) > MOST_GUESSED:
+        should_equal += " up to the truncation, and the critic's own guess after it"
+        notes += [
+            f"the environment truncates by itself, which hides up to {guessed:.0%} of the discounted future",
+            "for J and the critic's whole error, move its limit to gymnasium.wrappers.TimeLimit",
+        ]
     cut_share = float(np.mean([episode.cut for episode in episodes]))
-    head = name, readout.gamma, play.limit, states, cut_share, readout.should_equal
+    head = name, readout.gamma, play.limit, states, cut_share, should_equal
     return SampledReport(*head, found, saved, tuple(notes), critic is not None, findings)
 
 

@@ -97,6 +97,10 @@ def _train(
             **options,
         )
     _report(trained, folder, time.perf_counter() - started, as_json)
+    if not as_json:
+        # A folder holds no code, so a check needs the user's own again.
+        own = ["--env", env] * (":" in env) + (["--network", network] if network else [])
+        print(printable(f"saved in {folder}; check it with: mdp-lab check {shlex.join([str(folder), *own])}"))
 
 
 for _order, (_name, _config) in enumerate(CONFIGS.items()):
@@ -196,8 +200,3 @@ def _report(agent: "Agent", folder: Path, seconds: float, as_json: bool) -> None
     print(printable(f"{agent.name} on {env}, seed {agent.seed}: {agent.steps:,} steps ({seconds:.1f} s)"))
     if episodes:
         print(f"return {total / episodes:.4g} (undiscounted, over the last {episodes:,} training episodes)")
-    print(
-        printable(
-            f"saved in {folder}; set it against the truth with: mdp-lab check {shlex.quote(str(folder))}"
-        )
-    )

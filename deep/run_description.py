@@ -28,6 +28,10 @@ class Environment(msgspec.Struct, forbid_unknown_fields=True):
     table: str | None = None
     time_limit: int | None = None
 
+    def options_for(self, env: object) -> dict[str, Any]:
+        """The saved keywords, if `env` is the id or the zoo name that they went with."""
+        return self.options if isinstance(env, str) and env == self.name else {}
+
 
 class Resumption(msgspec.Struct, forbid_unknown_fields=True):
     """`inexact` says why the run differs, from this step on, from one that was never stopped."""

@@ -49,12 +49,11 @@ def load(
     with folder.fitting():
         config = configure(saved.agent, **saved.options | {"device": device})
         spaces = rebuild(saved.observation_space), rebuild(saved.action_space)
-    task = (
-        _saved_task(folder, saved.env, config)
-        if env is None
-        else resolve_task(env, config.time_limit, config.gamma)
-    )
-    if task is not None and env is not None:
+    if env is None:
+        task = _saved_task(folder, saved.env, config)
+    else:
+        options = saved.env.options_for(env)
+        task = resolve_task(env, config.time_limit, config.gamma, options)
         require_spaces(task, *spaces)
     agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
     with folder.fitting():
@@ -86,9 +85,6 @@ def _saved_task(folder: RunFolder, env: Environment, config: Config) -> Task | N
         return None
     # In "module:id", Gymnasium imports the module. If the caller has imported it, the bare id serves.
     bare = env.id.rpartition(":")[2]
-    if bare not in gym.registry:
-        import mdp_lab.envs
-        import mdp_lab.lqg.env  # noqa: F401  (both register their ids)
     if any(bare in (spec.id, spec.name) for spec in gym.registry.values()):
         with suppress(ValueError):  # Such as Box2D not being installed here.
             return resolve_task(bare, config.time_limit, options=env.options)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import gymnasium as gym
 
+from mdp_lab.envs import MDPEnv, to_gym  # Importing it registers the zoo's ids.
 from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
 from mdp_lab.lqg.system import LQG
 from mdp_lab.mdp import MDP
@@ -60,7 +61,7 @@ def resolve_task(
             from mdp_lab.models import is_explicit, resolve
 
             if is_explicit(env):
-                return _explicit(resolve(env, **options), time_limit, gamma)
+                return replace(_explicit(resolve(env, **options), time_limit, gamma), options=options)
         return replace(_simulated(partial(_make_by_id, env, time_limit, options), env), options=options)
     if isinstance(env, gym.Env):
         return _simulated(partial(_make_by_call, partial(copy.deepcopy, env), time_limit))
@@ -70,8 +71,6 @@ def resolve_task(
 
 
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
-    from mdp_lab.envs import to_gym
-
     mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
     time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
     states, actions = (gym.spaces.Discrete[Any](n) for n in (mdp.n_states, mdp.n_actions))
@@ -91,10 +90,16 @@ def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
         name = env_id or (env.spec.id if env.spec else type(env.unwrapped).__name__)
         limited = env.has_wrapper_attr("_max_episode_steps")
         time_limit = env.get_wrapper_attr("_max_episode_steps") if limited else None
-        gamma = env.unwrapped.system.gamma if isinstance(env.unwrapped, lqg_env.LQGEnv) else None
+        gamma = _own_discount(env.unwrapped)
         return Task(
             name, make, env.observation_space, env.action_space, time_limit, env_id=env_id, gamma=gamma
         )
+
+
+def _own_discount(core: Env) -> float | None:
+    if isinstance(core, lqg_env.LQGEnv):
+        return core.system.gamma
+    return core.mdp.gamma if isinstance(core, MDPEnv) else None
 
 
 def _make_by_id(env_id: str, time_limit: int | None, options: dict[str, Any]) -> Env:

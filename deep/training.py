@@ -46,7 +46,7 @@ def train(
     plan = plan_run(out, resume, overwrite, steps, check_every, checkpoint_every)
     if plan.resumes is not None:
         seed = plan.resumes.seed if seed is None else seed
-        env_options = plan.resumes.env.options | (env_options or {})
+        env_options = plan.resumes.env.options_for(env) | (env_options or {})
         options = plan.resumes.options_for(agent) | options
     settings = {"seed": 0 if seed is None else seed, "network": network, "policy": policy, **options}
     with (

@@ -32,7 +32,8 @@ class _Starts:
         self.aliases = _aliases(shares, np.array([0, shares.size], dtype=np.int32))
 
     def draw(self, rng: np.random.Generator, count: int) -> Ints:
-        return self.states[self.cumulative.searchsorted(rng.random(count) * self.cumulative[-1], "right")]
+        picked: Ints = self.cumulative.searchsorted(rng.random(count) * self.cumulative[-1], side="right")
+        return self.states[picked]
 
 
 class _Tables:

@@ -74,7 +74,8 @@ def _matches(critic: Floats, truth: Floats, weights: Floats, fault: Fault, innoc
 
 def _distance_to_young(truth: Values, critic: Floats, weights: Floats) -> float:
     """To the nearest critic that sound updates from 0 pass through. A time-limit fault's is much like one."""
-    v, nearest = np.zeros(truth.mdp.n_states), np.inf
+    v: Floats = np.zeros(truth.mdp.n_states)
+    nearest = np.inf
     for _ in range(MOST_SWEEPS):
         q = backup(truth.mdp, v)
         v = average(truth.policy, q)

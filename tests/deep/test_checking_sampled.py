@@ -68,6 +68,7 @@ def test_values_run_past_the_time_limit_and_returns_stop_at_it(tmp_path):
     assert (report.intervals["return"].estimate, report.cut_share) == (3, 1)
     assert report.j == pytest.approx(10, rel=1e-3)
     assert report.rmse == pytest.approx(10 - agent.values()[0], abs=0.01)
+    assert "all returns were equal: the intervals miss events rarer than 77.6%" in report.notes
     assert report.to_json()["reference"] == "monte-carlo"
     assert report.plot().axes[0].lines[0].get_xydata()[0] == pytest.approx([report.j, agent.values()[0]])
 
@@ -75,8 +76,13 @@ def test_values_run_past_the_time_limit_and_returns_stop_at_it(tmp_path):
 def test_an_environment_that_truncates_itself_is_not_stepped_again():
     agent = deep.train("a2c", TREADMILL, 20, **small("a2c"))
     report = deep.check(agent, lambda: Hidden(ml.to_gym(TREADMILL, time_limit=2)), states=2)
-    assert report.j == pytest.approx(1.9 + 0.81 * agent.values()[0])
+    assert np.isnan(report.j)  # Most of it would be the critic's guess.
+    left = agent.values()[0] * np.array([0.81, 0.9]) + [1.9, 1]  # With two steps to go, or one.
+    assert np.isclose(report.states.returns[..., None], left).any(axis=-1).all()
+    assert "up to the truncation" in report.should_equal
     assert "truncates by itself" in str(report)
+    late = deep.check(agent, lambda: Hidden(ml.to_gym(TREADMILL, time_limit=60)), states=2)
+    assert late.j == pytest.approx(10, abs=0.05)
 
 
 def test_the_training_environment_is_never_played():

@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 from dataclasses import fields
@@ -138,3 +139,19 @@ assert not {"torch", "numpy", "scipy", "gymnasium"} & set(sys.modules)
     out = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, check=True).stdout
     assert all(f"--{field.name.replace('_', '-')}" in out for field in fields(CONFIGS["sac"]))
     assert "--epochs" not in out
+
+
+def test_a_models_options_go_with_its_name_only(cli):
+    assert cli("train", "a2c", "forest", "-o", "states=5", "--steps", 20, "--out", "run", *SMALL)[0] == 0
+    assert cli("train", "a2c", "forest", "--steps", 40, "--out", "run", "--resume")[0] == 0
+    assert deep.load("run", "forest").task.mdp.n_states == 5
+    assert (
+        "the environment was 'forest', not 'baird'"
+        in cli("train", "a2c", "baird", "--out", "run", "--resume")[2]
+    )
+
+
+def test_the_check_that_is_offered_works_for_own_code(cli):
+    Path("own.py").write_text(OWN_CODE.partition("gym.register")[0])
+    out = cli("train", "a2c", "own.py:lake", "--network", "own.py:linear", "--steps", 20, *SMALL)[1]
+    assert cli(*shlex.split(out.partition("check it with: mdp-lab")[2]))[0] == 0

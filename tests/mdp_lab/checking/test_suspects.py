@@ -125,13 +125,17 @@ def test_correct_critics_are_never_accused(world, model):
     assert [ml.check(mdp, policy, critic).faults for critic in critics] == [()] * len(critics)
 
 
-@pytest.mark.parametrize("states", [3, 5])
-def test_a_young_critic_is_not_taken_for_one_that_stops_at_the_time_limit(states):
-    """Both are sums of the first few rewards. Sweeps 5 to 24 pass close by the fault's fixed point."""
-    mdp = ml.zoo.random_model(states, 2, 2, seed=0, gamma=0.9)
-    mdp = replace(mdp, reward=mdp.reward + 1.5, time_limit=12)
-    policy = ml.uniform_policy(mdp)
-    for sweeps in range(5, 25):
-        assert ml.check(mdp, policy, swept(mdp, policy, sweeps=sweeps).mean(1)).faults == ()
-    faulty = swept(mdp, policy, "truncation-as-termination").mean(1)
-    assert ml.check(mdp, policy, faulty).faults == ("truncation-as-termination",)
+@pytest.mark.parametrize(
+    ("seed", "states", "termination", "gamma", "shift", "sweeps"),
+    [(134, 5, 0, 0.97, 0, 5), (139, 3, 0.1, 0.97, 1.5, 10)],
+)
+def test_a_young_critic_is_not_taken_for_one_that_stops_at_the_time_limit(
+    seed, states, termination, gamma, shift, sweeps
+):
+    """Both are sums of the first few rewards. These two pass very close to the fault's fixed point."""
+    mdp = ml.zoo.random_model(states, 2, 2, termination, seed, gamma)
+    mdp = replace(mdp, reward=mdp.reward + shift, time_limit=12)
+    policy = np.random.default_rng(seed).dirichlet([2, 2], states)
+    for fault, count in (None, sweeps), ("truncation-as-termination", 900):
+        critic = (policy * swept(mdp, policy, fault, count)).sum(1)
+        assert ml.check(mdp, policy, critic).faults == ((fault,) if fault else ())
