@@ -10,6 +10,8 @@ symbols. So a description sticks to + - * / and `clip`, which suit floats, array
 
 import math
 import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -123,7 +125,7 @@ class GAE(Estimator):
     window: int | None = None
 
     def __post_init__(self) -> None:
-        check_fraction("lam", self.lam)
+        _accept_lam(self)
         if self.window is not None:
             _check_steps("window", self.window)
 
@@ -144,7 +146,7 @@ class VTrace(Estimator):
     c_max: float = 1
 
     def __post_init__(self) -> None:
-        check_fraction("lam", self.lam)
+        _accept_lam(self)
         _check_clip("rho_max", self.rho_max)
         _check_clip("c_max", self.c_max)
 
@@ -170,7 +172,7 @@ class Retrace(Estimator):
     q_critic = True
 
     def __post_init__(self) -> None:
-        check_fraction("lam", self.lam)
+        _accept_lam(self)
 
     def first(self, step: Step) -> Terms:
         return step.value + td_error(step), step.gamma
@@ -188,10 +190,26 @@ def check_estimator(estimator: object) -> None:
         _check_steps("window", estimator.steps)
 
 
+@contextmanager
+def reading_terms(estimator: Estimator) -> Iterator[None]:
+    """Blame the estimator if what it returned cannot be read as (c, w)."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} must return (c, w), each a number or one per step: {error}") from None
+
+
 def check_fraction(name: str, value: Quantity) -> None:
     """Refuse a gamma or a lambda outside [0, 1]."""
     if not (_is_symbolic(value) or (isinstance(value, numbers.Real) and 0 <= float(value) <= 1)):
         raise ValueError(f"{name} must be a number in [0, 1], got {value!r}")
+
+
+def _accept_lam(estimator: GAE | VTrace | Retrace) -> None:
+    check_fraction("lam", estimator.lam)
+    if isinstance(estimator.lam, np.generic):  # A float32 would drag gamma * lam down to its own precision.
+        vars(estimator)["lam"] = estimator.lam.item()
 
 
 def _check_clip(name: str, value: Quantity) -> None:

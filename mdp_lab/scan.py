@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import GAE, Estimator, Step, check_estimator, check_fraction
+from mdp_lab.estimators import GAE, Estimator, Step, check_estimator, check_fraction, reading_terms
 from mdp_lab.experience import (
     Experience,
     as_array,
@@ -91,12 +91,14 @@ def run_description(
     """Apply the masks and run `scan`, with no checks: the proofs call this on arrays of symbols."""
     shape, dtype = steps.rewards.shape, steps.rewards.dtype
     columns = (shape[0], 1) if len(shape) == 1 else shape
-    # Copies, so that a description that works in place cannot change the caller's arrays.
-    next_values = np.where(steps.terminated, 0, steps.next_values)
-    step = Step(steps.rewards.copy(), steps.values.copy(), next_values, gamma, ratios.copy())
+    arrays = steps.rewards, steps.values, np.where(steps.terminated, 0, steps.next_values), ratios
+    # Read-only views: a description that worked in place would spoil its own next call.
+    reward, value, next_value, ratio = (np.broadcast_to(array, shape) for array in arrays)
+    step = Step(reward, value, next_value, gamma, ratio)
+    first, rest = estimator.target(step) if target else estimator.first(step), estimator.rest(step)
     terms = np.empty((4, *shape), dtype)
-    terms[0], terms[1] = estimator.target(step) if target else estimator.first(step)
-    terms[2], terms[3] = estimator.rest(step)
+    with reading_terms(estimator):
+        (terms[0], terms[1]), (terms[2], terms[3]) = first, rest
     out = np.empty(shape, dtype)
     ended = (steps.terminated | steps.truncated).reshape(columns)
     window = int(min(estimator.steps or shape[0], shape[0]))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import Estimator, MonteCarlo, Quantity, Step, check_estimator
+from mdp_lab.estimators import Estimator, MonteCarlo, Quantity, Step, check_estimator, reading_terms
 from mdp_lab.exact.bellman import average, backup, largest
 from mdp_lab.exact.chain import Chain, following
 from mdp_lab.exact.values import Values, state_values
@@ -144,12 +144,10 @@ class Setting:
 
     def _link(self, estimator: Estimator, terms: Any) -> Link:
         mdp, name = self.mdp, type(estimator).__name__
-        try:
+        with reading_terms(estimator):
             c, w = (np.asarray(term, dtype=np.float64) for term in terms)
             c = c if c.shape == mdp.reward.shape else np.broadcast_to(c, mdp.reward.shape)
             w = np.broadcast_to(w, mdp.reward.shape) if w.ndim else w
-        except (TypeError, ValueError):
-            raise ValueError(f"{name} must return (c, w), each a number or one per step") from None
         for label, term in ("c", c), ("w", w):
             if not np.isfinite(term).all():
                 row = int(np.argmin(np.isfinite(term)))

@@ -180,3 +180,29 @@ def test_bad_arguments_are_named(change, message):
 def test_bad_estimators_are_refused(build):
     with pytest.raises(ValueError, match="must be"):
         build()
+
+
+def test_a_description_cannot_work_in_place():
+    class InPlace(ml.Estimator):
+        def rest(self, step):
+            total = step.reward
+            total += step.next_value
+            return total, 0.5
+
+    with pytest.raises(ValueError, match="read-only"):
+        ml.estimate(InPlace(), *batch(0, 4, 3))
+
+
+@pytest.mark.parametrize("returned", [None, np.zeros((4, 3)), (np.zeros(5), 0.5)])
+def test_a_description_that_returns_no_pair_is_named(returned):
+    class Mine(ml.Estimator):
+        def rest(self, step):
+            return returned
+
+    with pytest.raises(ValueError, match=r"Mine must return \(c, w\)"):
+        ml.estimate(Mine(), *batch(0, 4, 3))
+
+
+def test_a_float32_lambda_costs_no_precision():
+    step = ml.Step(reward=0, value=0, next_value=0, gamma=0.99)
+    assert float(ml.GAE(np.float32(1)).rest(step)[1]) == 0.99
