@@ -10,6 +10,14 @@ from torch import Tensor, nn
 
 NetworkFactory: TypeAlias = Callable[[int, int], nn.Module]  # (inputs, outputs) -> a new module
 
+SMALL = 2048  # Entries below which the number of calls matters more than their speed.
+MINUS_ONE = torch.tensor(-1.0)
+
+
+def tanh(x: Tensor) -> Tensor:
+    """As 2 sigmoid(2x) - 1, since on some processors torch's own takes nine times as long as its sigmoid."""
+    return x.tanh() if x.numel() < SMALL else torch.add(MINUS_ONE, torch.sigmoid(x * 2), alpha=2)
+
 
 class MLP(nn.Module):
     """Maps [B, inputs] to [B, outputs], or to [copies, B, outputs] for stacked copies.
@@ -26,7 +34,7 @@ class MLP(nn.Module):
         outputs: int,
         generator: torch.Generator,
         *,
-        activation: Callable[[Tensor], Tensor] = torch.tanh,
+        activation: Callable[[Tensor], Tensor] = tanh,
         discrete: bool = False,
         gain: float | None = None,
         copies: int | None = None,

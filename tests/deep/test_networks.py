@@ -5,12 +5,20 @@ from torch.distributions import Independent, Normal
 
 from deep.heads import Categorical, Gaussian
 from deep.losses import clipped_loss, value_loss
-from deep.networks import MLP, build
+from deep.networks import MLP, build, tanh
 
 
 @pytest.fixture
 def generator():
     return torch.Generator().manual_seed(0)
+
+
+def test_the_quick_tanh_is_tanh():
+    x = torch.linspace(-100, 100, 20_001, requires_grad=True)
+    ours, exact = tanh(x), x.double().tanh().float()
+    torch.testing.assert_close(ours, exact, rtol=0, atol=3e-7)
+    slopes = (torch.autograd.grad(y.sum(), x) for y in (ours, exact))
+    torch.testing.assert_close(*slopes, rtol=0, atol=1e-6)
 
 
 def test_a_row_lookup_is_a_one_hot_input(generator):

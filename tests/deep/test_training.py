@@ -79,7 +79,7 @@ def test_the_critic_bootstraps_at_a_time_limit_and_reads_out_in_raw_units(option
 @pytest.mark.parametrize("target", ["td", "mc", "nstep:3"])
 def test_a_critic_is_fitted_to_a_frozen_policy(target):
     policy = np.array([[0.8, 0.2], [1, 0], [0.5, 0.5]])
-    options = {"hidden": (), "optimiser": "sgd", "lr": 1, "n_envs": 64, "anneal": True}
+    options = {"hidden": (), "optimiser": "sgd", "lr": 1, "n_envs": 64, "rollout": 16, "anneal": True}
     agent = deep.train("a2c", FOREST, steps=400_000, policy=policy, target=target, **options)
     np.testing.assert_allclose(agent.probabilities(), policy, atol=1e-6)
     np.testing.assert_allclose(agent.values(), ml.evaluate(FOREST, policy).v, rtol=0.02)
@@ -172,7 +172,7 @@ def test_a_run_says_when_its_environment_cannot_be_saved():
         env.engine = object()
         return env
 
-    with start("a2c", opaque) as run:
+    with start("a2c", opaque, n_envs=2, rollout=8) as run:
         list(run.advance(100))
         assert "Counter cannot be saved" in run.inexact
         run.load_state_dict(run.state_dict())
@@ -209,7 +209,7 @@ def test_divergence_is_an_error_that_says_so(env):
         ("ppo", FOREST, {"policy": [[1, 1]] * 3}, "policy"),
         ("reinforce", FOREST, {"shared": True}, "shared=True would have no effect"),
         ("a2c", "CartPole-v1", {"critic": "oracle"}, "needs Discrete observations"),
-        ("a2c", "CartPole-v1", {"workers": 9}, "more than the 8 environments"),
+        ("a2c", "CartPole-v1", {"workers": 17}, "more than the 16 environments"),
         ("a2c", lambda: Counter(action_space=gym.spaces.MultiBinary(2)), {}, "Discrete and Box"),
     ],
 )
@@ -225,7 +225,8 @@ def test_the_lectures_agents_add_nothing_to_the_lecture(name):
 
 
 def test_a_models_own_discount_is_the_default():
-    assert deep.train("a2c", "forest", steps=1).config.gamma == 0.9
+    for env in "forest", "mdp_lab/forest-v0", "LQG-v0", ml.lqg.double_integrator():
+        assert deep.train("a2c", env, steps=1).config.gamma == 0.9
     assert deep.train("a2c", FOREST, steps=1, gamma=0.5).task.mdp.gamma == 0.5
 
 
