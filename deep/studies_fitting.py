@@ -29,11 +29,10 @@ def fit_errors(mdp: MDP, episodes: int, seed: int) -> dict[str, float]:
         evaluate(mdp, policy),
         sample_episodes(mdp, policy, episodes, seed=seed, time_limit=LONGEST),
     )
-    zeros, states = np.zeros(len(batch.rewards)), batch.observations
-    beyond = truth.v[batch.next_observations]  # Used only at a cut, so that the cut biases no return.
-    returns = estimate(
-        MonteCarlo(), batch.rewards, zeros, beyond, batch.terminated, batch.truncated, mdp.gamma
-    )
+    states, ends = batch.observations, (batch.terminated, batch.truncated)
+    # The true values cancel out of a return, except where it is cut: there they keep it unbiased.
+    here, there = truth.v[states], truth.v[batch.next_observations]
+    returns = here + estimate(MonteCarlo(), batch.rewards, here, there, *ends, mdp.gamma)
     pairs, features = states * mdp.n_actions + batch.actions, state_features(mdp)
     v = regress(features, 1, states, returns, seed)
     counts, means = averages(states, returns, mdp.n_states)
