@@ -123,7 +123,8 @@ def table_target(agent: Agent, mdp: MDP, policy: Floats) -> Target | None:
 def table_findings(agent: Agent, report: Report) -> ReplayFindings:
     assert report.critic is not None
     truth, visits = report.should_equal.values, report.visits
-    errors, found = report.critic - truth, {}
+    errors = report.critic - truth
+    found: dict[str, Any] = {}
     if report.is_q:
         found["overestimation_anywhere"] = mean(errors.mean(axis=1), visits)
     else:
@@ -166,7 +167,7 @@ def sampled_findings(
     return ReplayFindings(overestimation, **against_buffer(agent, centre, variance))
 
 
-def against_buffer(agent: Agent, centre: Floats, variance: Floats) -> dict[str, float]:
+def against_buffer(agent: Agent, centre: Floats, variance: Floats) -> dict[str, Any]:
     """Root mean squares over the features that vary in the buffer."""
     held = agent.replayed().get("observations", np.zeros((0, 0))).astype(float)
     if len(held) < 2 or not (varies := np.ptp(held, axis=0) > 0).any():

@@ -39,4 +39,5 @@ def pathwise_with_entropy(
     That term lowers it while the entropy is above `target`, and raises it while it is below.
     """
     values, log_probs = soft_value(networks, networks, x, generator)
-    return -values.mean() - networks.log_temperature * (log_probs.detach().mean() + target)
+    log_temperature: Tensor = networks.log_temperature
+    return -values.mean() - log_temperature * (log_probs.detach().mean() + target)

@@ -141,7 +141,7 @@ def trainable(*modules: nn.Module) -> list[nn.Parameter]:
     return [parameter for module in modules for parameter in module.parameters() if parameter.requires_grad]
 
 
-def _head(config: QActorConfig, actions: Actions) -> nn.Module:
+def _head(config: QActorConfig, actions: Actions) -> Categorical | Deterministic | Squashed | Unsquashed:
     if not isinstance(space := actions.space, Box):
         return Categorical(actions.size)
     if config.deterministic:

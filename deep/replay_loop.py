@@ -71,8 +71,8 @@ def on_policy(collector: Collector) -> NDArray[Any]:
 def with_noise(collector: Collector, std: float) -> NDArray[Any]:
     """Gaussian noise on the policy's action, clipped so that the buffer holds what was really done."""
     actions = on_policy(collector)
-    noisy = actions + std * collector.rng.standard_normal(actions.shape, np.float32)
-    return np.minimum(np.maximum(noisy, -1), 1) if collector.agent.actions.bounded else noisy
+    actions += std * collector.rng.standard_normal(actions.shape, np.float32)
+    return actions.clip(-1, 1) if collector.agent.actions.bounded else actions
 
 
 def epsilon_greedy(collector: Collector, epsilon: float, over: int) -> NDArray[Any]:

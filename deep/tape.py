@@ -77,6 +77,9 @@ class _Tape:
 
 
 class _QuickerProducts(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # The guard against torch.compile would import it, which takes seconds.

@@ -51,13 +51,11 @@ def _transposed(left: Tensor, right: Tensor, bias: list[Tensor], out: Tensor) ->
 
 def _by_onednn(left: Tensor, right: Tensor, bias: list[Tensor], out: Tensor) -> Call:
     # Any other layout would fall to oneDNN's slow reference code.
-    weights = (
-        right.T.contiguous if not (right.is_contiguous() or right.T.is_contiguous()) else lambda: right.T
-    )
+    weights, is_dense = right.T, right.is_contiguous() or right.T.is_contiguous()
     linear = torch.ops.mkldnn._linear_pointwise.default
 
     def call() -> object:
-        product = linear(left, weights(), None, "none", [], "")
+        product = linear(left, weights if is_dense else weights.contiguous(), None, "none", [], "")
         return torch.add(product, *bias, out=out) if bias else out.copy_(product)
 
     return call

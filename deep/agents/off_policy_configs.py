@@ -83,13 +83,15 @@ class DQN(QConfig):
     critic_truth = "optimal-q"
     serves = ("Discrete",)
 
-    train_every: Count = 2
+    lr: Positive = 2e-3
+    tau: Share = 0.05
+    train_every: Count = 4
     double: bool = True
     """Let the online network pick the next action, and the slow copy value it."""
     target_every: Count = 1
     """Updates between moves of the slow copy. With tau=1 it is the classic periodic copy."""
-    epsilon: Fraction = 0.02
-    """The final chance of a uniform action while training."""
+    epsilon: Fraction = 0.2
+    """The final chance of a uniform action while training. A high one keeps mistakes in the buffer."""
     explore_steps: Count = 10_000
     """Steps in which that chance falls from 1 to epsilon."""
 
