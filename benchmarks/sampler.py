@@ -36,11 +36,13 @@ def follows_the_model(mdp, batch):
     return True
 
 
-def compare(case, env, steps=STEPS):
+def compare(case, env, steps=STEPS, copies=1):
     mdp = ml.from_gym(env)
     policy = np.random.default_rng(0).dirichlet(np.full(mdp.n_actions, 5.0), mdp.n_states)
     rivals = {
-        OURS: partial(ml.sample_rollout, mdp, policy, steps, seed=0, time_limit=mdp.time_limit),
+        OURS: partial(
+            ml.sample_rollout, mdp, policy, steps // copies, copies, seed=0, time_limit=mdp.time_limit
+        ),
         "Gymnasium": partial(gymnasium_loop, env, policy, steps),
     }
     agree = partial(follows_the_model, mdp)
@@ -51,7 +53,10 @@ def main():
     for name in "FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalkingSlippery-v1", "Taxi-v4":
         compare(name, gym.make(name))
     compare("FrozenLake-v1", gym.make("FrozenLake-v1"), steps=128)
-    compare("to_gym, 5,000 random states", ml.to_gym(ml.zoo.random_model(5000, termination=0.02)))
+    # One copy waits on memory at every step, and several wait together.
+    large = ml.to_gym(ml.zoo.random_model(5000, termination=0.02))
+    compare("5,000 random states", large)
+    compare("5,000 random states, 8 copies", large, copies=8)
 
 
 if __name__ == "__main__":
