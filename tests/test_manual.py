@@ -7,6 +7,11 @@ from pathlib import Path
 
 import pytest
 
+import deep
+import mdp_lab
+import proofs
+from mdp_lab.cli.main import COMMANDS
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -33,3 +38,10 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|\$\$.*?\$\$|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+)[)#]", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name_and_command():
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    names = [f"`{name}`" for package in (mdp_lab, deep, proofs) for name in package.__all__]
+    commands = [f"`mdp-lab {name} " for name in COMMANDS]
+    assert [entry for entry in names + commands if entry not in reference] == []

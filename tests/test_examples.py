@@ -1,0 +1,25 @@
+"""Each example is run as a script, and must print the answer to its question."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ANSWERS = {
+    "audit_my_gae.py": ["truncation-as-termination", "correct"],
+    "check_sb3_on_taxi.py": ["RMSE", "gradient"],
+    "my_estimator.py": ["bias"],
+    "stop_and_resume_sac.py": ["resum"],
+    "why_gae_telescopes.py": ["GAE in two parts: proved", "refuted"],
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_an_example_answers_its_question(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [name])
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    printed = capsys.readouterr().out.lower()
+    assert [answer for answer in ANSWERS[name] if answer.lower() not in printed] == []
