@@ -135,7 +135,8 @@ class Agent:
 
     def taped(self, function: Callable[..., Result]) -> Taped[Result]:
         """A user's network may branch on its inputs, so it is never replayed from a recording."""
-        return Taped(function, enabled=self.network is None and self.device.type == "cpu")
+        steady = getattr(self.config, "batch_steps", 1) is not None  # Whole episodes vary in length.
+        return Taped(function, enabled=self.network is None and self.device.type == "cpu", steady=steady)
 
     def sample(self, encoded: NDArray[Any]) -> NDArray[Any]:
         """Unit actions for training, from its own generator."""

@@ -29,13 +29,17 @@ class Taped(Generic[Result]):
     varies between calls is an argument or a tensor that is changed in place. It leaves its arguments
     unchanged. The tensors that a call returns carry no gradient, and the next call may overwrite them.
 
+    `steady` says that the shapes repeat. Only then are quicker products chosen, because a call that is not
+    replayed must choose the same ones, and that slows each of its operations.
+
     >>> double = Taped(lambda x: 2 * x)
     >>> [double(torch.tensor(float(k))).item() for k in range(4)]
     [0.0, 2.0, 4.0, 6.0]
     """
 
-    def __init__(self, function: Callable[..., Result], enabled: bool = True) -> None:
+    def __init__(self, function: Callable[..., Result], enabled: bool = True, steady: bool = True) -> None:
         self.function, self.enabled = function, enabled
+        self._quicker = enabled and steady and mkl_is_slow()
         self._tapes: dict[tuple[Any, ...], _Tape] = {}
         self._seen: set[tuple[Any, ...]] = set()
 
@@ -45,27 +49,27 @@ class Taped(Generic[Result]):
         if (tape := self._tapes.get(key)) is not None:
             result = tape.replay(arguments)
         elif key in self._seen and len(self._tapes) < MOST_TAPES:
-            tape = self._tapes[key] = _Tape(self.function, arguments)
+            tape = self._tapes[key] = _Tape(self.function, arguments, self._quicker)
             result = tape.result
         else:
             if self.enabled and len(self._tapes) < MOST_TAPES:
                 self._seen.add(key)
             # The same layout and kernels as a tape's, so that both ways round alike.
-            with _QuickerProducts() if self.enabled and mkl_is_slow() else nullcontext():
+            with _Products(quicker=True) if self._quicker else nullcontext():
                 result = self.function(*(argument.contiguous() for argument in arguments))
             result = _aliases(result)
         return result
 
 
 class _Tape:
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Tensor, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Tensor, ...], quicker: bool) -> None:
         self.inputs = [
             argument.detach().clone(memory_format=torch.contiguous_format) for argument in arguments
         ]
-        with _Recorder() as recorder:
+        with _Recorder(quicker) as recorder:
             result = function(*self.inputs)
         self.result = _aliases(result)
-        self.calls = plan(recorder.operations, self.result)
+        self.calls = plan(recorder.operations, self.result, quicker)
 
     def replay(self, arguments: tuple[Tensor, ...]) -> Any:
         with torch._C._InferenceMode(True):
@@ -76,25 +80,26 @@ class _Tape:
         return self.result
 
 
-class _QuickerProducts(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
+class _Products(TorchDispatchMode):
+    def __init__(self, quicker: bool) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.quicker = quicker
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # The guard against torch.compile would import it, which takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if (bind := quicker_product(func, args, kwargs or {})) is None:
+        if not self.quicker or (bind := quicker_product(func, args, kwargs or {})) is None:
             return func(*args, **(kwargs or {}))
         result = args[-1].new_empty(len(args[-2]), args[-1].shape[1])
         bind(result)()
         return result
 
 
-class _Recorder(_QuickerProducts):
-    def __init__(self) -> None:
-        super().__init__()
+class _Recorder(_Products):
+    def __init__(self, quicker: bool) -> None:
+        super().__init__(quicker)
         self.operations: list[Operation] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

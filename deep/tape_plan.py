@@ -34,13 +34,13 @@ _ARITHMETIC = {"add", "sub", "mul", "div"}
 _READ_ONLY_A_SHAPE = {"ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full"}
 
 
-def plan(operations: list[Operation], result: Any) -> list[Callable[[], object]]:
+def plan(operations: list[Operation], result: Any, quicker: bool) -> list[Callable[[], object]]:
     """Views, constants and unused values are dropped, and buffers are shared once their value is spent."""
     working = [operation for operation in operations if operation.creates or operation.changes]
     created = set().union(*(operation.creates for operation in working))
     working = _without_unused(_without_constants(working, _memory(result)), created, _memory(result))
     _share_buffers(working, _memory(result))
-    return [_bind(operation) for operation in working]
+    return [_bind(operation, quicker) for operation in working]
 
 
 def _without_constants(operations: list[Operation], returned: set[Memory]) -> list[Operation]:
@@ -113,13 +113,13 @@ def _can_overwrite(operation: Operation, memory: Memory) -> bool:
     )
 
 
-def _bind(operation: Operation) -> Callable[[], object]:
+def _bind(operation: Operation, quicker: bool) -> Callable[[], object]:
     """The quickest call with the operation's effect. Torch's own bindings cost a third of `torch.ops`."""
     func, name, kwargs, result = operation.func, operation.name, operation.kwargs, operation.result
     args = _with_tensors_for_numbers(operation)
     if not operation.creates:
         return partial(getattr(Tensor, name, None) or getattr(torch, name, func), *args, **kwargs)
-    if product := quicker_product(func, args, kwargs):
+    if quicker and (product := quicker_product(func, args, kwargs)):
         return product(result)
     if name in ("clone", "_to_copy"):
         return partial(result.copy_, args[0])

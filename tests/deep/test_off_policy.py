@@ -42,10 +42,12 @@ def test_each_continuous_agent_aims_within_shifted_bounds(name, options):
 
 def test_reparam_ac_finds_the_riccati_gain():
     system = lqg.double_integrator()
-    report = deep.check(deep.train("reparam-ac", system, 6000, linear=True, lr=3e-3, anneal=True))
+    options = {"lr": 2e-3, "critic_lr": 5e-3, "tau": 0.05, "warmup": 4000, "time_limit": 3, "anneal": True}
+    report = deep.check(deep.train("reparam-ac", system, 12_000, linear=True, **options))
     best = lqg.optimal(system).policy.gain
-    np.testing.assert_allclose(report.truth.policy.gain, best, rtol=0.1)
-    assert report.j > 1.02 * report.best.j
+    np.testing.assert_allclose(report.truth.policy.gain, best, rtol=0.08)
+    noiseless = lqg.LinearGaussian(report.truth.policy.gain, 0, report.truth.policy.offset)
+    assert lqg.evaluate(system, noiseless).j > 1.02 * report.best.j
     assert not np.allclose(lqg.optimal(system.with_gamma(0.7)).policy.gain, best, rtol=0.25)
 
 
