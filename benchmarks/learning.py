@@ -43,10 +43,10 @@ class Case:
         return DOCS / "results" / f"{self.name}.json"
 
 
-SCALED = {"normalise_rewards": True, "anneal": True}
-PENDULUM = SCALED | {"gamma": 0.95, "lam": 0.95, "rollout": 256}
-LANDER = SCALED | {"gamma": 0.999, "lam": 0.98, "n_envs": 16, "rollout": 256, "epochs": 4, "entropy": 0.01}
-CHEETAH = SCALED | {"normalise_observations": True, "gamma": 0.98, "lam": 0.92, "rollout": 256, "lr": 5e-4}
+LONG = {"normalise_rewards": True, "anneal": True, "lr": 1e-3, "clip": 0.2, "rollout": 256}
+PENDULUM = LONG | {"gamma": 0.95, "lam": 0.95}
+LANDER = LONG | {"gamma": 0.999, "lam": 0.98, "n_envs": 16, "epochs": 4, "entropy": 0.01}
+CHEETAH = LONG | {"normalise_observations": True, "gamma": 0.98, "lam": 0.92, "lr": 5e-4}
 CASES = (
     Case("ppo-cartpole", "ppo", "CartPole-v1", 100_000, 475),
     Case("a2c-cartpole", "a2c", "CartPole-v1", 500_000, 475),

@@ -63,7 +63,7 @@ CASES = (
 def ours(case: Case, stack: ExitStack) -> Callable[[], Work]:
     options: dict[str, Any] = SAME | {"n_envs": case.n_envs, "rollout": case.rollout}
     if case.agent == "ppo":
-        options |= {"minibatch": case.minibatch, "epochs": case.epochs}
+        options |= {"minibatch": case.minibatch, "epochs": case.epochs, "clip": 0.2}
     env = ml.from_gym(case.env) if case.explicit else case.env
     run = stack.enter_context(start(case.agent, env, hidden=(case.width, case.width), **options))
     weights = sum(part.numel() for part in run.agent.networks.parameters())

@@ -15,7 +15,7 @@ def score_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> 
     return torch.dot(log_probs, advantages) * (-1 / len(advantages))
 
 
-def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float = 0.2) -> Tensor:
+def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float) -> Tensor:
     """-mean(min(r A, clamp(r, 1 - clip, 1 + clip) A)), with r = pi / pi_old (Schulman et al., 2017).
 
     That minimum is r A, capped at A + clip |A|.

@@ -214,7 +214,9 @@ class PPO(RolloutConfig):
     name = "ppo"
     recipe = f"{RECIPES}:ppo"
 
-    lam: Fraction = 0.8  # At 0.95, early noise often locks in a poor policy where rewards are sparse.
+    # With the usual lam of 0.95 and clip of 0.2, early noise often locks in a poor policy on FrozenLake.
+    lam: Fraction = 0.8
+    lr: Positive = 2e-3
     rollout: Count = 128
     normalise_advantages: bool = True
     max_norm: Positive | None = 0.5
@@ -222,7 +224,7 @@ class PPO(RolloutConfig):
     """Passes over each batch."""
     minibatch: Count = 256
     """Steps per update."""
-    clip: Positive = 0.2
+    clip: Positive = 0.1
     """How far a probability ratio may move from 1 and still be rewarded."""
 
 
