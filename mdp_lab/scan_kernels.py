@@ -62,7 +62,7 @@ def _gae_scan(description_checksum: int) -> Callable[..., bool]:
         length: int,
         out: Floats,
     ) -> bool:
-        """GAE's description and its scan in one pass over flattened arrays. Returns whether `out` is finite."""
+        """GAE's description and its scan in one pass over flat arrays. Returns whether `out` is finite."""
         _ = description_checksum
         width = len(out) // length
         gamma, lam, zero = out.dtype.type(gamma), out.dtype.type(lam), out.dtype.type(0)

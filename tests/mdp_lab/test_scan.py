@@ -13,7 +13,7 @@ SECOND, NEVER = [False, True, False, False], [False] * 4
 
 
 def batch(seed, length, width, dtype=np.float64):
-    """Rewards, values, next values and flags, in which a next value is the following value within an episode."""
+    """Random steps in which, within an episode, a next value is the following value."""
     rng = np.random.default_rng(seed)
     rewards, values, next_values = rng.normal(size=(3, length, width)).astype(dtype)
     terminated, truncated = rng.random((2, length, width)) < 0.15
