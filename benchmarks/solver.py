@@ -1,7 +1,8 @@
 """`evaluate` and `optimal` beside QuantEcon and mdpsolver, and the cost of a million states.
 
 A peer is asked for values as accurate as our `error_bound`, and its answer is checked against ours. Building
-the model is timed for nobody. Some peers take hours on some cases, so each has a trial that can be stopped.
+the model is timed for nobody, nor are the tables that each side derives from it once, whatever the policy.
+Some peers take hours on some cases, so each has a trial that can be stopped.
 """
 
 import multiprocessing
@@ -23,12 +24,15 @@ SIZES = 500, 5000, 100_000
 GAMMAS = 0.9, 0.99, 0.999
 PATIENCE = 12  # A trial is stopped at this many times our time,
 LEAST_PATIENCE = 0.15  # or at this many seconds, whichever is more.
+SHORT = 0.03  # Seconds.
 METHODS = "mpi", "pi", "vi"  # QuantEcon's modified policy iteration, policy iteration and value iteration.
 
 
 def cases() -> Iterator[tuple[str, ml.MDP, tuple[float, ...]]]:
     for states in SIZES:
         yield "random", zoo.random_model(states), GAMMAS
+    for outcomes in 1, 2:
+        yield f"random, {outcomes} next,", zoo.random_model(100_000, outcomes=outcomes), (0.9,)
     for states in SIZES:
         yield "grid", zoo.open_grid(round(states**0.5)), GAMMAS
     for states in SIZES[:2]:
@@ -54,22 +58,34 @@ def with_random_rewards(mdp: ml.MDP) -> ml.MDP:
 def trial(
     prepare: Callable[[], Callable[[], object]], limit: float, agree: Callable[[object], bool]
 ) -> float:
-    """The seconds of one checked run, in a child process; inf if it was stopped at `limit`."""
+    """The seconds of a checked run, in a child process; inf if it was stopped at `limit`.
+
+    A short run is mostly a new process's page faults, so the best of three counts.
+    """
     ours, theirs = multiprocessing.Pipe()
 
     def run() -> None:
-        call = prepare()
-        theirs.send("ready")
-        start = time.perf_counter()
-        answer = call()
-        theirs.send(time.perf_counter() - start)
-        theirs.send(agree(answer() if callable(answer) else answer))
+        while True:
+            call = prepare()
+            theirs.send("ready")
+            start = time.perf_counter()
+            answer = call()
+            theirs.send(time.perf_counter() - start)
+            theirs.send(agree(answer() if callable(answer) else answer))
+            theirs.recv()
 
     child = multiprocessing.get_context("fork").Process(target=run)
     child.start()
     theirs.close()
-    ours.recv()
-    seconds, agreed = (ours.recv(), ours.recv()) if ours.poll(limit) else (np.inf, True)
+    seconds, agreed = np.inf, True
+    for _ in range(3):
+        ours.recv()
+        if not ours.poll(limit):
+            break
+        seconds, agreed = min(seconds, ours.recv()), ours.recv() and agreed
+        if seconds > SHORT:
+            break
+        ours.send("again")
     child.kill()
     child.join()
     if not agreed:
@@ -104,7 +120,7 @@ def contest(
         if name not in rivals
     ]
     if rest:
-        print(f"{'':8}one run each: {', '.join(rest)}", flush=True)
+        print(f"{'':8}from their trials: {', '.join(rest)}", flush=True)
 
 
 def footprint(states: int) -> str:

@@ -50,14 +50,16 @@ def precision(mdp: MDP) -> Precision:
 def backup(mdp: MDP, v: Floats) -> Floats:
     """Q = E[r + gamma V' | s, a], [S, A]."""
     live = mdp.live
-    is_full = (
-        len(live.data) == mdp.n_actions * mdp.n_states**2
-    )  # Then the entries are a dense matrix already.
-    q: Floats = ((live.data.reshape(live.shape) if is_full else live) @ (mdp.gamma * v)).reshape(
-        mdp.n_states, mdp.n_actions
-    )
+    is_full = len(live.data) == mdp.n_actions * mdp.n_states**2  # Then its entries are a dense matrix.
+    step = live.data.reshape(live.shape) if is_full else live
+    q: Floats = (step @ (mdp.gamma * v)).reshape(mdp.n_states, mdp.n_actions)
     q += mdp.expected_reward
     return q
+
+
+def ending(mdp: MDP) -> Floats:
+    """The probability that each pair ends the episode, [S * A]."""
+    return np.add.reduceat(mdp.probability * mdp.terminated, mdp.offsets[:-1])
 
 
 def best(q: Floats, temperature: float = 0.0) -> Floats:

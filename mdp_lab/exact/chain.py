@@ -73,12 +73,8 @@ class Chain:
         solution = self.bounded(b, what, transpose, guess)
         diverges = np.isinf(solution.x)
         if diverges.any():
-            raise Divergent.at(
-                self.mdp,
-                np.asarray(diverges.reshape(len(b), -1).any(axis=1)),
-                f"the {what} diverges",
-                "from there the episode can go on for ever, adding terms that do not shrink",
-            )
+            where = np.asarray(diverges.reshape(len(b), -1).any(axis=1))
+            raise Divergent.at(self.mdp, where, f"the {what} diverges")
         return solution
 
     def bounded(self, b: Floats, what: str, transpose: bool = False, guess: Floats | None = None) -> Solution:

@@ -13,11 +13,13 @@ from mdp_lab.exact.control_loops import proper_actions, refuse_free_entropy, unb
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, induction
 from mdp_lab.exact.linear import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
-from mdp_lab.exact.linear_methods import SMALL
+from mdp_lab.exact.linear_methods import SMALL, is_deterministic
 from mdp_lab.exact.values import Values, as_temperature, state_values
 from mdp_lab.mdp import MDP, require_mdp
 
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
+SMALL_IF_DETERMINISTIC = 1000  # States. Up to here, compiled sweeps would not repay the import of numba.
+LOOK_AHEAD = 25  # Without those sweeps, backups between exact evaluations.
 NEWTON_STEPS = 200  # Soft policy iteration converges quadratically, and seldom needs ten.
 
 
@@ -71,7 +73,7 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
     known = precision(mdp)
     aim = max(TOLERANCE * known.leak, 2 * known.entry_error)
     sweeper = None
-    if mdp.n_states > SMALL:
+    if mdp.n_states > SMALL and not (mdp.n_states <= SMALL_IF_DETERMINISTIC and is_deterministic(mdp.live)):
         from mdp_lab.exact.control_sweeps import Sweeper
 
         sweeper = Sweeper(mdp, aim)
@@ -107,6 +109,15 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
         actions[better] = q[better].argmax(axis=1)
         if sweeper:
             sweeper.climb(guess, actions, 0.0 if known.leak > 0 else margin)
+        elif known.leak >= CLEAR_LEAK:
+            guess, actions = None, _look_ahead(mdp, q, actions, margin)
+
+
+def _look_ahead(mdp: MDP, q: Floats, actions: Ints, margin: float) -> Ints:
+    """The best actions after some value iteration, which carries news further than one improvement does."""
+    for _ in range(LOOK_AHEAD):
+        q = backup(mdp, best(q))
+    return np.where(best(q) > _chosen(q, actions) + margin, q.argmax(axis=1), actions)
 
 
 def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:

@@ -10,9 +10,9 @@ from scipy.sparse import csgraph, csr_array
 
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
-from mdp_lab.exact.bellman import backup, best, bonus_limit, largest, precision
+from mdp_lab.exact.bellman import backup, best, bonus_limit, ending, largest, precision
 from mdp_lab.exact.chain import Chain
-from mdp_lab.exact.control_loops import ending, looping, owners
+from mdp_lab.exact.control_loops import looping, owners
 from mdp_lab.exact.linear import Series
 from mdp_lab.mdp import MDP
 

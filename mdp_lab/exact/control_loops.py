@@ -3,17 +3,13 @@
 import numpy as np
 from scipy.sparse import csgraph, csr_array, hstack, vstack
 
-from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.arrays import Bools, Ints
 from mdp_lab.exact import graphs
+from mdp_lab.exact.bellman import ending
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.mdp import MDP
 
 RAREST = 1e-6  # In the search for a first policy, no step counts as less likely than this.
-
-
-def ending(mdp: MDP) -> Floats:
-    """The probability that each pair ends the episode, [S * A]."""
-    return np.add.reduceat(mdp.probability * mdp.terminated, mdp.offsets[:-1])
 
 
 def looping(mdp: MDP, allowed: Bools) -> Bools:

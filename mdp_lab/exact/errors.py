@@ -31,6 +31,8 @@ class Unsolvable(ValueError):
 class Divergent(Unsolvable):
     """The sum has no finite limit."""
 
+    reason = "from there the episode can go on for ever, adding terms that do not shrink"
+
 
 class Uncertified(Unsolvable):
     """The sum may well converge, but double precision cannot bound its error."""

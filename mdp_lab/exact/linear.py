@@ -45,9 +45,8 @@ class Series:
         self, matrix: csr_array, magnitude: csr_array | None = None, entry_error: float = 0.0
     ) -> None:
         if magnitude is None:
-            magnitude = (
-                matrix if matrix.data.min(initial=0) >= 0 else abs(matrix.copy())
-            )  # abs sorts in place.
+            # A copy, because abs sorts in place.
+            magnitude = matrix if matrix.data.min(initial=0) >= 0 else abs(matrix.copy())
         self._graph = magnitude
         longest_row = int((magnitude.indptr[1:] - magnitude.indptr[:-1]).max())
         self._rounding = entry_error + (longest_row + 2) * ROUNDOFF
@@ -92,11 +91,9 @@ class Series:
 
     def _sum(self, b: Floats, transpose: bool, guess: Floats | None) -> Solution:
         solution = self._refine(b, transpose, guess)
-        return (
-            self._rescaled(b, transpose)
-            if solution.error_bound == np.inf and self._leak < -0.01
-            else solution
-        )
+        if solution.error_bound == np.inf and self._leak < -0.01:
+            return self._rescaled(b, transpose)
+        return solution
 
     def _rescaled(self, b: Floats, transpose: bool) -> Solution:
         """Weights above 1 can make some entries of x vast. In units of its own rough size, each is tame."""

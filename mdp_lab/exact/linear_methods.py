@@ -20,6 +20,7 @@ SMALL = 255  # Up to this many states, nothing is compiled and numba is never im
 LARGEST_DENSE = 8000  # Half a gigabyte.
 NARROW = 64  # A band this narrow is factorised at any length,
 BAND_WORK = 2e7  # and a wider one while states * width^2 is below this.
+DOUBLINGS = 50
 MANY = 24  # Right-hand sides that repay an exact sparse factorisation.
 
 
@@ -73,6 +74,8 @@ def ladder(matrix: csr_array, is_renumbered: bool = False) -> Iterator[Method]:
     if n <= SMALL:
         yield Dense(matrix)
         return
+    if is_deterministic(matrix) and not is_renumbered:
+        yield Doubling(matrix)
     if n <= 1000 or is_local(matrix):
         band = Banded(matrix)
         if band.width <= NARROW or n * band.width**2 <= BAND_WORK:
@@ -111,6 +114,32 @@ def is_local(matrix: csr_array, within: float = 1 / 8) -> bool:
     sample = np.arange(0, matrix.nnz, matrix.nnz // 61 + 1, dtype=matrix.indptr.dtype)
     states = (matrix.indptr.searchsorted(sample, side="right") - 1) // (matrix.shape[0] // matrix.shape[1])
     return bool(np.abs(matrix.indices[sample] - states).sum() <= within * len(sample) * matrix.shape[1])
+
+
+def is_deterministic(matrix: csr_array) -> bool:
+    """Whether no row has more than one entry."""
+    return len(matrix.data) < len(matrix.indptr) and bool(np.diff(matrix.indptr).max() <= 1)
+
+
+class Doubling:
+    """With one next state for each state, M^2 is as sparse as M, so each round sums twice as many steps."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        self._target, self._weight = np.arange(matrix.shape[0]), np.zeros(matrix.shape[0])
+        moving = np.diff(matrix.indptr) > 0
+        self._target[moving], self._weight[moving] = matrix.indices, matrix.data
+
+    def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats | None:
+        x, target, weight = b.copy(), self._target, self._weight
+        for _ in range(DOUBLINGS):
+            if np.abs(weight).max() <= reduction:
+                return x
+            if transpose:
+                np.add.at(x, target, (weight * x.T).T)
+            else:
+                x += (weight * x.take(target, axis=0).T).T
+            target, weight = target.take(target), weight * weight.take(target)
+        return None
 
 
 class Renumbered:

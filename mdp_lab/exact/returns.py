@@ -11,11 +11,12 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.display import Displayed
-from mdp_lab.exact.bellman import average
+from mdp_lab.exact.bellman import average, backup
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction
-from mdp_lab.exact.values import evaluate, heading, state_table
+from mdp_lab.exact.values import heading, state_table, state_values
 from mdp_lab.mdp import MDP
+from mdp_lab.policies import as_policy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,12 +61,13 @@ def return_moments(mdp: MDP, policy: Any, horizon: int | None = None) -> ReturnM
     2.0
     """
     if horizon is None:
-        truth = evaluate(mdp, policy)
-        v, q = truth.v, truth.q
+        table = as_policy(mdp, policy)
+        value = state_values(Chain(mdp, table, mdp.gamma))
+        v, q = value.x, backup(mdp, value.x)
         spread = _spread(mdp, v, q)
-        own = average(truth.policy, spread + (q - v[:, None]) ** 2)
-        variance = Chain(mdp, truth.policy, mdp.gamma**2).bounded(own, "variance").x
-        return _moments(mdp, v, variance, q, spread + _carried(mdp, variance), None, truth.error_bound)
+        own = average(table, spread + (q - v[:, None]) ** 2)
+        variance = Chain(mdp, table, mdp.gamma**2).bounded(own, "variance").x
+        return _moments(mdp, v, variance, q, spread + _carried(mdp, variance), None, value.error_bound)
     horizon = as_horizon(horizon)
     schedule = as_schedule(mdp, policy, horizon)
     later: Floats = np.zeros(mdp.n_states)

@@ -10,11 +10,13 @@ import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.display import Displayed, printable
-from mdp_lab.exact.bellman import average, backup, earned, largest, precision
+from mdp_lab.exact import graphs
+from mdp_lab.exact.bellman import average, backup, bonus_limit, earned, ending, largest, precision
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction, optimal_schedule, visits
-from mdp_lab.exact.linear import ROUNDOFF, Solution
+from mdp_lab.exact.linear import ROUNDOFF, UNDERFLOW, USELESS, Solution
+from mdp_lab.exact.linear_elimination import closed_classes, eliminate, relative_error
 from mdp_lab.mdp import MDP
 from mdp_lab.policies import as_policy, final_states
 from mdp_lab.validation import finite
@@ -77,8 +79,7 @@ class Values(Displayed):
         """The expected discounted number of visits to each state, [S]; inf if they never stop."""
         if self.horizon is not None:
             return visits(self.mdp, self.schedule)
-        chain = Chain(self.mdp, self.policy, self.mdp.gamma)
-        return np.maximum(chain.bounded(self.mdp.initial, "occupancy", transpose=True).x, 0)
+        return _occupancy(Chain(self.mdp, self.policy, self.mdp.gamma))
 
     def __str__(self) -> str:
         mdp = self.mdp
@@ -111,22 +112,62 @@ def evaluate(mdp: MDP, policy: Any, horizon: int | None = None, *, temperature: 
         v, q, bound = deque(induction(mdp, horizon, schedule, temperature), maxlen=1)[0]
         return Values(mdp, schedule[0], v, q, bound, horizon, temperature, _schedule=schedule)
     table = as_policy(mdp, policy)
-    value = state_values(Chain(mdp, table, mdp.gamma), temperature)
+    chain = Chain(mdp, table, mdp.gamma)
+    try:
+        value = state_values(chain, temperature)
+    except Uncertified:
+        if not (eliminated := _values_by_elimination(chain, temperature)):
+            raise
+        value = eliminated
     return Values(mdp, table, value.x, backup(mdp, value.x), value.error_bound, None, temperature)
 
 
 def state_values(chain: Chain, temperature: float = 0.0, guess: Floats | None = None) -> Solution:
     """V for a chain weighted by gamma, with a bound that covers the rounding of the mean rewards too."""
     mdp, known = chain.mdp, precision(chain.mdp)
-    try:
-        solution = chain.certified(average(chain.policy, mdp.expected_reward, temperature), guess=guess)
-    except Divergent as error:
-        if known.leak <= 0:
-            raise
-        slow = np.isin(np.arange(mdp.n_states), error.states)  # The discount is too slight to tell from none.
-        raise Uncertified.at(mdp, slow, "the value cannot be certified") from None
+    reward = average(chain.policy, mdp.expected_reward, temperature)
+    if chain.series.endless.any():  # To rounding: a slight discount or a rare exit looks like none.
+        paying = closed_classes(chain.matrix, _leak(chain)) & (reward != 0)
+        if paying.any():
+            raise Divergent.at(mdp, graphs.reaches(chain.matrix, paying), "the value diverges")
+    solution = chain.bounded(reward, "value", guess=guess)
+    if (too_long := np.isinf(solution.x)).any():
+        raise Uncertified.at(mdp, too_long, "the value cannot be certified")
     noise = known.noise(0, earned(mdp, chain.policy, temperature))
     return Solution(solution.x, solution.error_bound + (noise and noise * chain.series.amplification))
+
+
+def _values_by_elimination(chain: Chain, temperature: float) -> Solution | None:
+    mdp = chain.mdp
+    reward = average(chain.policy, mdp.expected_reward, temperature)
+    gross = chain.expect(np.abs(mdp.reward)) + bonus_limit(mdp, temperature) + UNDERFLOW / ROUNDOFF
+    sums = eliminate(chain.matrix, _leak(chain), np.column_stack([reward, gross]))
+    if sums is None or not np.isfinite(sums).all():
+        return None
+    v, bound = sums[:, 0].copy(), relative_error(mdp.n_states, precision(mdp).entry_error) * largest(sums)
+    return Solution(v, bound) if bound <= USELESS * max(largest(v), largest(gross)) else None
+
+
+def _occupancy(chain: Chain) -> Floats:
+    mdp = chain.mdp
+    solution = chain.series.solve(mdp.initial, transpose=True)
+    if solution.error_bound < np.inf and not chain.series.endless.any():
+        return np.maximum(solution.x, 0)
+    leak = _leak(chain)
+    closed = closed_classes(chain.matrix, leak)
+    doubtful = (np.isinf(solution.x) | (solution.error_bound == np.inf)) & ~closed
+    if not doubtful.any():
+        return np.maximum(solution.x, 0)
+    passing = eliminate(chain.matrix, leak, mdp.initial, transpose=True)
+    if passing is None:
+        raise Uncertified.at(mdp, doubtful, "the occupancy cannot be certified")
+    return np.where(closed & graphs.reaches(chain.matrix.T.tocsr(), mdp.initial > 0), np.inf, passing)
+
+
+def _leak(chain: Chain) -> Floats:
+    """The share of each state's future that one step loses, to the discount or to termination."""
+    mdp = chain.mdp
+    return 1 - mdp.gamma + mdp.gamma * average(chain.policy, ending(mdp).reshape(chain.policy.shape))
 
 
 def as_temperature(temperature: Any) -> float:

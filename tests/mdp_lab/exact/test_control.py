@@ -166,6 +166,7 @@ def rewarded(mdp, shuffled=False):
 LARGE = {
     "random": lambda: zoo.random_model(1500, gamma=0.9),
     "deterministic": lambda: zoo.random_model(1500, outcomes=1, gamma=0.9),
+    "small deterministic": lambda: zoo.random_model(500, outcomes=1, gamma=0.9),
     "episodic": lambda: zoo.random_model(600, termination=0.5, gamma=0.9),
     "dense": lambda: zoo.random_model(260, 2, outcomes=200, gamma=0.9),
     "grid": lambda: zoo.open_grid(50, gamma=0.9),

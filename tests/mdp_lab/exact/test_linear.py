@@ -9,7 +9,7 @@ from mdp_lab.exact import linear_methods
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.linear import Series
 from mdp_lab.exact.linear_iterative import Krylov, Sweeps
-from mdp_lab.exact.linear_methods import Banded, Dense, Renumbered, Sparse
+from mdp_lab.exact.linear_methods import Banded, Dense, Doubling, Renumbered, Sparse
 from mdp_lab.policies import uniform_policy
 from tests.support.rational import fractions, solve_exactly
 
@@ -113,6 +113,8 @@ def chain_of(mdp, shuffled=False):
         (lambda: chain_of(zoo.random_model(3000, gamma=0.999)), 2, Sweeps),
         (lambda: chain_of(zoo.random_model(3000, termination=0.05, gamma=1)), 1, Sweeps),
         (lambda: chain_of(zoo.random_model(400)), 40, Dense),
+        (lambda: chain_of(zoo.random_model(3000, 1, outcomes=1, gamma=0.9999)), 2, Doubling),
+        (lambda: chain_of(zoo.random_model(3000, 1, outcomes=1, termination=0.3)), 1, Doubling),
         (lambda: chain_of(zoo.chain(5000, gamma=1)), 1, Banded),
         (lambda: chain_of(zoo.cycle(5000, gamma=0.9999)), 1, Krylov),
         (lambda: chain_of(zoo.open_grid(60, gamma=1)), 2, Krylov),

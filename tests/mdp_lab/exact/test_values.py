@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 from mdp_lab import zoo
 from mdp_lab.exact.control import optimal
 from mdp_lab.exact.errors import Divergent, Uncertified
+from mdp_lab.exact.returns import return_moments
 from mdp_lab.exact.values import evaluate
 from mdp_lab.mdp import MDP
 from mdp_lab.policies import uniform_policy
@@ -100,14 +102,45 @@ def test_a_long_random_walk_is_certified():
 @pytest.mark.parametrize(
     "mdp",
     [
-        zoo.chain(60, slip=0.1, gamma=1),  # Walking left, the end is 9^59 steps away.
-        zoo.forest(gamma=1 - 1e-16),
+        zoo.chain(400, slip=0.1, gamma=1),  # Walking left, the end is 9^399 steps away.
+        zoo.random_model(1001, gamma=1 - 1e-16),
         MDP.from_outcomes([0], [0], [0], 1, 1e308, gamma=0.9),
     ],
 )
 def test_what_double_precision_cannot_settle_is_refused(mdp):
     with pytest.raises(Uncertified, match="cannot be certified at state"):
         evaluate(mdp, np.zeros(mdp.n_states))
+
+
+def test_a_walk_against_the_drift_still_arrives():
+    truth = evaluate(zoo.chain(60, slip=0.1, gamma=1), np.zeros(60))  # After some 9^59 steps.
+    assert np.abs(truth.v[:-1] - 1).max() <= truth.error_bound < 1e-9
+
+
+@pytest.mark.parametrize("chance", [1e-13, 1e-17, 1e-200])
+def test_a_rare_exit_is_not_an_endless_loop(chance):
+    truth = evaluate(STAY_OR_EXIT, [[1 - chance, chance]])
+    assert (truth.j, truth.occupancy[0]) == pytest.approx((-1 / chance, 1 / chance), rel=1e-12)
+    with pytest.raises(Uncertified):
+        return_moments(STAY_OR_EXIT, truth.policy)
+
+
+@settings(max_examples=150)
+@given(SEEDS, st.sampled_from([1, 1, 1 - 2e-16]))
+def test_a_saturated_softmax_policy_is_evaluated_within_the_bound(seed, gamma):
+    mdp = awkward_model(seed, gamma)
+    policy = softmax(np.random.default_rng(seed).normal(0, 40, (mdp.n_states, 2)), axis=1)
+    exact, _ = exact_values(*tables(mdp), policy)
+    if None in exact:
+        with pytest.raises(Divergent) as refusal:
+            evaluate(mdp, policy)
+        assert refusal.value.states.tolist() == [state for state, v in enumerate(exact) if v is None]
+        return
+    truth = evaluate(mdp, policy)
+    assert error(truth.v, exact) <= truth.error_bound
+    paid = (policy * mdp.expected_reward).sum(axis=1)
+    collected = truth.occupancy[paid != 0] * paid[paid != 0]
+    assert abs(collected.sum() - truth.j) <= 1e-3 * np.abs(collected).sum() + truth.error_bound
 
 
 @pytest.mark.parametrize("horizon", [None, 5])
