@@ -9,12 +9,14 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from deep.tape_plan import Operation, plan
+from deep.tape_calls import Operation
+from deep.tape_plan import plan
 from deep.tape_products import mkl_is_slow, quicker_product
 
 Result = TypeVar("Result")
@@ -71,6 +73,9 @@ class _Tape:
         self.result = _aliases(result)
         self.calls = plan(recorder.operations, self.result, quicker)
 
+    @np.errstate(
+        all="ignore"
+    )  # Some calls are NumPy's, which would warn of an overflow where torch does not.
     def replay(self, arguments: tuple[Tensor, ...]) -> Any:
         with torch._C._InferenceMode(True):
             for buffer, argument in zip(self.inputs, arguments, strict=True):
@@ -93,7 +98,8 @@ class _Products(TorchDispatchMode):
         if not self.quicker or (bind := quicker_product(func, args, kwargs or {})) is None:
             return func(*args, **(kwargs or {}))
         result = args[-1].new_empty(len(args[-2]), args[-1].shape[1])
-        bind(result)()
+        with np.errstate(all="ignore"):
+            bind(result)()
         return result
 
 

@@ -1,23 +1,28 @@
 """Quicker kernels for the matrix products that torch's default, MKL, does slowly on AMD processors.
 
-There MKL leaves AVX-512 unused, so oneDNN, which torch also ships, does a large product in half the time, and
-a result with few columns comes several times quicker as its transpose. The choice goes by shape, never
-by timing, because kernels round differently, and a resumed run must make the same choices.
+There MKL leaves AVX-512 unused, and is slow to give a few columns. So a large product goes to oneDNN, which
+torch also ships, and a smaller one to NumPy's BLAS, which works on the same memory and costs little to call.
+The choice goes by shape, never by timing, because kernels round differently, and a resumed run must make the
+same choices.
 """
 
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
 Call: TypeAlias = Callable[[], object]
 
 PRODUCTS = torch.ops.aten.mm.default, torch.ops.aten.addmm.default
-LARGE = 2**21  # Multiply-adds. Below this, oneDNN's 10 microseconds of setting up eat the gain.
-FEW_COLUMNS = range(2, 13)
-TALL = 2**12  # Entries of the left factor.
+FEW_COLUMNS = range(1, 13)
+# The multiply-adds from which another kernel is worth its call.
+THIN = 2**13  # NumPy, for few columns.
+PLAIN = 2**16  # NumPy, with no bias.
+BIASED = 2**19  # NumPy, with a bias: MKL adds it on the way, where the others need a second pass.
+LARGE = 2**21  # oneDNN, which takes 10 microseconds to set up.
 
 
 @cache
@@ -35,18 +40,22 @@ def quicker_product(
     *bias, left, right = args
     if left.dtype != torch.float32 or not left.is_cpu:
         return None
-    if right.shape[1] in FEW_COLUMNS and left.numel() >= TALL:
-        return partial(_transposed, left, right, bias)
-    if left.numel() * right.shape[1] >= LARGE and min(right.shape) > FEW_COLUMNS.stop and _onednn_is_wider():
-        return partial(_by_onednn, left, right, bias)
+    work, is_thin = left.numel() * right.shape[1], right.shape[1] in FEW_COLUMNS
+    if work >= LARGE and not is_thin:
+        suits_onednn = min(right.shape) > FEW_COLUMNS.stop and _onednn_is_wider()
+        return partial(_by_onednn, left, right, bias) if suits_onednn else None
+    if work >= (THIN if is_thin else BIASED if bias else PLAIN):
+        return partial(_by_numpy, left, right, bias)
     return None
 
 
-def _transposed(left: Tensor, right: Tensor, bias: list[Tensor], out: Tensor) -> Call:
-    scratch = out.new_empty(out.shape[::-1])
-    multiply = partial(torch.mm, right.T, left.T, out=scratch)
-    store = partial(torch.add, scratch.T, *bias, out=out) if bias else partial(out.copy_, scratch.T)
-    return lambda: (multiply(), store())
+def _by_numpy(left: Tensor, right: Tensor, bias: list[Tensor], out: Tensor) -> Call:
+    """On one thread: a run holds NumPy to that, since a second pool of threads would fight with torch's."""
+    multiply = partial(np.ndarray.dot, *(tensor.detach().numpy() for tensor in (left, right, out)))
+    if not bias:
+        return multiply
+    add_bias = partial(out.add_, *bias)
+    return lambda: (multiply(), add_bias())
 
 
 def _by_onednn(left: Tensor, right: Tensor, bias: list[Tensor], out: Tensor) -> Call:

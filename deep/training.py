@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from deep.agent import Agent
 from deep.agents import configure
@@ -87,7 +88,8 @@ def start(
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
         if policy is not None:
             adopt(made, policy)
-        with closing(resolve_name(config.recipe)(made, made.seed)) as run:
+        # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
+        with threadpool_limits(1, "blas"), closing(resolve_name(config.recipe)(made, made.seed)) as run:
             yield run
     finally:
         torch.set_num_threads(callers_threads)

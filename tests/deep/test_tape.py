@@ -3,12 +3,14 @@ import subprocess
 import sys
 
 import pytest
+import threadpoolctl
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from deep.optim import Adam
 from deep.tape import MOST_TAPES, Taped
+from deep.training import start
 
 LOSSES = {
     "squared": lambda y, g: F.mse_loss(y, torch.ones_like(y)),
@@ -114,7 +116,10 @@ def test_training_does_not_import_the_compiler():
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("shape", [(256, 64, 2), (64, 256, 12), (128, 128, 128), (300, 90, 100), (5, 4, 3)])
+@pytest.mark.parametrize(
+    "shape",
+    [(256, 64, 1), (64, 256, 12), (256, 64, 64), (256, 1, 300), (128, 128, 128), (300, 90, 100), (5, 4, 3)],
+)
 @pytest.mark.parametrize("layout", ["plain", "transposed", "strided"])
 def test_every_product_kernel_is_right_and_rounds_alike_in_each_call(shape, layout, monkeypatch):
     for module in ("deep.tape", "deep.tape_products"):  # So that any processor tests them.
@@ -148,3 +153,20 @@ def test_a_result_overwrites_an_input_only_entry_for_entry():
 
     step, x = Taped(tangle), torch.rand(20, 20, generator=torch.Generator().manual_seed(0))
     assert all(torch.equal(step(x * k), tangle(x * k)) for k in (1, 0.5, 0.25, 0.125))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_is_as_silent_as_in_torch():
+    step = Taped(lambda x: (x @ x.T)[0] * x[:, 0] - x[:, 1] * x[:, 1])
+    assert all(step(torch.full((64, 64), 1e30)).isnan().all() for _ in range(3))
+
+
+def test_a_run_adds_no_threads_of_numpys_to_torchs():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threads()
+        with start("sac", "Pendulum-v1", threads=2):
+            assert threads() <= {1}
+        assert threads() == before
