@@ -18,7 +18,7 @@ from mdp_lab.exact.values import Values, as_temperature, state_values
 from mdp_lab.mdp import MDP, require_mdp
 
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
-SMALL_IF_DETERMINISTIC = 1000  # States. Up to here, compiled sweeps would not repay the import of numba.
+EASY = 1000  # Up to this many states, a deterministic model does not repay importing numba for its sweeps.
 LOOK_AHEAD = 25  # Without those sweeps, backups between exact evaluations.
 NEWTON_STEPS = 200  # Soft policy iteration converges quadratically, and seldom needs ten.
 
@@ -72,8 +72,9 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
     """
     known = precision(mdp)
     aim = max(TOLERANCE * known.leak, 2 * known.entry_error)
+    is_easy = known.leak >= CLEAR_LEAK and mdp.n_states <= EASY and is_deterministic(mdp.live)
     sweeper = None
-    if mdp.n_states > SMALL and not (mdp.n_states <= SMALL_IF_DETERMINISTIC and is_deterministic(mdp.live)):
+    if mdp.n_states > SMALL and not is_easy:
         from mdp_lab.exact.control_sweeps import Sweeper
 
         sweeper = Sweeper(mdp, aim)

@@ -37,6 +37,7 @@ def improve(
     n_actions = np.uint64(reward.shape[1])
     switches, least, greatest = 0, 0.0, 0.0
     ends = indptr[1:] if looks_ahead else indptr[:-1]
+    is_full = looks_ahead and len(data) == reward.size * len(v)
     for s in order:
         if lead[s] > moved:
             lead[s] -= moved
@@ -47,8 +48,12 @@ def improve(
         for a in range(n_actions):
             pair = s * n_actions + a
             future = 0.0
-            for k in range(np.uint64(indptr[pair]), np.uint64(ends[pair])):
-                future += data[k] * v[indices[k]]
+            first, last = np.uint64(indptr[pair]), np.uint64(ends[pair])
+            if is_full:
+                future = np.dot(data[first:last], v)
+            else:
+                for k in range(first, last):
+                    future += data[k] * v[indices[k]]
             q = reward[s, a] + gamma * future
             value = q if a == held else value
             choice = np.uint32(a) if q > top else choice

@@ -29,6 +29,7 @@ def relax(matrix: Rows, leak: Floats, b: Floats, x: Floats, goal: float, relativ
     """
     indptr, indices, data = matrix
     n = len(x)
+    is_full = len(data) == n * n and indices[0] < indices[n - 1]  # A sparse product reverses its rows.
     total_leak = total = 0.0
     for i in range(n):
         total_leak += leak[i]
@@ -44,8 +45,12 @@ def relax(matrix: Rows, leak: Floats, b: Floats, x: Floats, goal: float, relativ
             moved = 0.0
             for s in range(np.uint64(start), np.uint64(min(start + BLOCK, n))):
                 value = b[s] - c * leak[s]
-                for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
-                    value += data[k] * x[indices[k]]
+                first, last = np.uint64(indptr[s]), np.uint64(indptr[s + ONE])
+                if is_full:
+                    value += np.dot(data[first:last], x)
+                else:
+                    for k in range(first, last):
+                        value += data[k] * x[indices[k]]
                 moved += value - x[s]
                 largest = max(largest, abs(value - x[s]))
                 x[s] = value

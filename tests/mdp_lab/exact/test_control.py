@@ -163,12 +163,18 @@ def rewarded(mdp, shuffled=False):
     return MDP.from_outcomes(*columns, gamma=mdp.gamma)
 
 
+def full_model():
+    rng = np.random.default_rng(0)
+    return MDP.from_arrays(rng.dirichlet(np.ones(260), (260, 2)), rng.normal(size=(260, 2)), gamma=0.9)
+
+
 LARGE = {
     "random": lambda: zoo.random_model(1500, gamma=0.9),
     "deterministic": lambda: zoo.random_model(1500, outcomes=1, gamma=0.9),
     "small deterministic": lambda: zoo.random_model(500, outcomes=1, gamma=0.9),
     "episodic": lambda: zoo.random_model(600, termination=0.5, gamma=0.9),
     "dense": lambda: zoo.random_model(260, 2, outcomes=200, gamma=0.9),
+    "full": lambda: full_model(),
     "grid": lambda: zoo.open_grid(50, gamma=0.9),
     "rough grid": lambda: rewarded(zoo.open_grid(50, gamma=0.9)),
     "shuffled grid": lambda: rewarded(zoo.open_grid(40, gamma=0.9), shuffled=True),

@@ -112,6 +112,7 @@ def chain_of(mdp, shuffled=False):
         (lambda: chain_of(zoo.random_model(100)), 1, Dense),
         (lambda: chain_of(zoo.random_model(3000, gamma=0.999)), 2, Sweeps),
         (lambda: chain_of(zoo.random_model(3000, termination=0.05, gamma=1)), 1, Sweeps),
+        (lambda: sparse.csr_array(0.99 * np.random.default_rng(0).dirichlet(np.ones(300), 300)), 1, Sweeps),
         (lambda: chain_of(zoo.random_model(400)), 40, Dense),
         (lambda: chain_of(zoo.random_model(3000, 1, outcomes=1, gamma=0.9999)), 2, Doubling),
         (lambda: chain_of(zoo.random_model(3000, 1, outcomes=1, termination=0.3)), 1, Doubling),
