@@ -2,7 +2,7 @@
 
 Every rival has ReLU networks of the same widths, Adam, and the same batches and updates per step. Their
 random streams differ, so what must agree is the work: steps, updates and weights. The limit counts only the
-products between the hidden layers, by the quickest kernel that torch has for them.
+products between the hidden layers, by the quickest kernel that we have for them.
 """
 
 import timeit

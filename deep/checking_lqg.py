@@ -55,6 +55,12 @@ class LQGReport(Displayed):
         return self.truth.j
 
     @property
+    def noiseless_j(self) -> float:
+        """J of the policy's mean action, which is what `act(deterministic=True)` earns."""
+        policy = self.truth.policy
+        return lqg.evaluate(self.truth.system, lqg.LinearGaussian(policy.gain, 0, policy.offset)).j
+
+    @property
     def rmse(self) -> float:
         return _rms(self.critic - self.true_q)
 
@@ -77,7 +83,7 @@ class LQGReport(Displayed):
         }
 
     def to_json(self) -> dict[str, Any]:
-        figures = "j", "rmse", "slope_rmse", "gain_error", "gradient_cosine", "should_equal"
+        figures = "j", "noiseless_j", "rmse", "slope_rmse", "gain_error", "gradient_cosine", "should_equal"
         return {
             "version": JSON_VERSION,
             "reference": "exact",
@@ -112,7 +118,7 @@ class LQGReport(Displayed):
         policy = self.truth.policy
         gains = [f"gain {_short(policy.gain)}", f"Riccati {_short(self.best.policy.gain)}"]
         actor = [
-            f"J {number(self.j)}   optimal {number(self.best.j)}",
+            f"J {number(self.j)}   without noise {number(self.noiseless_j)}   optimal {number(self.best.j)}",
             "   ".join([*gains, f"distance {number(self.gain_error)}"]),
             f"offset {_short(policy.offset)}   std {_short(policy.std)}",
         ]
@@ -192,9 +198,8 @@ def _critic_and_slope(agent: Agent, states: Floats, actions: Floats) -> tuple[Fl
     q = agent.networks.q(agent.inputs(states.astype(np.float32)), at)
     assert q is not None
     (slope,) = torch.autograd.grad(q.sum(), at)
-    return q.double().numpy(force=True) * agent.reward_scale, slope.double().numpy(
-        force=True
-    ) * agent.reward_scale
+    scale = agent.reward_scale
+    return q.double().numpy(force=True) * scale, slope.double().numpy(force=True) * scale
 
 
 def _rms(errors: Floats) -> float:

@@ -12,6 +12,7 @@ from deep.agent import Agent
 from deep.agents.off_policy_configs import QConfig
 from deep.losses import value_loss
 from deep.optim import Adam, flatten
+from deep.q_heads import Unsquashed
 from deep.q_losses import QActorLoss
 from deep.q_networks import Critics, trainable
 from deep.replay import Transitions
@@ -61,6 +62,8 @@ class QLearner:
     def apply(self, gradients: Gradients) -> None:
         for role, gradient in gradients.items():
             self.optimisers[role].apply(gradient)
+        if isinstance(head := getattr(self.networks, "head", None), Unsquashed):
+            head.keep_noise()
 
     def anneal(self, remaining: float) -> None:
         for role, optimiser in self.optimisers.items():

@@ -102,7 +102,7 @@ class ActorAndCritics(Critics):
         self.log_temperature: Any = None
         if isinstance(config, SAC):
             self.log_temperature = nn.Parameter(
-                torch.tensor(math.log(config.temperature)), config.tune_temperature
+                torch.tensor(math.log(config.temperature), dtype=torch.float32), config.tune_temperature
             )
 
     def act(self, x: Tensor, generator: torch.Generator) -> Tensor:
@@ -147,5 +147,5 @@ def _head(config: QActorConfig, actions: Actions) -> Categorical | Deterministic
     if config.deterministic:
         return Deterministic(actions.size, bounded=not config.linear)
     if config.linear:
-        return Unsquashed(actions.size)
+        return Unsquashed(actions.size, getattr(config, "min_std", 0.0))
     return Squashed((space.high / 2 - space.low / 2).ravel().tolist())

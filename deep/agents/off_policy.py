@@ -63,11 +63,11 @@ def _target_entropy(agent: Agent) -> float:
     """A target that no policy can reach would drive the temperature to 0 or to infinity."""
     config: Any = agent.config
     networks: Any = agent.networks
-    n = agent.actions.size
     if agent.actions.discrete:
+        n = agent.actions.size
         low, high, usual = 0.0, math.log(n), DISCRETE_ENTROPY_SHARE * math.log(n)
     else:
-        scale = networks.head.log_scale
+        n, scale = len(networks.head.free), networks.head.log_scale
         low, high, usual = -math.inf, math.inf if config.linear else scale + n * math.log(2), scale - n
     if config.target_entropy is None:
         return usual

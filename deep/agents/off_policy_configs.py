@@ -95,6 +95,11 @@ class DQN(QConfig):
     explore_steps: Count = 10_000
     """Steps in which that chance falls from 1 to epsilon."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.epsilon == 1:
+            self.refuse_ignored("every action is uniform", "explore_steps")
+
 
 @dataclass(frozen=True, kw_only=True)
 class QActorConfig(QConfig):
@@ -110,6 +115,11 @@ class QActorConfig(QConfig):
     linear: bool = False
     """A linear actor that is not squashed, for unbounded actions. On an LQG system its values are exact."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.actor != "learned" and self.critic_lr is not None:
+            self.refuse_ignored("the actor is frozen, and the critic has its own rate", "lr")
+
     def require_space(self, space: object, discrete: bool, bounded: bool) -> None:
         super().require_space(space, discrete, bounded)
         if self.linear and bounded:
@@ -124,7 +134,20 @@ class QActorConfig(QConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class QAC(QActorConfig):
+class NoisyActorConfig(QActorConfig):
+    """A random policy with no reward for entropy, whose noise would die away."""
+
+    min_std: Fraction = 0.5
+    """The least noise of a linear actor. It averages the critic's slope, which is rough at any one action."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.linear or self.actor != "learned":
+            self.refuse_ignored("the actor is not a learned linear one", "min_std")
+
+
+@dataclass(frozen=True, kw_only=True)
+class QAC(NoisyActorConfig):
     """Off-policy actor-critic: a Q critic, and the score-function gradient at a fresh action."""
 
     name = "q-ac"
@@ -147,7 +170,7 @@ class QAC(QActorConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReparamAC(QActorConfig):
+class ReparamAC(NoisyActorConfig):
     """Off-policy actor-critic with the reparameterised gradient, which follows Q's slope in the action."""
 
     name = "reparam-ac"
@@ -183,6 +206,11 @@ class TD3(DDPG):
     """Where that noise is cut off."""
     delay: Count = 2
     """Updates of the critics per update of the actor and the slow copies."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.smoothing:
+            self.refuse_ignored("there is no smoothing", "smoothing_limit")
 
 
 @dataclass(frozen=True, kw_only=True)

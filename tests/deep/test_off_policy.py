@@ -40,14 +40,16 @@ def test_each_continuous_agent_aims_within_shifted_bounds(name, options):
     assert agent.act(0, deterministic=True) == pytest.approx(8, abs=0.5)
 
 
-def test_reparam_ac_finds_the_riccati_gain():
+@pytest.mark.parametrize("seed", range(2))
+def test_reparam_ac_finds_the_riccati_gain(seed):
     system = lqg.double_integrator()
     options = {"lr": 2e-3, "critic_lr": 5e-3, "tau": 0.05, "warmup": 4000, "time_limit": 3, "anneal": True}
-    report = deep.check(deep.train("reparam-ac", system, 12_000, linear=True, **options))
+    report = deep.check(deep.train("reparam-ac", system, 12_000, seed=seed, linear=True, **options))
     best = lqg.optimal(system).policy.gain
-    np.testing.assert_allclose(report.truth.policy.gain, best, rtol=0.08)
+    np.testing.assert_allclose(report.truth.policy.gain, best, rtol=0.05)
     noiseless = lqg.LinearGaussian(report.truth.policy.gain, 0, report.truth.policy.offset)
-    assert lqg.evaluate(system, noiseless).j > 1.02 * report.best.j
+    assert report.noiseless_j == lqg.evaluate(system, noiseless).j > 1.005 * report.best.j
+    assert report.truth.policy.std == pytest.approx(0.5)
     assert not np.allclose(lqg.optimal(system.with_gamma(0.7)).policy.gain, best, rtol=0.25)
 
 
@@ -167,6 +169,10 @@ def half_open():
         ("sac", "CartPole-v1", {"target_entropy": -1}, "between 0 and 0.6931"),
         ("sac", "Pendulum-v1", {"target_entropy": 1.4}, "between -inf and 1.386"),
         ("sac", "Pendulum-v1", {"target_entropy": 0, "tune_temperature": False}, "no effect"),
+        ("reparam-ac", "Pendulum-v1", {"min_std": 0.1}, "no effect"),
+        ("td3", "Pendulum-v1", {"smoothing": 0, "smoothing_limit": 1}, "no effect"),
+        ("dqn", "CartPole-v1", {"epsilon": 1, "explore_steps": 5}, "no effect"),
+        ("q-ac", "CartPole-v1", {"actor": "frozen", "lr": 0.1, "critic_lr": 0.1}, "no effect"),
         ("ddpg", "Pendulum-v1", {"delay": 2}, "no option 'delay'"),
         ("dqn", "CartPole-v1", {"tau": 0}, "tau must be"),
         ("dqn", "CartPole-v1", {"batch": 0}, "batch must be"),

@@ -41,3 +41,9 @@ def test_noisy_targets_stay_within_the_limit_and_the_bounds(bounded, highest):
     actions = head.smoothed(outputs, torch.Generator().manual_seed(0), std=1.0, limit=0.5)
     assert actions.max() == highest
     assert actions.min() == head.mode(outputs)[0] - 0.5
+
+
+def test_a_dimension_of_no_width_has_no_part_in_the_density():
+    u, noise, log_std = torch.randn(3, 5, 3, generator=torch.Generator().manual_seed(0))
+    without = Squashed([2.0, 0.5]).log_density(u[:, ::2], noise[:, ::2], log_std[:, ::2])
+    torch.testing.assert_close(Squashed([2.0, 0.0, 0.5]).log_density(u, noise, log_std), without)
