@@ -1,7 +1,7 @@
 """From a cold command to a solved task, imports and compiling included, over 5 seeds.
 
 Each run is a new process that stops once its last 10 training episodes average the goal. Ours has its
-defaults, and the peers have rl-baselines3-zoo's tuned settings, so the work differs: the task is what is equal.
+defaults, and the peers have rl-baselines3-zoo's tuned settings: the task is equal, and the work is not.
 """
 
 import importlib

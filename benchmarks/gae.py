@@ -1,4 +1,4 @@
-"""`ml.gae`, checks included, beside the peers' GAE in float32. Each gets its own kind of array, ready made."""
+"""`ml.gae`, checks included, beside the peers' GAE in float32. Each gets its own kind of array."""
 
 from collections.abc import Callable
 
