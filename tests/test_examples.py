@@ -10,8 +10,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 ANSWERS = {
     "audit_my_gae.py": ["truncation-as-termination", "correct"],
     "check_sb3_on_taxi.py": ["RMSE", "gradient"],
-    "my_estimator.py": ["bias"],
-    "stop_and_resume_sac.py": ["resum"],
+    "my_estimator.py": ["action bias", "interval over 8 seeds"],
+    "stop_and_resume_sac.py": ["never stopped: True"],
     "why_gae_telescopes.py": ["GAE in two parts: proved", "refuted"],
 }
 

@@ -83,7 +83,7 @@ def _save_picture(report: "Report", comparison: "Comparison", path: Path) -> Non
     from mdp_lab.plots import new_figure, save_figure
 
     figure = new_figure(11, 6.4)
-    lake, curves = figure.subfigures(2, 1).flat
+    lake, curves = figure.subfigures(2, 1, squeeze=False).flat
     report.draw(list(lake.subplots(1, 3)))
     comparison.draw(list(curves.subplots(1, 2)))
     figure.suptitle(f"PPO on {LAKE}: exact J {report.j:.3f}, critic RMSE {report.rmse:.3f}")
