@@ -15,7 +15,7 @@ from deep.tasks import EnvChoice
 from deep.training import start
 from mdp_lab.batch import Batch
 
-COLLECTING_OPTIONS = "buffer", "warmup", "train_every", "updates", "noise", "epsilon", "explore_steps"
+COLLECTING_OPTIONS = "buffer", "warmup", "train_every", "noise", "epsilon", "explore_steps"
 
 
 def fit(agent: str, env: EnvChoice, experience: Batch, updates: int, **options: Any) -> Agent:
