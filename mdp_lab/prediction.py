@@ -80,10 +80,11 @@ def fit_values(batch: Batch, features: Any, estimator: Estimator, gamma: float, 
 
     rewards, n = as_floats(batch.rewards, "rewards"), table.shape[0]
     start = refit(np.zeros(n))
-    size = np.abs(start).max() or 1.0  # Probing at the rewards' own scale loses no digits to cancellation.
+    size = np.abs(start).max() or 1.0  # Working at the rewards' own scale loses no digits to cancellation.
     change = LinearOperator((n, n), lambda v: v - (refit(size * v) - start) / size, dtype=np.float64)
-    guess = _empirical_values(batch, n, gamma) if isinstance(features, Real) else None
-    values: Floats = gmres(change, start, guess, rtol=1e-12, restart=KRYLOV, maxiter=25 + 2 * n // KRYLOV)[0]
+    guess = _empirical_values(batch, n, gamma) / size if isinstance(features, Real) else None
+    scaled, _ = gmres(change, start / size, guess, rtol=1e-12, restart=KRYLOV, maxiter=25 + 2 * n // KRYLOV)
+    values: Floats = size * scaled
     if not np.abs(refit(values) - values).max() <= 1e-8 * size:
         raise ValueError(f"regression on {type(estimator).__name__}'s targets does not settle on this batch")
     return values

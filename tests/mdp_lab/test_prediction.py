@@ -137,3 +137,21 @@ ONE_STEP = transitions([1], [1], [1], [0])
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_unit_of_reward_changes_neither_the_fit_nor_its_cost(unit):
+    calls = []
+
+    class Counted(ml.Estimator):
+        def rest(self, step):
+            calls.append(1)
+            return ml.td_error(step), 0.5 * step.gamma
+
+    mdp = ml.zoo.forest()
+    batch = ml.sample_rollout(mdp, ml.uniform_policy(mdp), 200, seed=0)
+    plain, cost = ml.fit_values(batch, 3, Counted(), mdp.gamma), len(calls)
+    steps = batch.observations, batch.actions, unit * batch.rewards, batch.next_observations
+    scaled = ml.fit_values(ml.Batch(*steps, batch.terminated, batch.truncated), 3, Counted(), mdp.gamma)
+    np.testing.assert_allclose(scaled / unit, plain, rtol=1e-9)
+    assert len(calls) - cost <= 2 * cost
