@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from deep.agents.config import Config, Whole, checked
-from deep.networks import NetworkFactory, Networks
+from deep.networks import NetworkFactory, Networks, refuse_common_weights
 from deep.normalise import ReturnScale, Standardiser
 from deep.spaces import Actions, Observations
 from deep.tape import Taped
@@ -54,7 +54,8 @@ class Agent:
         self.generator = torch.Generator(self.device).manual_seed(training)
         self._acting = torch.Generator(self.device).manual_seed(acting)
         networks = resolve_name(config.networks)(config, self.observations, self.actions, weights, network)
-        self.networks: Networks = networks.to(self.device).eval()
+        refuse_common_weights(networks)
+        self.networks: Networks = networks.to(self.device, torch.float32).eval()
         self.standardiser = Standardiser(self.observations.size) if config.normalise_observations else None
         self.return_scale = ReturnScale(config.gamma) if config.normalise_rewards else None
         self.steps = self.updates = 0
@@ -191,7 +192,7 @@ class Agent:
 
     def _or_every_state(self, encoded: NDArray[Any] | None) -> NDArray[Any]:
         if encoded is not None:
-            return np.array(encoded, self.observations.dtype)
+            return self.observations.checked(encoded)
         if not self.observations.discrete:
             raise ValueError(
                 f"{self.observations.space} has no list of states: pass agent.encode(observations)"

@@ -83,7 +83,7 @@ class Team:
         make_agent = partial(Agent, agent.config, *spaces, task=agent.task, network=agent.network)
         seeds = np.random.SeedSequence([seed, agent.steps]).generate_state(self.size).tolist()
         self.workers = Workers(
-            [partial(Replica, make_agent, one, self.n_envs, self.rollout) for one in seeds]
+            [partial(Replica, make_agent, one, self.n_envs, self.rollout) for one in seeds], seeds
         )
         for index in range(self.size):
             self.dispatch(index, wanted)

@@ -17,7 +17,7 @@ class Categorical(nn.Module):
 
     def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
         """The Gumbel-max trick."""
-        noise = torch.rand(outputs.shape, generator=generator, device=outputs.device)
+        noise = torch.rand(outputs.shape, generator=generator, dtype=outputs.dtype, device=outputs.device)
         return (outputs - noise.log_().neg_().log_()).argmax(-1)
 
     def mode(self, outputs: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ class Gaussian(nn.Module):
         self.log_std = nn.Parameter(torch.full((n,), math.log(std)))
 
     def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        noise = torch.randn(outputs.shape, generator=generator, device=outputs.device)
+        noise = torch.randn(outputs.shape, generator=generator, dtype=outputs.dtype, device=outputs.device)
         return torch.addcmul(outputs, noise, self.log_std.exp())
 
     def mode(self, outputs: Tensor) -> Tensor:

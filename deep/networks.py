@@ -20,7 +20,7 @@ def tanh(x: Tensor) -> Tensor:
 
 
 class MLP(nn.Module):
-    """Maps [B, inputs] to [B, outputs], or to [copies, B, outputs] for stacked copies.
+    """Maps [B, inputs] to [B, outputs].
 
     With `discrete`, the input is [B] indices, and looking up a row stands in for the product with a one-hot
     vector; with no hidden layers that is a plain table. `gain` chooses orthogonal weights, with that gain on
@@ -37,22 +37,21 @@ class MLP(nn.Module):
         activation: Callable[[Tensor], Tensor] = tanh,
         discrete: bool = False,
         gain: float | None = None,
-        copies: int | None = None,
     ) -> None:
         super().__init__()
-        self.activation, self.discrete, self.copies = activation, discrete, copies
+        self.activation, self.discrete = activation, discrete
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for layer, (fan_in, fan_out) in enumerate(pairwise([inputs, *hidden, outputs])):
-            weight, bias = torch.empty(copies or 1, fan_in, fan_out), torch.zeros(copies or 1, 1, fan_out)
+            weight = torch.empty(fan_in, fan_out, dtype=torch.float32)
+            bias = weight.new_zeros(fan_out)
             if gain is None:
                 for tensor in (weight, bias):
                     tensor.uniform_(-(fan_in**-0.5), fan_in**-0.5, generator=generator)
             else:
-                for matrix in weight:
-                    nn.init.orthogonal_(matrix, gain if layer == len(hidden) else math.sqrt(2), generator)
-            self.weights.append(weight if copies else weight[0])
+                nn.init.orthogonal_(weight, gain if layer == len(hidden) else math.sqrt(2), generator)
+            self.weights.append(weight)
             if hidden or not discrete:
-                self.biases.append(bias if copies else bias[0, 0])
+                self.biases.append(bias)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.biases:
@@ -62,40 +61,36 @@ class MLP(nn.Module):
                 x = self.activation(x)
             if self.discrete and not layer:
                 x = torch.index_select(weight, -2, x) + bias
-            elif self.copies:
-                x = torch.baddbmm(bias, x.expand(self.copies, -1, -1), weight)
             else:
                 x = torch.addmm(bias, x, weight)
         return x
 
 
 class UsersNetwork(nn.Module):
-    """A user's modules, behind the inputs and outputs of an `MLP`."""
+    """A user's module, behind the inputs and outputs of an `MLP`."""
 
-    def __init__(
-        self, network: NetworkFactory, inputs: int, outputs: int, discrete: bool, copies: int | None
-    ) -> None:
+    def __init__(self, network: NetworkFactory, inputs: int, outputs: int, discrete: bool) -> None:
         super().__init__()
-        self.inputs, self.outputs, self.discrete, self.copies = inputs, outputs, discrete, copies
+        self.inputs, self.outputs, self.discrete = inputs, outputs, discrete
         if isinstance(network, nn.Module) or not callable(network):
             raise ValueError(f"network must be a function (inputs, outputs) -> nn.Module, got {network!r}")
-        members = [network(inputs, outputs) for _ in range(copies or 1)]
-        if not isinstance(members[0], nn.Module):
-            raise ValueError(f"network({inputs}, {outputs}) must return an nn.Module, got {members[0]!r}")
-        self.members = nn.ModuleList(members).eval()
+        module = network(inputs, outputs)
+        if not isinstance(module, nn.Module):
+            raise ValueError(f"network({inputs}, {outputs}) must return an nn.Module, got {module!r}")
+        self.module = module.float().eval()
         with torch.no_grad():  # Lazy layers get their weights, and a wrong shape shows before any work.
-            self(torch.zeros(2, dtype=torch.int64) if discrete else torch.zeros(2, inputs))
+            self(torch.zeros(2, dtype=torch.int64) if discrete else torch.zeros(2, inputs).float())
 
     def forward(self, x: Tensor) -> Tensor:
         if self.discrete:
             x = nn.functional.one_hot(x, self.inputs).float()
-        results: list[Tensor] = [member(x) for member in self.members]
-        if results[0].shape != (len(x), self.outputs):
+        result: Tensor = self.module(x)
+        if result.shape != (len(x), self.outputs):
             raise ValueError(
                 f"network({self.inputs}, {self.outputs}) must map {list(x.shape)} to "
-                f"{[len(x), self.outputs]}, got {list(results[0].shape)}"
+                f"{[len(x), self.outputs]}, got {list(result.shape)}"
             )
-        return torch.stack(results) if self.copies else results[0]
+        return result
 
 
 def build(
@@ -106,15 +101,24 @@ def build(
     generator: torch.Generator,
     *,
     discrete: bool = False,
-    copies: int | None = None,
     **style: Any,
 ) -> nn.Module:
     """An `MLP`, or the user's network if there is one. Either way the weights come from `generator`."""
     if network is None:
-        return MLP(inputs, hidden, outputs, generator, discrete=discrete, copies=copies, **style)
+        return MLP(inputs, hidden, outputs, generator, discrete=discrete, **style)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(torch.randint(2**62, (), generator=generator)))
-        return UsersNetwork(network, inputs, outputs, discrete, copies)
+        return UsersNetwork(network, inputs, outputs, discrete)
+
+
+def refuse_common_weights(networks: nn.Module) -> None:
+    """An optimiser keeps its weights in a buffer of its own, so a second would silently take them over."""
+    parts = [part for part in networks.modules() if isinstance(part, UsersNetwork)]
+    weights = [id(weight) for part in parts for weight in part.parameters() if weight.requires_grad]
+    if len(set(weights)) < len(weights):
+        raise ValueError(
+            "network must make new layers at each call; for one trunk with two heads, see shared"
+        )
 
 
 class Networks(nn.Module):

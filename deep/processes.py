@@ -13,6 +13,9 @@ from typing import Any
 
 import torch
 from gymnasium.vector.utils import CloudpickleWrapper
+from threadpoolctl import threadpool_limits
+
+from deep.generators import borrowed
 
 GRACE_SECONDS = 2.0  # How long workers have to close their environments before they are killed.
 
@@ -34,18 +37,19 @@ class Workers:
     """One process per factory. Each builds an object, and then runs its methods on request.
 
     A worker leaves when its pipe closes, so none outlives this process even if this one is killed.
+    Each seeds its global generators, or forked environments that use them would all draw the same numbers.
     """
 
-    def __init__(self, factories: Sequence[Callable[[], Any]]) -> None:
+    def __init__(self, factories: Sequence[Callable[[], Any]], seeds: Sequence[int]) -> None:
         context: Any = multiprocessing.get_context(start_method())
         self.pipes: list[Connection] = []
         self.processes: list[multiprocessing.Process] = []
         try:
-            for factory in factories:
+            for factory, seed in zip(factories, seeds, strict=True):
                 ours, theirs = context.Pipe()
                 self.pipes.append(ours)
                 with theirs:
-                    arguments = CloudpickleWrapper(factory), theirs, self.pipes
+                    arguments = CloudpickleWrapper(factory), seed, theirs, self.pipes
                     process = context.Process(target=_serve, args=arguments, daemon=True)
                     process.start()
                     self.processes.append(process)
@@ -99,13 +103,14 @@ def start_method() -> str:
     return "fork" if sys.platform == "linux" and not torch.cuda.is_available() else "spawn"
 
 
-def _serve(factory: Callable[[], Any], pipe: Connection, parents_ends: list[Connection]) -> None:
+def _serve(factory: Callable[[], Any], seed: int, pipe: Connection, parents_ends: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent answers it.
     for end in parents_ends:
         end.close()
     torch.set_num_threads(1)
+    threadpool_limits(1, "blas")
     try:
-        with closing(factory()) as served:
+        with borrowed(seed), closing(factory()) as served:
             while True:
                 method, arguments = pipe.recv()
                 pipe.send(getattr(served, method)(*arguments))

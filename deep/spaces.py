@@ -44,6 +44,15 @@ class Observations:
             pass
         raise ValueError(f"the observation {shown(observation)} does not fit {self.space}")
 
+    def checked(self, encoded: Any) -> NDArray[Any]:
+        """A copy of a batch of encoded observations, if it is one."""
+        batch = np.array(encoded, self.dtype)
+        fits = batch.ndim > 0 and batch.shape[1:] == self.shape
+        if not fits or (self.discrete and ((batch < 0) | (batch >= self.size)).any()):
+            wanted = f"indices below {self.size}" if self.discrete else f"rows of {self.size} numbers"
+            raise ValueError(f"expected a batch of {wanted}, as from agent.encode, got {shown(encoded)}")
+        return batch
+
 
 class Actions:
     """Networks deal in unit actions: an index from 0, or a flat vector in which [-1, 1] spans the bounds.

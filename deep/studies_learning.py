@@ -47,7 +47,8 @@ def learning_curve(arm: Arm, mdp: MDP, seed: int, lr: float) -> Floats:
     if best - worst <= 1e-9 * max(abs(best), abs(worst)):
         raise ValueError("the uniform policy is optimal already, so there is nothing to learn")
     values, limit = [], mdp.time_limit or TIME_LIMIT
-    with start(arm.agent, mdp, seed=seed, lr=lr, hidden=HIDDEN, time_limit=limit, **arm.options) as run:
+    rates: dict[str, Any] = {"lr": lr, "critic_lr": None if arm.options.get("shared") else lr}
+    with start(arm.agent, mdp, seed=seed, hidden=HIDDEN, time_limit=limit, **rates, **arm.options) as run:
         for steps in arm.checks:
             list(run.advance(steps, every=steps))
             values.append(evaluate(mdp, run.agent.probabilities()).j)

@@ -3,14 +3,16 @@
 import copy
 import math
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike, fspath
 from typing import Any, TypeAlias
 
 import gymnasium as gym
+from gymnasium.utils import EzPickle
 
+from deep.env_state import layers
 from mdp_lab.envs import MDPEnv, to_gym  # Importing it registers the zoo's ids.
 from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
 from mdp_lab.lqg.system import LQG
@@ -46,7 +48,7 @@ def resolve_task(
     gamma: float | None = None,
     options: dict[str, Any] | None = None,
 ) -> Task:
-    """What `env` stands for. `time_limit` replaces an id's or a model's own, and adds to any other."""
+    """What `env` stands for. `time_limit` replaces an id's or a model's own, and can shorten any other."""
     if isinstance(env, PathLike):
         env = fspath(env)
     options = dict(options or {})
@@ -64,7 +66,7 @@ def resolve_task(
                 return replace(_explicit(resolve(env, **options), time_limit, gamma), options=options)
         return replace(_simulated(partial(_make_by_id, env, time_limit, options), env), options=options)
     if isinstance(env, gym.Env):
-        return _simulated(partial(_make_by_call, partial(copy.deepcopy, env), time_limit))
+        return _simulated(partial(_make_by_call, partial(_copy, env), time_limit))
     if callable(env):
         return _simulated(partial(_make_by_call, env, time_limit))
     raise _not_an_environment(env)
@@ -88,12 +90,15 @@ def _effective_horizon(gamma: float) -> int:
 def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
     with closing(make()) as env:
         name = env_id or (env.spec.id if env.spec else type(env.unwrapped).__name__)
-        limited = env.has_wrapper_attr("_max_episode_steps")
-        time_limit = env.get_wrapper_attr("_max_episode_steps") if limited else None
-        gamma = _own_discount(env.unwrapped)
+        time_limit, gamma = _own_limit(env), _own_discount(env.unwrapped)
         return Task(
             name, make, env.observation_space, env.action_space, time_limit, env_id=env_id, gamma=gamma
         )
+
+
+def _own_limit(env: Env) -> int | None:
+    limits = (layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    return min(limits, default=None)
 
 
 def _own_discount(core: Env) -> float | None:
@@ -120,7 +125,25 @@ def _make_by_call(function: Callable[[], Env], time_limit: int | None) -> Env:
     env = function()
     if not isinstance(env, gym.Env):
         raise _not_an_environment(env)
-    return env if time_limit is None else gym.wrappers.TimeLimit(env, time_limit)
+    if time_limit is None:
+        return env
+    if time_limit > (own := _own_limit(env) or time_limit):
+        raise ValueError(f"time_limit={time_limit} would have no effect: {env} has its own limit of {own}")
+    return gym.wrappers.TimeLimit(env, time_limit)
+
+
+def _copy(env: Env) -> Env:
+    try:
+        twin = copy.deepcopy(env)
+    except TypeError as error:
+        raise ValueError(f"cannot copy {env} ({error}): give a function that makes it") from None
+    # Box2D and MuJoCo copy themselves by calling their constructor again, which forgets all later changes.
+    if isinstance(env.unwrapped, EzPickle):
+        for name, value in vars(env.unwrapped).items():
+            if not type(value).__module__.startswith("Box2D"):  # Every reset rebuilds those.
+                with suppress(TypeError):  # Lists of them, and windows.
+                    setattr(twin.unwrapped, name, copy.deepcopy(value))
+    return twin
 
 
 def _not_an_environment(given: object) -> ValueError:

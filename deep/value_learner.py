@@ -63,10 +63,10 @@ class ValueLearner:
         self.per_episode, self.discount_visits = per_episode, discount_visits
         self.advantage, self.target = config.advantage_estimator, config.target_estimator
         self._one_estimate = self.target == self.advantage and type(self.target).target is Estimator.target
-        self._mean_length = torch.ones((), device=agent.device)
+        self._mean_length = torch.ones((), dtype=torch.float32, device=agent.device)
         self.roles = tuple(role for role in ("actor", "critic") if getattr(config, role) == "learned")
         self.critic_steps = critic_steps if "critic" in self.roles else 0
-        self.rates = {"actor": config.lr, "critic": config.critic_lr or config.lr, "shared": config.lr}
+        self.rates = {"actor": config.lr, "critic": config.critic_rate, "shared": config.lr}
         self.optimisers = {
             name: self._optimiser(name) for name in (("shared",) if config.shared else self.roles)
         }
@@ -127,7 +127,7 @@ class ValueLearner:
         targets = values + advantages if self._one_estimate else estimate(self.target, *steps, target=True)
         if isinstance(self.advantage, VTrace):  # Its estimate leaves out the first step's ratio.
             advantages = advantages * clip(1.0 if ratios is None else ratios, self.advantage.rho_max)
-        if self.config.normalise_advantages:
+        if self.config.normalise_advantages and advantages.size > 1:  # A lone one would become 0.
             advantages = (advantages - advantages.mean()) / (advantages.std() + TINY)
         if self.per_episode:
             times = _times_in_episode(batch)

@@ -25,7 +25,8 @@ class SimulatorPool:
         edges = [len(seeds) * index // workers for index in range(workers + 1)]
         self.shares = [slice(*pair) for pair in pairwise(edges)]
         self.workers = Workers(
-            [partial(Simulators, task, seeds[share], share.start) for share in self.shares]
+            [partial(Simulators, task, seeds[share], share.start) for share in self.shares],
+            [seeds[share.start] for share in self.shares],
         )
 
     def reset(self) -> NDArray[Any]:

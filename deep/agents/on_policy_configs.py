@@ -61,6 +61,10 @@ class ActorCriticConfig(Config):
             self.refuse_ignored("the networks are separate; see critic_lr", "critic_weight")
 
     @property
+    def critic_rate(self) -> float:
+        return self.critic_lr or self.lr
+
+    @property
     def advantage_estimator(self) -> "Estimator":
         return _estimator("advantage", "td", 0)
 
@@ -180,6 +184,11 @@ class BatchAC(EpisodicConfig):
     critic_steps: Count = 10
     """Steps that fit the critic to a batch, each to fresh targets."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.critic != "learned":
+            self.refuse_ignored(f"critic={self.critic!r} learns nothing", "critic_steps")
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnlineAC(OnPolicyConfig):
@@ -204,7 +213,16 @@ class A2C(RolloutConfig):
     recipe = f"{RECIPES}:a2c"
 
     lr: Positive = 2e-3
+    critic_lr: Positive | None = None
+    """The critic's learning rate. By default 10 times lr, up to 0.02, and never below lr."""
     n_envs: Copies = 16
+
+    @property
+    def critic_rate(self) -> float:
+        """With one update per batch, a critic at the actor's rate lags until it saturates to a constant."""
+        if self.critic_lr or self.actor != "learned":
+            return super().critic_rate
+        return max(self.lr, min(10 * self.lr, 0.02))
 
 
 @dataclass(frozen=True, kw_only=True)

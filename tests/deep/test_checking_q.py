@@ -81,7 +81,7 @@ def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error():
     assert max(report.rmse, report.slope_rmse) < 1e-5
     assert report.gradient_cosine > 0.95
     assert report.j == pytest.approx(truth.j)
-    agent.networks.critics[0].members[0].matrix.data[2, 2:] += torch.tensor([2.0, 0.3])  # Q + 2 + 0.3 a
+    agent.networks.critics[0].module.matrix.data[2, 2:] += torch.tensor([2.0, 0.3])  # Q + 2 + 0.3 a
     report = deep.check(agent)
     assert report.slope_rmse == pytest.approx(0.3)
     assert report.findings.overestimation == pytest.approx(2, abs=0.03)
@@ -94,7 +94,7 @@ def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error():
 @pytest.mark.parametrize("tilt", [0, 1])
 def test_monte_carlo_finds_the_same_slope_error(tilt):
     agent = linear_agent("reparam-ac", lqg.evaluate(SYSTEM, lqg.LinearGaussian(GAIN, std=1)))
-    agent.networks.critics[0].members[0].matrix.data[2, 2:] += torch.tensor([5.0, tilt])
+    agent.networks.critics[0].module.matrix.data[2, 2:] += torch.tensor([5.0, tilt])
     report = deep.check(agent, lambda: gym.Wrapper(lqg.to_gym(SYSTEM)), states=50, rollouts=16)
     slope = report.to_json()["findings"]["slope"]
     assert slope["low"] <= tilt <= slope["high"]

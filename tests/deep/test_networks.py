@@ -27,17 +27,6 @@ def test_a_row_lookup_is_a_one_hot_input(generator):
     torch.testing.assert_close(lookup(torch.arange(5)), dense(torch.eye(5)))
 
 
-@pytest.mark.parametrize("discrete", [False, True])
-def test_stacked_copies_are_separate_networks(generator, discrete):
-    twins = MLP(3, (4, 4), 2, generator, discrete=discrete, copies=2)
-    x = torch.tensor([2, 0]) if discrete else torch.randn(5, 3, generator=generator)
-    single = MLP(3, (4, 4), 2, generator, discrete=discrete)
-    for copy in range(2):
-        single.load_state_dict({name: part[copy].squeeze(0) for name, part in twins.state_dict().items()})
-        torch.testing.assert_close(twins(x)[copy], single(x))
-    assert not torch.allclose(*twins(x))
-
-
 def test_a_users_network_of_the_wrong_shape_is_refused(generator):
     with pytest.raises(ValueError, match=r"must map \[2, 3\] to \[2, 2\], got \[2, 7\]"):
         build(lambda inputs, outputs: torch.nn.Linear(inputs, 7), 3, (), 2, generator)

@@ -33,7 +33,9 @@ def rmse(mdp, agent):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {}) for name in NAMES),
+        *((name, {}) for name in NAMES if name != "reinforce"),
+        # With no baseline the noise never dies down, so at a steady rate J keeps dipping.
+        ("reinforce", {"steps": 200_000, "episodes": 32, "anneal": True}),
         ("ppo", {"shared": True}),
         ("online-ac", {"shared": True, "n_envs": 8}),
         ("reinforce", {"critic": "learned"}),
@@ -45,9 +47,8 @@ def test_every_agent_comes_within_five_percent_of_optimal(name, options):
     mdp = zoo.gridworld()
     best = ml.optimal(mdp).j
     assert ml.evaluate(mdp, ml.uniform_policy(mdp)).j < 0.5 * best
-    agent = deep.train(
-        name, mdp, steps={"online-ac": 8000, "batch-ac": 8000, "ppo": 15_000}.get(name, 30_000), **options
-    )
+    steps = {"online-ac": 8000, "batch-ac": 8000, "ppo": 15_000}.get(name, 30_000)
+    agent = deep.train(name, mdp, **{"steps": steps} | options)
     assert ml.evaluate(mdp, agent.probabilities()).j > 0.95 * best
 
 
@@ -233,3 +234,48 @@ def test_a_models_own_discount_is_the_default():
 def test_the_configs_import_nothing_heavy():
     code = "import sys, deep.agents; sys.exit(bool({'torch', 'numpy', 'gymnasium'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("network", [None, torch.nn.Linear])
+def test_the_callers_torch_settings_do_not_stop_training(network):
+    options = {"steps": 200, "n_envs": 2, "rollout": 20, "network": network}
+    usual = deep.train("ppo", "Pendulum-v1", **options)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.no_grad():
+            agent = deep.train("ppo", "Pendulum-v1", **options)
+        assert agent.act([1, 0, 0]) in agent.actions.space
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert weights(agent).dtype == torch.float32
+    assert network or torch.equal(weights(agent), weights(usual))
+
+
+def test_a_batch_of_one_step_learns_with_normalised_advantages():
+    plain, normalised = (
+        deep.train("online-ac", "CartPole-v1", steps=20, normalise_advantages=on) for on in (False, True)
+    )
+    assert torch.equal(weights(plain), weights(normalised))
+
+
+def test_a2cs_critic_keeps_up_with_values_far_from_zero():
+    quick, slow = (deep.train("a2c", FOREST, steps=30_000, critic_lr=rate) for rate in (None, 2e-3))
+    assert rmse(FOREST, quick) < 2 < 10 < rmse(FOREST, slow)
+
+
+def test_layers_that_two_networks_would_both_train_are_refused():
+    trunk = torch.nn.Linear(4, 8)
+
+    def network(inputs, outputs):
+        return torch.nn.Sequential(trunk, torch.nn.Linear(8, outputs))
+
+    with pytest.raises(ValueError, match="must make new layers at each call"):
+        deep.train("a2c", "CartPole-v1", steps=1, network=network)
+    trunk.requires_grad_(False)
+    assert deep.train("a2c", "CartPole-v1", steps=1, network=network).updates == 1
+
+
+@pytest.mark.parametrize(("env", "batch"), [("CartPole-v1", np.zeros(4)), (FOREST, [3]), (FOREST, 0)])
+def test_a_read_out_refuses_what_is_not_a_batch_of_encoded_observations(env, batch):
+    with pytest.raises(ValueError, match="expected a batch of"):
+        deep.train("a2c", env, steps=1).values(batch)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import numpy as np
 import pytest
 import torch
 
@@ -73,6 +74,19 @@ def test_three_a3c_steps_of_unit_gradients_move_a_weight_by_three(monkeypatch):
     monkeypatch.setattr(ValueLearner, "_flat_gradients", unit_loss)
     agent = deep.train("a3c", Counter, steps=3, n_envs=1, rollout=1, optimiser="sgd", lr=1)
     assert agent.networks.actor.biases[-1].tolist() == [-3, -3]
+
+
+def test_workers_draw_their_own_numbers_from_the_global_generator():
+    def noisy(step, outcome):
+        outcome[1] = np.random.rand()  # noqa: NPY002
+
+    def rewards():
+        with start("a2c", lambda: Counter(spoil=noisy), workers=2, n_envs=2) as run:
+            return run.parts["collector"].rollout(5).rewards
+
+    first = rewards()
+    assert len(np.unique(first)) == 10
+    np.testing.assert_array_equal(rewards(), first)
 
 
 def crash(step, outcome):
