@@ -1,6 +1,6 @@
-"""Every batch of a few episodes, with its probability, so that a fitted critic has exact moments."""
+"""Batches of a few episodes: all of them with their probabilities, or a sample if there are too many."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,34 +10,43 @@ from mdp_lab.estimators import Estimator
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.mdp import MDP
 from mdp_lab.prediction import fit_values
+from mdp_lab.sampling import sample_episodes
 from mdp_lab.studies.cases import Case, random_case
 from mdp_lab.transforms import with_clock
 
-MOST_EPISODES = 100
-MOST_STEPS = 20
+MOST_EPISODES, MOST_STEPS = 100, 20  # Of a model whose episodes are listed.
+MOST_SAMPLED, CELLS, CUT = 8192, 2**19, 100  # Batches; batches x states; the steps of a sampled episode.
 
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """Batch b has probability `chance[b]`. The other arrays have an entry for each step of each batch."""
+    """Batch b has weight `chance[b]`. Each step has its batch, `owner`, and its `time` in its episode."""
 
     mdp: MDP
     chance: Floats
+    steps: Batch
     owner: Ints
-    rows: Ints
     time: Ints
+    is_sampled: bool = False
 
     def fit(self, estimator: Estimator) -> Floats:
         """The table that each batch's own targets settle on, [batches, S].
 
         Each batch gets its own copy of the states, so that one fit serves them all.
         """
-        mdp, rows, shift = self.mdp, self.rows, self.owner * self.mdp.n_states
-        here, there, ends = mdp.state[rows] + shift, mdp.next_state[rows] + shift, mdp.terminated[rows]
-        steps = Batch(here, mdp.action[rows], mdp.reward[rows], there, ends, np.zeros_like(ends))
-        return fit_values(steps, len(self.chance) * mdp.n_states, estimator, mdp.gamma).reshape(
-            -1, mdp.n_states
+        steps, states = self.steps, self.mdp.n_states
+        shift = self.owner * states
+        apart = replace(
+            steps, observations=steps.observations + shift, next_observations=steps.next_observations + shift
         )
+        return fit_values(apart, len(self.chance) * states, estimator, self.mdp.gamma).reshape(-1, states)
+
+
+def batches_of(case: Case, episodes: int) -> Batches:
+    try:
+        return all_batches(case, episodes)
+    except TooLargeError:
+        return sampled_batches(case, episodes)
 
 
 def all_batches(case: Case, episodes: int) -> Batches:
@@ -48,7 +57,23 @@ def all_batches(case: Case, episodes: int) -> Batches:
     picks = np.indices((len(paths),) * episodes).reshape(episodes, -1).T
     owner, episode, time = np.nonzero(table[picks] >= 0)
     chance = np.array([probability for probability, _ in paths])[picks].prod(axis=1)
-    return Batches(case.mdp, chance, owner, table[picks[owner, episode], time], time)
+    return Batches(case.mdp, chance, steps_along(case.mdp, table[picks[owner, episode], time]), owner, time)
+
+
+def sampled_batches(case: Case, episodes: int) -> Batches:
+    """An even number of independent batches."""
+    count = 2 * (min(MOST_SAMPLED, CELLS // case.mdp.n_states) // 2)
+    drawn = sample_episodes(case.mdp, case.policy, count * episodes, seed=case.rng(), time_limit=CUT)
+    episode = np.repeat(np.arange(count * episodes), drawn.lengths)
+    time = np.arange(len(episode)) - drawn.starts[episode]
+    return Batches(case.mdp, np.full(count, 1 / count), drawn, episode // episodes, time, is_sampled=True)
+
+
+def steps_along(mdp: MDP, rows: Ints) -> Batch:
+    ends = mdp.terminated[rows]
+    return Batch(
+        mdp.state[rows], mdp.action[rows], mdp.reward[rows], mdp.next_state[rows], ends, np.zeros_like(ends)
+    )
 
 
 def two_step_case(case: Case) -> Case:
@@ -73,8 +98,5 @@ def _paths(case: Case) -> list[tuple[float, tuple[int, ...]]]:
             else:
                 going.append((mdp.next_state[row], *path))
         if len(ended) + len(going) > MOST_EPISODES or len(rows) >= MOST_STEPS:
-            raise TooLargeError(
-                f"listing every batch needs a model with at most {MOST_EPISODES} different episodes, "
-                f"of at most {MOST_STEPS} steps"
-            )
+            raise TooLargeError("there are too many episodes to list")
     return ended

@@ -1,10 +1,12 @@
 """Monte Carlo against bootstrapping: the bias and variance of each, and when a critic's error matters."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo
+from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.gradients import gradient_moments
 from mdp_lab.exact.moments import Moments, target_moments
 from mdp_lab.exact.returns import return_moments
@@ -53,7 +55,21 @@ def variances(case: Case) -> Sides:
 
 
 def biases(case: Case) -> Sides:
-    return abs(target(case, MonteCarlo()).bias), abs(target(case, TD()).bias)
+    """Both may be 0, so they are cleared of the rounding error of the values."""
+    mc, td = (round(largest(target(case, e).bias) / case.size, 10) * case.size for e in (MonteCarlo(), TD()))
+    return mc, td
+
+
+def exact_critic() -> Example:
+    case = small_case(treadmill())
+    figures = {
+        "bias with an exact critic": largest(target(case, TD()).bias),
+        "bias if it is 1 too high": largest(target(replace(case, error=np.ones(1)), TD()).bias),
+    }
+    story = (
+        "A target's bias is γ times the critic's mean error at the next state, so an exact critic has none."
+    )
+    return Example(case, story, biases(case), figures)
 
 
 def noisy_critic() -> Example:
@@ -67,8 +83,7 @@ def noisy_critic() -> Example:
 
 
 def gradient_with_critic(case: Case, lam: float) -> Sides:
-    found = gradient_moments(case.mdp, case.policy, GAE(lam), case.critic, case.scores)
-    return found.mean, found.truth
+    return case.mean_and_truth(GAE(lam), case.critic)
 
 
 def wrong_at_the_start() -> Example:
@@ -146,12 +161,14 @@ STUDY = Study(
         ),
         Claim(
             key="bootstrap-bias",
-            statement="A bootstrapped target has at least the bias of the Monte Carlo return.",
-            formula=r"|\mathbb{E}[G \mid s] - V(s)| \leq |\mathbb{E}[r + \gamma \hat V(s') \mid s] - V(s)|",
-            left="Monte Carlo's bias",
-            relation="≤",
+            statement="A bootstrapped target has more bias than the Monte Carlo return.",
+            formula=r"\max_s\,|\mathbb{E}\,G - V| < \max_s\,|\mathbb{E}[r + \gamma \hat V(s')] - V|",
+            left="Monte Carlo's largest bias",
+            relation="<",
             right="TD's",
-            trials=(Trial("the critic is wrong", biases),),
+            trials=(Trial("the critic is exact", lambda case: biases(case.with_error_times(0))),),
+            proviso=Trial("the critic errs at later states", biases),
+            example=exact_critic,
         ),
         Claim(
             key="wrong-critic",

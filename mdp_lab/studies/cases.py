@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import td_error
+from mdp_lab.estimators import Estimator, td_error
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Divergent
+from mdp_lab.exact.gradients import gradient_weights, true_gradient
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
+from mdp_lab.exact.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import Values, evaluate
 from mdp_lab.mdp import MDP
@@ -57,6 +59,17 @@ class Case:
     @property
     def critic(self) -> Floats:
         return self.truth.v + self.error
+
+    def combine(self, weights: Floats) -> Floats:
+        """The sum of weights(s, a) times the scores, [D]."""
+        return as_scores(Setting(self.mdp, self.policy), self.scores).combine(weights)
+
+    def mean_and_truth(
+        self, estimator: Estimator, critic: Any = None, **options: Any
+    ) -> tuple[Floats, Floats]:
+        """The mean gradient and the true one. A variance would cost a solve for each state."""
+        weights = gradient_weights(self.mdp, self.policy, estimator, critic, **options)
+        return self.combine(weights), true_gradient(self.mdp, self.policy, self.scores)
 
     def rng(self) -> np.random.Generator:
         """The same stream on every call, so that no result depends on which studies are run."""

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from mdp_lab.arrays import Floats
+from mdp_lab.estimators import MonteCarlo
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.returns import ReturnMoments, return_moments
 from mdp_lab.exact.values import evaluate
 from mdp_lab.mdp import MDP
-from mdp_lab.studies.baselines import gradient
 from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
@@ -74,8 +74,7 @@ def mortal_treadmill() -> Example:
 
 
 def without_gamma_t(case: Case) -> tuple[Floats, Floats]:
-    found = gradient(case, discount_visits=False)
-    return found.mean, found.truth
+    return case.mean_and_truth(MonteCarlo(), np.zeros(case.mdp.n_states), discount_visits=False)
 
 
 def wrong_way() -> Example:

@@ -2,28 +2,35 @@
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.estimators import TD, MonteCarlo
-from mdp_lab.exact.gradients import gradient_moments
-from mdp_lab.exact.scores import as_scores
-from mdp_lab.exact.terms import Setting
+from mdp_lab.exact.gradients import true_gradient
 from mdp_lab.studies.baselines import lopsided_bandit
-from mdp_lab.studies.batches import Batches, all_batches, two_step_case
+from mdp_lab.studies.batches import Batches, batches_of, steps_along, two_step_case
 from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claims import Claim, Example, Study, Trial
 from mdp_lab.zoo.classic import blue_magenta
 
 EVERY_BATCH = "every batch of two episodes, on models of two steps"
+CLEAR = 4  # Standard errors between two sampled sides, for their order to count.
+
+
+def sampled_sides(left: Floats, right: Floats) -> tuple[float, float]:
+    """The means of independent pairs of draws, unless noise could explain the gap between them."""
+    gaps = left - right
+    if abs(gaps.mean()) < CLEAR * gaps.std(ddof=1) / np.sqrt(len(gaps)):
+        raise ValueError(f"the two sides are within {CLEAR} standard errors, over {len(gaps):,} samples")
+    return float(left.mean()), float(right.mean())
 
 
 def fit_errors(case: Case, episodes: int = 2) -> tuple[float, float]:
     """The expected squared error of the tables that TD and Monte Carlo fit, weighted by visits."""
-    batches = all_batches(case, episodes)
-    td, mc = (
-        batches.chance @ (batches.fit(e) - case.truth.v) ** 2 @ case.visits for e in (TD(), MonteCarlo())
-    )
-    return float(td), float(mc)
+    batches = batches_of(case, episodes)
+    td, mc = ((batches.fit(e) - case.truth.v) ** 2 @ case.visits for e in (TD(), MonteCarlo()))
+    if batches.is_sampled:
+        return sampled_sides(td, mc)
+    return float(batches.chance @ td), float(batches.chance @ mc)
 
 
 def crossing() -> Example:
@@ -31,7 +38,7 @@ def crossing() -> Example:
     mdp, state = case.mdp, case.mdp.state_index
     route = [("white", "blue"), ("blue", "win"), ("magenta", "blue"), ("blue", "lose")]
     rows = np.array([np.argmax((mdp.state == state(a)) & (mdp.next_state == state(b))) for a, b in route])
-    seen = Batches(mdp, np.ones(1), 0 * rows, rows, np.arange(len(rows)) % 2)
+    seen = Batches(mdp, np.ones(1), steps_along(mdp, rows), 0 * rows, np.arange(len(rows)) % 2)
     fits = {"Monte Carlo": seen.fit(MonteCarlo())[0], "TD": seen.fit(TD())[0]}
     story = (
         "One episode runs from white through blue and wins 1. Another runs from magenta through blue and "
@@ -42,16 +49,31 @@ def crossing() -> Example:
 
 
 def own_and_fresh(case: Case, episodes: int = 2) -> tuple[Floats, Floats]:
-    """The mean TD gradient of a critic fitted to returns: on its own batch, and on fresh episodes."""
-    batches, mdp = all_batches(case, episodes), case.mdp
-    critics, rows, owner = batches.fit(MonteCarlo()), batches.rows, batches.owner
-    following = np.where(mdp.terminated[rows], 0, critics[owner, mdp.next_state[rows]])
-    errors = mdp.reward[rows] + mdp.gamma * following - critics[owner, mdp.state[rows]]
-    terms = batches.chance[owner] * mdp.gamma**batches.time * errors / episodes
-    weights = np.bincount(mdp.pair[rows], terms, case.policy.size).astype(float).reshape(case.policy.shape)
-    own = as_scores(Setting(mdp, case.policy), case.scores).combine(weights)
-    # On fresh episodes the mean is linear in the critic, so the mean critic stands for them all.
-    return own, gradient_moments(mdp, case.policy, TD(), batches.chance @ critics, case.scores).mean
+    """The mean TD gradient of a critic fitted to returns: on its own batch, and on fresh episodes.
+
+    From sampled batches, each side is one number: the gradient's part along the true one.
+    """
+    batches, mdp = batches_of(case, episodes), case.mdp
+    critics, steps, owner = batches.fit(MonteCarlo()), batches.steps, batches.owner
+    pairs = steps.observations * mdp.n_actions + steps.actions
+
+    def terms(critic: Ints) -> Floats:
+        following = np.where(steps.terminated, 0, critics[critic, steps.next_observations])
+        errors = steps.rewards + mdp.gamma * following - critics[critic, steps.observations]
+        return np.asarray(mdp.gamma**batches.time * errors / episodes)
+
+    if not batches.is_sampled:
+        weights = np.bincount(pairs, batches.chance[owner] * terms(owner), case.policy.size).astype(float)
+        # On fresh episodes the mean is linear in the critic, so the mean critic stands for them all.
+        fresh, _ = case.mean_and_truth(TD(), batches.chance @ critics)
+        return case.combine(weights.reshape(case.policy.shape)), fresh
+    uphill = true_gradient(mdp, case.policy).reshape(case.policy.shape)
+    uphill /= np.linalg.norm(uphill) or 1
+    along = (uphill - (case.policy * uphill).sum(axis=1, keepdims=True)).ravel()[pairs] / 2
+    # Batches come in couples, and each is fresh to the other's critic.
+    own, fresh = (np.bincount(owner // 2, along * terms(k)).astype(float) for k in (owner, owner ^ 1))
+    left, right = sampled_sides(own, fresh)
+    return np.array([left]), np.array([right])
 
 
 def halved_gradient() -> Example:
@@ -95,7 +117,8 @@ STUDY = Study(
     title="Fitting a critic to a batch",
     summary=(
         "A critic that is fitted to a batch is itself random. On a very small model every batch can be "
-        "listed with its probability, which gives exact means."
+        "listed with its probability, which gives exact means. On a larger model of yours the batches are "
+        f"sampled, and a result is given only if the two sides are {CLEAR} standard errors apart."
     ),
     claims=(
         Claim(

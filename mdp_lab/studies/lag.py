@@ -1,5 +1,6 @@
 """Asynchronous workers act on an old policy. What that costs, apart from any machine's speed."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,6 @@ from scipy.special import softmax
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators import TD
 from mdp_lab.exact.gradients import gradient_weights, softmax_ascent, true_gradient
-from mdp_lab.exact.gradients_episode import GradientMoments
-from mdp_lab.exact.gradients_off_policy import lagged_gradient
 from mdp_lab.exact.values import evaluate
 from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
@@ -27,25 +26,25 @@ def learning_rate(case: Case, step: float) -> float:
     return step / length if length > 1e-12 * case.size else 0.0
 
 
-def lagged(case: Case, lag: int, step: float = STEP) -> GradientMoments:
-    """The worker still has the case's policy, and the learner has made `lag` exact updates since."""
+def lagged(case: Case, lag: int, step: float = STEP) -> tuple[Floats, Floats]:
+    """The mean gradient and the true one, when the learner is `lag` exact updates past the worker."""
     policy = softmax_ascent(case.mdp, case.policy, lag, learning_rate(case, step))
-    return lagged_gradient(case.mdp, policy, case.policy, TD())
+    return replace(case, policy=policy).mean_and_truth(TD(), behaviour=case.policy, correction="none")
 
 
 def bias_against_length(case: Case, lag: int) -> tuple[float, float]:
-    found = lagged(case, lag)
-    return found.bias, SMALL * float(np.linalg.norm(found.truth))
+    mean, truth = lagged(case, lag)
+    return float(np.linalg.norm(mean - truth)), SMALL * float(np.linalg.norm(truth))
 
 
 def stale_bandit() -> Example:
     case = small_case(two_arms(), [0.9, 0.1])
-    found = lagged(case, LONG_LAG)
+    mean, truth = lagged(case, LONG_LAG)
     story = (
         f"The worker takes the bad arm one time in ten. After {LONG_LAG} updates the learner takes it far "
         "less often, so the worker's pulls of it weigh too much."
     )
-    figures = {"true gradient": found.truth[0], "lagged gradient": found.mean[0]}
+    figures = {"true gradient": truth[0], "lagged gradient": mean[0]}
     return Example(case, story, bias_against_length(case, LONG_LAG), figures)
 
 
@@ -82,8 +81,8 @@ def bias_by_lag(case: Case) -> Chart:
     lags = np.array([1, 2, 4, 8, 16, 32])
 
     def share(lag: int, step: float) -> float:
-        found = lagged(case, lag, step)
-        return found.bias / float(np.linalg.norm(found.truth) or np.inf)
+        mean, truth = lagged(case, lag, step)
+        return float(np.linalg.norm(mean - truth) / (np.linalg.norm(truth) or np.inf))
 
     return Chart(
         key="lag-bias",

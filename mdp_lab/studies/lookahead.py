@@ -21,6 +21,8 @@ LAMBDAS = np.linspace(0, 1, 11)
 BY_N: tuple[Estimator, ...] = tuple(NStep(int(n)) for n in NS)
 BY_LAMBDA: tuple[Estimator, ...] = tuple(GAE(lam) for lam in LAMBDAS)
 FALLING = "the bias itself is compared, state by state"
+WORST_CASE = "bias means its worst case"
+MANY_STATES = 500  # Past this, each λ of the chart takes about a second, and fewer are drawn.
 
 
 def target_biases(case: Case, estimators: Sequence[Estimator]) -> Floats:
@@ -87,7 +89,8 @@ def error_by_n(case: Case) -> Chart:
 
 
 def error_by_lambda(case: Case) -> Chart:
-    curve = best_lambda(case.mdp, case.policy, case.critic)
+    points = 6 if case.mdp.n_states > MANY_STATES else 21
+    curve = best_lambda(case.mdp, case.policy, case.critic, lams=np.linspace(0, 1, points))
     curves = [curve.for_batch(episodes) for episodes in (1, 32, 1024)]
     return Chart(
         key="lookahead-lambda",
@@ -122,7 +125,7 @@ STUDY = Study(
             relation="≤",
             right="bias at the n before, or the bound",
             trials=(Trial(FALLING, partial(bias_falls, estimators=BY_N)),),
-            proviso=Trial("only the bound on the bias is compared", bias_within_n_bound),
+            proviso=Trial(WORST_CASE, bias_within_n_bound),
             example=partial(distant_error, BY_N, SOME_N),
         ),
         Claim(
@@ -174,7 +177,7 @@ STUDY = Study(
             relation="≤",
             right="bias at the λ before, or the bound",
             trials=(Trial(FALLING, partial(bias_falls, estimators=BY_LAMBDA)),),
-            proviso=Trial("only the bound on the bias is compared", bias_within_lambda_bound),
+            proviso=Trial(WORST_CASE, bias_within_lambda_bound),
             example=partial(distant_error, BY_LAMBDA, SOME_LAMBDA),
         ),
     ),

@@ -13,7 +13,7 @@ STUDY = Study(
         *(
             Claim(
                 key=f"v-against-{other.lower()}",
-                statement=f"From the same episodes, V is easier to fit than {other}.",
+                statement=f"The same episodes teach a network V more accurately than {other}.",
                 formula=(
                     r"\mathrm{RMSE}(\hat V)\,/\,\mathrm{std}(V) <"
                     rf" \mathrm{{RMSE}}(\hat {other})\,/\,\mathrm{{std}}({other})"

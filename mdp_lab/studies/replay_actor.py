@@ -137,7 +137,7 @@ STUDY = Study(
         ),
         Claim(
             key="constant-cost",
-            statement="With no baseline, the variance grows with the square of a constant added to Q.",
+            statement="With no baseline, shifting Q by c adds variance that is quadratic in c.",
             formula=r"\mathrm{Var}[\psi\,(Q + c)] = u + v\,c + w\,c^2",
             left=f"variance added by ±{SHIFT}c",
             relation="=",

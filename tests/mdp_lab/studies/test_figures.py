@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mdp_lab as ml
-from mdp_lab.studies import baselines, fitting, lag, reparameterisation
+from mdp_lab.studies import baselines, batches, fitting, lag, reparameterisation
 from mdp_lab.studies.batches import all_batches, two_step_case
 from mdp_lab.studies.cases import random_cases, small_case
 from mdp_lab.studies.catalogue import STUDIES
@@ -30,6 +30,7 @@ FIGURES = {
     "v-baseline": [0.0018, 0.1152, 0, 0.1],
     "monte-carlo": [10 * (1 - 0.9**10), 10],
     "bootstrap-variance": [1, 0.25, 0],
+    "bootstrap-bias": [0, 0.9],
     "wrong-critic": [0],
     "crossing": [0, -1, 0, 0],
     "fit-then-score": [0.045, 0.09],
@@ -47,11 +48,10 @@ FIGURES = {
     "slope-variance": [*sine_variances(0.5), *sine_variances(3)],
 }
 VERDICTS = {
-    "holds": "averaging bootstrap-bias crossing replay-v q-learning replay-actions no-baseline constant-cost "
-    "same-mean",
+    "holds": "averaging crossing replay-v q-learning replay-actions no-baseline constant-cost same-mean",
     "holds if": "true-q action-baseline monte-carlo bootstrap-variance wrong-critic n-bias n-variance "
     "lambda-variance lambda-bias divergence death-state lag-bias lag-speed replay-q replay-states "
-    "slope-variance",
+    "slope-variance bootstrap-bias",
     "fails": "v-baseline fit-then-score n-between gamma-t",
     "inconclusive": "reuse v-against-q v-against-a generalisation separate-stable shared-efficient",
 }
@@ -122,9 +122,29 @@ def test_the_crossing_errors_are_those_of_a_direct_count():
 
 def test_the_listed_batches_have_the_models_mean_return():
     case = two_step_case(one_case()[0])
-    batches = all_batches(case, 2)
-    paid = batches.chance[batches.owner] * case.mdp.gamma**batches.time * case.mdp.reward[batches.rows]
-    assert (batches.chance.sum(), paid.sum() / 2) == pytest.approx((1, case.truth.j))
+    listed = all_batches(case, 2)
+    paid = listed.chance[listed.owner] * case.mdp.gamma**listed.time * listed.steps.rewards
+    assert (listed.chance.sum(), paid.sum() / 2) == pytest.approx((1, case.truth.j))
+
+
+def test_sampled_batches_agree_with_the_listed_ones(monkeypatch):
+    case, draws = two_step_case(one_case()[0]), []
+    truth = ml.true_gradient(case.mdp, case.policy)
+    along = np.array(fitting.own_and_fresh(case)) @ truth / np.linalg.norm(truth)
+    expected = [*fitting.fit_errors(case), *along]
+    monkeypatch.setattr(batches, "MOST_EPISODES", 0)
+    monkeypatch.setattr(fitting, "sampled_sides", lambda *sides: draws.extend(sides) or (0, 0))
+    fitting.fit_errors(case), fitting.own_and_fresh(case)
+    for sample, mean in zip(draws, expected, strict=True):
+        assert abs(sample.mean() - mean) < 4 * sample.std() / math.sqrt(len(sample))
+    assert abs(draws[2].mean() - along[1]) > 4 * draws[2].std() / math.sqrt(len(draws[2]))
+
+
+def test_a_sampled_gap_counts_only_if_it_is_clear_of_the_noise():
+    noise = np.tile([1.0, -1.0], 50)  # Its mean has a standard error of 0.1.
+    assert fitting.sampled_sides(noise, np.full(100, 0.5)) == (0, 0.5)
+    with pytest.raises(ValueError, match="within 4 standard errors"):
+        fitting.sampled_sides(noise, np.full(100, 0.3))
 
 
 def test_climbing_with_no_lag_is_exact_gradient_ascent():

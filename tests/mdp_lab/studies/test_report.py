@@ -65,7 +65,9 @@ def test_every_formula_is_typeset():
 
 
 def test_every_chart_has_labelled_axes_and_lines_that_differ_without_colour():
-    charts = ml.studies.run(model="FrozenLake-v1", random=2).charts
+    report = ml.studies.run(model="FrozenLake-v1", random=2)
+    assert [report.findings[key].on_own_model for key in ("crossing", "fit-then-score")] == ["holds", "fails"]
+    charts = report.charts
     assert len(charts) == 18
     for chart in charts.values():
         (ax,) = chart.plot().axes

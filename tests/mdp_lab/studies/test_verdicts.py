@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mdp_lab as ml
-from mdp_lab.studies import baselines, discounting
+from mdp_lab.studies import baselines, batches, discounting
 from mdp_lab.studies.cases import own_case, random_cases
 from mdp_lab.studies.catalogue import STUDIES
 from mdp_lab.studies.findings import Finding, examine
@@ -47,7 +47,7 @@ def test_a_side_that_is_not_a_number_is_no_evidence():
 
 
 def test_one_changed_number_makes_a_claim_fail():
-    finding = examine(CLAIMS["bootstrap-bias"], CASES)
+    finding = examine(CLAIMS["q-learning"], CASES)
     changed = replace(finding, tallies=(moved(finding.tallies[0], 1e-4),))
     assert (finding.verdict, finding.shares) == ("holds", "3/3")
     assert (changed.verdict, changed.shares) == ("fails", "2/3")
@@ -97,7 +97,9 @@ def test_a_sum_that_diverges_on_the_users_model_is_not_measured():
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-def test_the_unit_of_reward_changes_nothing(scale):
+def test_the_unit_of_reward_changes_nothing(scale, monkeypatch):
+    monkeypatch.setattr(batches, "MOST_SAMPLED", 512)
+
     def results(unit):
         own = own_case(ml.zoo.gridworld(slip=0.2, goal_reward=unit, hole_reward=-unit, gamma=0.8))
         return {key: examine(replace(c, example=None), [], own).on_own_model for key, c in CLAIMS.items()}
