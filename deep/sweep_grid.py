@@ -18,6 +18,7 @@ from mdp_lab.validation import shown, whole_number
 VERSION = 1
 MOST_RUNS = 100_000
 KEYS = ("version", "agents", "envs", "seeds", "steps", "check_every", "keep_agents", "options")
+ARGUMENTS = ("out", "jobs", "scheduler", "retry_failed")
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,7 @@ def parse_grid(given: Mapping[str, Any], home: Path) -> Grid:
         raise ValueError(f"version is {given['version']}, and this mdp-lab reads version {VERSION}")
     for key in given:
         if key not in KEYS:
-            hint = suggestion(str(key), KEYS) or f"; the keys are {', '.join(KEYS)}"
-            if any(key in _option_types(agent) for agent in CONFIGS):
-                hint = ": an agent's option goes under [options]"
-            raise ValueError(f"there is no key {shown(key)}{hint}")
+            raise ValueError(f"there is no key {shown(key)}{_hint(key, given[key])}")
     for key in "agents", "envs", "seeds", "steps":
         if key not in given:
             raise ValueError(f"{key} is missing")
@@ -117,6 +115,19 @@ def keys_named(error: Exception, keys: Mapping[str, str]) -> list[str]:
     return [key for name, key in keys.items() if name in words]
 
 
+def _hint(key: str, value: Any) -> str:
+    """Where an unknown key at the top may belong."""
+    if key in CONFIGS:
+        return f": an agent's own options go under [options.{key}]"
+    if any(key in _option_types(agent) for agent in CONFIGS):
+        return ": an agent's option goes under [options]"
+    if key in ARGUMENTS:
+        return f": it is no part of the grid, so pass --{key.replace('_', '-')} to the command"
+    if isinstance(value, Mapping) and (inside := [name for name in value if name in KEYS]):
+        return f": {inside[0]} goes at the top, before any [table]"
+    return suggestion(str(key), KEYS) or f"; the keys are {', '.join(KEYS)}"
+
+
 def _option_axes(options: Any, agents: list[str]) -> dict[str, dict[str, dict[str, Any]]]:
     """For each agent and option, the values by key. An agent's own table overrides what is shared."""
     if not isinstance(options, Mapping):
@@ -138,8 +149,8 @@ def _option_axis(agent: str, name: str, key: str, given: Any) -> dict[str, Any]:
     types = _option_types(agent)
     if name not in types:
         hint = suggestion(str(name), [*types, *CONFIGS]) or f"; its options are {', '.join(sorted(types))}"
-        if name in KEYS:
-            hint = f": {name} goes at the top, before any [table]"
+        if top := [known for known in KEYS if known in (name, f"{name}s")]:
+            hint = f": {top[0]} goes at the top, before any [table]"
         elif key == f"options.{name}" and any(name in _option_types(other) for other in CONFIGS):
             hint = ": put it under [options.AGENT] for each agent that has it"
         raise ValueError(f"{key}: {agent} has no option {shown(name)}{hint}")
