@@ -7,10 +7,11 @@ from numpy.testing import assert_allclose
 
 from mdp_lab import zoo
 from mdp_lab.batch import Batch
-from mdp_lab.estimators import GAE, TD, MonteCarlo, NStep, Retrace
+from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, td_error
 from mdp_lab.exact.fixed_points import fixed_point, time_limit_fixed_point
 from mdp_lab.exact.moments import target_moments
 from mdp_lab.exact.values import evaluate
+from mdp_lab.policies import uniform_policy
 from mdp_lab.prediction import evaluate_by_resets, fit_values, td_lambda
 from mdp_lab.sampling import sample_episodes, sample_rollout
 from mdp_lab.zoo.classic import baird_features
@@ -143,15 +144,14 @@ def test_bad_input_is_named(call, message):
 def test_the_unit_of_reward_changes_neither_the_fit_nor_its_cost(unit):
     calls = []
 
-    class Counted(ml.Estimator):
+    class Counted(Estimator):
         def rest(self, step):
             calls.append(1)
-            return ml.td_error(step), 0.5 * step.gamma
+            return td_error(step), 0.5 * step.gamma
 
-    mdp = ml.zoo.forest()
-    batch = ml.sample_rollout(mdp, ml.uniform_policy(mdp), 200, seed=0)
-    plain, cost = ml.fit_values(batch, 3, Counted(), mdp.gamma), len(calls)
-    steps = batch.observations, batch.actions, unit * batch.rewards, batch.next_observations
-    scaled = ml.fit_values(ml.Batch(*steps, batch.terminated, batch.truncated), 3, Counted(), mdp.gamma)
-    np.testing.assert_allclose(scaled / unit, plain, rtol=1e-9)
+    mdp = zoo.forest()
+    batch = sample_rollout(mdp, uniform_policy(mdp), 200, seed=0)
+    plain, cost = fit_values(batch, 3, Counted(), mdp.gamma), len(calls)
+    scaled = fit_values(replace(batch, rewards=unit * batch.rewards), 3, Counted(), mdp.gamma)
+    assert_allclose(scaled / unit, plain, rtol=1e-9)
     assert len(calls) - cost <= 2 * cost
