@@ -46,7 +46,7 @@ class Observations:
 
     def checked(self, encoded: Any) -> NDArray[Any]:
         """A copy of a batch of encoded observations, if it is one."""
-        batch = np.array(encoded, self.dtype)
+        batch: NDArray[Any] = np.array(encoded, self.dtype)
         fits = batch.ndim > 0 and batch.shape[1:] == self.shape
         if not fits or (self.discrete and ((batch < 0) | (batch >= self.size)).any()):
             wanted = f"indices below {self.size}" if self.discrete else f"rows of {self.size} numbers"
