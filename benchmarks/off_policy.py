@@ -63,6 +63,7 @@ def ours(case: Case, stack: ExitStack) -> Callable[[], Work]:
     options |= {"warmup": WARMUP, "buffer": BUFFER, "train_every": case.train_every}
     if case.agent == "dqn":  # The others have plain DQN, with a periodic copy.
         options |= {"double": False, "tau": 1, "target_every": 250, "epsilon": 0.05, "explore_steps": 1}
+        options["anneal"] = False
     run = stack.enter_context(start(case.agent, case.env, **options))
     weights = sum(part.numel() for part in run.agent.networks.parameters() if part.ndim)
 

@@ -84,13 +84,14 @@ class DQN(QConfig):
     serves = ("Discrete",)
 
     lr: Positive = 2e-3
-    tau: Share = 0.05
+    anneal: bool = True
+    tau: Share = 1.0
     train_every: Count = 4
     double: bool = True
     """Let the online network pick the next action, and the slow copy value it."""
-    target_every: Count = 1
-    """Updates between moves of the slow copy. With tau=1 it is the classic periodic copy."""
-    epsilon: Fraction = 0.2
+    target_every: Count = 48
+    """Updates between moves of the slow copy. Too few, and Q overshoots; too many, and it lags."""
+    epsilon: Fraction = 0.1
     """The final chance of a uniform action while training. A high one keeps mistakes in the buffer."""
     explore_steps: Count = 10_000
     """Steps in which that chance falls from 1 to epsilon."""

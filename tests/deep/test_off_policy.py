@@ -73,9 +73,8 @@ def test_the_buffer_holds_the_noisy_action_that_was_really_taken():
 @pytest.mark.parametrize("options", [{}, {"n_step": 3, "normalise_rewards": True}])
 def test_the_critic_bootstraps_at_a_time_limit(options):
     forever = ml.MDP.from_outcomes([0], [0], [0], 1.0, reward=1.0, gamma=0.99, time_limit=10)
-    agent = deep.train(
-        "dqn", forever, 2500, hidden=(), lr=0.3, tau=1, batch=16, warmup=50, train_every=1, **options
-    )
+    every_step = {"train_every": 1, "target_every": 1, "anneal": False}
+    agent = deep.train("dqn", forever, 2500, hidden=(), lr=0.3, batch=16, warmup=50, **every_step, **options)
     assert agent.q_values()[0, 0] == pytest.approx(100, abs=1)  # Treated as termination, it would be 9.17.
 
 
@@ -97,13 +96,9 @@ def test_dict_observations_offset_actions_normalising_and_a_users_network(name):
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda config: config.name)
 def test_one_seed_gives_one_run_even_across_a_restore_of_a_wrapped_buffer(config):
     env = "Pendulum-v1" if config.name in CONTINUOUS else "CartPole-v1"
-    options = {
-        "hidden": (96, 96),
-        "batch": 256,
-        "buffer": 25,
-        "warmup": 32,
-        "train_every": 1,
-    }  # Every kernel.
+    options = {"hidden": (96, 96), "batch": 256}  # Every kernel.
+    options |= {"buffer": 25, "warmup": 32, "train_every": 1, "anneal": False}
+    options |= {"target_every": 3} if config.name == "dqn" else {}
     options |= {"n_step": 3} if hasattr(config, "n_step") else {}
 
     def finish(run):

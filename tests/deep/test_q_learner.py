@@ -43,7 +43,7 @@ def test_a_q_critic_learns_the_policys_q_whoever_acted(next_action):
     assert gap(critic, ml.optimal(MODEL).q) > WRONG
 
 
-@pytest.mark.parametrize("options", [{}, {"double": False, "tau": 1, "target_every": 25}])
+@pytest.mark.parametrize("options", [{}, {"double": False, "tau": 0.05, "target_every": 1}])
 def test_dqn_learns_q_star(options):
     critic = fitted("dqn", **options).q_values()
     assert gap(critic, ml.optimal(MODEL).q) < TOLERANCE
