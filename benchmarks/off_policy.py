@@ -18,7 +18,7 @@ from jax.tree_util import tree_leaves
 from stable_baselines3.common.logger import Logger
 
 from benchmarks.timing import OURS, race
-from deep.tape_products import quicker_product
+from deep.tape.products import quicker_product
 from deep.training import start
 
 Work = tuple[int, int, int]  # Steps, updates, and weights in the actor and critics.

@@ -16,7 +16,7 @@ from deep.agents.config import Config, Whole, checked
 from deep.networks import NetworkFactory, Networks, refuse_common_weights
 from deep.normalise import ReturnScale, Standardiser
 from deep.spaces import Actions, Observations
-from deep.tape import Taped
+from deep.tape.recording import Taped
 from deep.tasks import Task
 from mdp_lab.arrays import Floats
 
@@ -117,7 +117,7 @@ class Agent:
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write a folder that `deep.load` reads."""
-        from deep.runs import save
+        from deep.runs.saving import save
 
         save(self, path, overwrite=overwrite)
 

@@ -145,8 +145,8 @@ def check(
     seed
         For Monte Carlo: its seed.
     """
-    from deep.checking import check
-    from deep.runs import load
+    from deep.checking.agents import check
+    from deep.runs.saving import load
 
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))
@@ -179,7 +179,7 @@ def _new_folder(stack: ExitStack, agent: str, env: str) -> Path:
 
 
 def _offer_to_resume(folder: Path, error: type[BaseException] | None, *_: object) -> None:
-    from deep.run_folder import RunFolder
+    from deep.runs.folder import RunFolder
 
     if error is KeyboardInterrupt and RunFolder(folder).checkpoint.exists():
         print(printable(f"to go on, add: --out {shlex.quote(str(folder))} --resume"), file=sys.stderr)

@@ -22,7 +22,7 @@ from mdp_lab.lqg.system import LQG
 from mdp_lab.mdp import MDP
 
 if TYPE_CHECKING:
-    from deep.checkpoint import State
+    from deep.runs.checkpoint import State
 
 # Fixed when an environment is made. These serve only to draw or to rebuild.
 FIXED_NAMES = frozenset({"mujoco_renderer", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"})

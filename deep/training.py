@@ -15,8 +15,8 @@ from deep.agents import configure
 from deep.frozen_policy import adopt, frozen_options
 from deep.loops import Run
 from deep.networks import NetworkFactory
-from deep.recorder import recording
-from deep.run_plan import plan_run
+from deep.runs.plan import plan_run
+from deep.runs.recorder import recording
 from deep.tasks import EnvChoice, resolve_task
 
 

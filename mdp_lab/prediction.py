@@ -16,7 +16,7 @@ from mdp_lab.batch import Batch
 from mdp_lab.columns import MAX_PAIRS
 from mdp_lab.estimators import Estimator, check_estimator
 from mdp_lab.exact.chain import Chain
-from mdp_lab.exact.linear import Series
+from mdp_lab.exact.linear.series import Series
 from mdp_lab.experience import as_experience, require, require_finite, require_shape
 from mdp_lab.features import as_features
 from mdp_lab.mdp import MDP

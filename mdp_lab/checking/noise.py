@@ -9,10 +9,10 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.visits import mean, rms
 from mdp_lab.estimators import GAE, Estimator
-from mdp_lab.exact.gradients import gradient_moments, gradient_weights
+from mdp_lab.exact.gradients.actor_critic import gradient_moments, gradient_weights
+from mdp_lab.exact.gradients.tuning import LAMBDAS, best_lambda
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits, moments
-from mdp_lab.exact.tuning import LAMBDAS, best_lambda
 from mdp_lab.exact.values import Values
 
 # [S, A, D], or a function that makes them when they are needed. None is a tabular softmax.

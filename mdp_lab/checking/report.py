@@ -16,7 +16,7 @@ from mdp_lab.checking.faults import Fault, one_step_faults, truncation_faults
 from mdp_lab.checking.suspects import CLOSE, Suspect, find_suspects, is_right
 from mdp_lab.checking.visits import Episode, mean_episode, start_value, visit_shares
 from mdp_lab.display import Displayed
-from mdp_lab.exact.control import optimal
+from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import estimator_label

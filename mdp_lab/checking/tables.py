@@ -7,7 +7,7 @@ from mdp_lab.checking.critic import Target
 from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.report import Report
 from mdp_lab.estimators import GAE, Estimator, MonteCarlo
-from mdp_lab.exact.scores import as_scores
+from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import evaluate
 from mdp_lab.mdp import MDP, require_mdp

@@ -30,7 +30,7 @@ def demo(
         Where the picture goes: a .png, .svg or .pdf file.
     """
     from mdp_lab.comparison import compare_estimators
-    from mdp_lab.exact.control import optimal
+    from mdp_lab.exact.control.optimum import optimal
     from mdp_lab.gym_tables import from_gym
 
     def tell(text: object) -> None:

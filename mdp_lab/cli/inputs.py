@@ -65,7 +65,7 @@ def read_policy(mdp: "MDP", text: str, name: str = "policy") -> "Floats":
     if text == "uniform":
         return uniform_policy(mdp)
     if text == "optimal":
-        from mdp_lab.exact.control import optimal
+        from mdp_lab.exact.control.optimum import optimal
 
         return optimal(mdp).policy
     return _read_table(
@@ -77,7 +77,7 @@ def read_critic(mdp: "MDP", text: str, policy: "Floats | None" = None) -> "Float
     """[S] or [S, A] values for "zero", "exact" (V of `policy`), "optimal" (V*), or a JSON or .npy file."""
     import numpy as np
 
-    from mdp_lab.exact.control import optimal
+    from mdp_lab.exact.control.optimum import optimal
     from mdp_lab.exact.values import evaluate
     from mdp_lab.policies import as_critic
 

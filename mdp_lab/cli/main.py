@@ -21,8 +21,8 @@ COMMANDS = {
     "check": ("deep.cli:check", "Set a trained agent against the truth."),
     "audit": ("mdp_lab.cli.audit:audit", "Test your own advantage code, and name its bug."),
     "prove": ("proofs.cli:prove", "Prove the identities symbolically."),
-    "study": ("deep.study_command:study", "Test the rules of thumb of actor-critic, and write a report."),
-    "sweep": ("deep.sweep_command:sweep", "Run a grid of training runs, locally or on a cluster."),
+    "study": ("deep.studies.command:study", "Test the rules of thumb of actor-critic, and write a report."),
+    "sweep": ("deep.sweeps.command:sweep", "Run a grid of training runs, locally or on a cluster."),
 }
 
 

@@ -55,7 +55,7 @@ def solve(
         Write the model to this model file.
     """
     from mdp_lab.cli import solution
-    from mdp_lab.exact.control import optimal
+    from mdp_lab.exact.control.optimum import optimal
     from mdp_lab.exact.returns import return_moments
     from mdp_lab.exact.values import evaluate
     from mdp_lab.validation import whole_number

@@ -13,12 +13,12 @@ from mdp_lab.estimators import GAE, Estimator, Retrace, check_estimator
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.fixed_points import FixedPoint, fixed_point
-from mdp_lab.exact.gradients import GradientMoments, true_gradient
+from mdp_lab.exact.gradients.actor_critic import GradientMoments, true_gradient
+from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.gradients.tuning import LAMBDAS, best_lambda, best_n
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments, estimator_label, moments, target_moments
-from mdp_lab.exact.scores import as_scores
 from mdp_lab.exact.terms import Setting
-from mdp_lab.exact.tuning import LAMBDAS, best_lambda, best_n
 from mdp_lab.mdp import MDP
 from mdp_lab.sampling import MAX_STEPS
 from mdp_lab.validation import whole_number

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from mdp_lab.exact.tuning import Curve
+from mdp_lab.exact.gradients.tuning import Curve
 from mdp_lab.plots.style import PALETTE
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 from mdp_lab.comparison.question import Question
 from mdp_lab.comparison.sampled import Sampled, SampledRow
 from mdp_lab.display import Displayed, printable
-from mdp_lab.exact.tuning import Curve
+from mdp_lab.exact.gradients.tuning import Curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ from mdp_lab.comparison.question import Play, Question
 from mdp_lab.estimators import Estimator
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.errors import Divergent
-from mdp_lab.exact.gradients import GradientMoments
+from mdp_lab.exact.gradients.actor_critic import GradientMoments
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments
 from mdp_lab.exact.terms import weighted

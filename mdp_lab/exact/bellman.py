@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.exact.linear import ROUNDOFF, UNDERFLOW
+from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW
 from mdp_lab.mdp import MDP
 
 

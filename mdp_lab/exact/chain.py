@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact.bellman import precision
 from mdp_lab.exact.errors import Divergent, Uncertified
-from mdp_lab.exact.linear import ROUNDOFF, Series, Solution
+from mdp_lab.exact.linear.series import ROUNDOFF, Series, Solution
 from mdp_lab.mdp import MDP
 
 _PAIR_MEANS: WeakKeyDictionary[MDP, csr_array] = WeakKeyDictionary()

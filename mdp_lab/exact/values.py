@@ -15,8 +15,8 @@ from mdp_lab.exact.bellman import average, backup, bonus_limit, earned, ending, 
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction, optimal_schedule, visits
-from mdp_lab.exact.linear import ROUNDOFF, UNDERFLOW, USELESS, Solution
-from mdp_lab.exact.linear_elimination import closed_classes, eliminate, relative_error
+from mdp_lab.exact.linear.elimination import closed_classes, eliminate, relative_error
+from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW, USELESS, Solution
 from mdp_lab.mdp import MDP
 from mdp_lab.policies import as_policy, final_states
 from mdp_lab.validation import finite

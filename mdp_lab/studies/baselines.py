@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.exact.gradients_baselines import best_baseline, reinforce_gradient, signal_terms
-from mdp_lab.exact.gradients_episode import Episode, GradientMoments
-from mdp_lab.exact.scores import as_scores
+from mdp_lab.exact.gradients.baselines import best_baseline, reinforce_gradient, signal_terms
+from mdp_lab.exact.gradients.episode import Episode, GradientMoments
+from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo
 from mdp_lab.exact.bellman import largest
-from mdp_lab.exact.gradients import gradient_moments
+from mdp_lab.exact.gradients.actor_critic import gradient_moments
 from mdp_lab.exact.moments import Moments, target_moments
 from mdp_lab.exact.returns import return_moments
 from mdp_lab.exact.values import evaluate

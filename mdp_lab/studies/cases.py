@@ -10,10 +10,10 @@ from mdp_lab.arrays import Floats
 from mdp_lab.estimators import Estimator, td_error
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Divergent
-from mdp_lab.exact.gradients import gradient_weights, true_gradient
+from mdp_lab.exact.gradients.actor_critic import gradient_weights, true_gradient
+from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
-from mdp_lab.exact.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import Values, evaluate
 from mdp_lab.mdp import MDP

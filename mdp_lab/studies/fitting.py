@@ -4,7 +4,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.estimators import TD, MonteCarlo
-from mdp_lab.exact.gradients import true_gradient
+from mdp_lab.exact.gradients.actor_critic import true_gradient
 from mdp_lab.studies.baselines import lopsided_bandit
 from mdp_lab.studies.batches import Batches, batches_of, steps_along, two_step_case
 from mdp_lab.studies.cases import Case, small_case

@@ -8,8 +8,8 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators import GAE, Estimator, MonteCarlo, NStep
 from mdp_lab.exact.bellman import largest
+from mdp_lab.exact.gradients.tuning import best_lambda
 from mdp_lab.exact.moments import moments
-from mdp_lab.exact.tuning import best_lambda
 from mdp_lab.studies.bootstrapping import misjudged_branches, target
 from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart

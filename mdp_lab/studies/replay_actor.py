@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.exact.gradients_episode import GradientMoments
-from mdp_lab.exact.gradients_off_policy import replay_gradient
+from mdp_lab.exact.gradients.episode import GradientMoments
+from mdp_lab.exact.gradients.off_policy import replay_gradient
 from mdp_lab.studies.baselines import lopsided_bandit
 from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart

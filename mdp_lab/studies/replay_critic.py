@@ -5,7 +5,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.batch import Batch
 from mdp_lab.exact.bellman import backup, best, largest
-from mdp_lab.exact.control import optimal
+from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.fixed_points import replay_fixed_point
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.prediction import td_lambda

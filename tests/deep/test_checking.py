@@ -9,7 +9,7 @@ import torch
 import deep
 import mdp_lab as ml
 from deep.agents import CONFIGS
-from deep.readout import AgentReadout
+from deep.checking.readout import AgentReadout
 from tests.support.paths import enumerate_paths, returns_to_go, small_case
 from tests.support.runs import ASYNCHRONOUS, CONTINUOUS, same_weights, small
 
@@ -59,7 +59,7 @@ def test_scores_give_the_gradient_that_finite_differences_of_j_do():
 def test_compact_scores_and_the_pullback_agree_with_the_full_scores(shared, monkeypatch):
     agent = deep.train("a2c", "FrozenLake-v1", 60, shared=shared, **small("a2c") | {"hidden": (32,)})
     full = deep.network_scores(agent).reshape(64, -1)
-    monkeypatch.setattr("deep.scores.MOST_ENTRIES", 0)
+    monkeypatch.setattr("deep.checking.scores.MOST_ENTRIES", 0)
     compact = deep.network_scores(agent, compact=True).reshape(64, -1)
     assert compact.shape[1] < full.shape[1] / 2
     np.testing.assert_allclose(compact @ compact.T, full @ full.T, atol=1e-12)

@@ -9,8 +9,8 @@ import torch
 
 import deep
 import mdp_lab as ml
-from deep import checking_q
-from deep.checking_lqg import LQGReport
+from deep.checking import q as checking_q
+from deep.checking.lqg import LQGReport
 from deep.offline import fit
 from deep.training import start
 from mdp_lab import lqg

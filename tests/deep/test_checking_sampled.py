@@ -8,7 +8,7 @@ import pytest
 
 import deep
 import mdp_lab as ml
-from deep.checking_sampled import interval
+from deep.checking.sampled import interval
 from tests.support.runs import small
 
 MDP = ml.zoo.random_model(states=4, actions=2, outcomes=2, termination=0.25, seed=2, gamma=0.7).with_initial(
@@ -93,7 +93,7 @@ def test_the_training_environment_is_never_played():
 
 
 def test_an_endless_undiscounted_return_is_left_out(monkeypatch):
-    monkeypatch.setattr("deep.checking_rollouts.LONGEST", 50)
+    monkeypatch.setattr("deep.checking.rollouts.LONGEST", 50)
     agent = deep.train("a2c", hidden(TREADMILL, 3), 20, gamma=1, **small("a2c"))
     report = deep.check(agent, states=2)
     assert np.isnan([report.j, report.rmse]).all()

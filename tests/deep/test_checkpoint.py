@@ -3,7 +3,7 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from deep.checkpoint import FORMAT, read_checkpoint, write_checkpoint
+from deep.runs.checkpoint import FORMAT, read_checkpoint, write_checkpoint
 
 
 def test_types_and_bits_come_back(tmp_path):

@@ -76,7 +76,7 @@ def test_an_interrupted_run_says_how_to_go_on(cli, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("deep.metrics.MetricsLog.write", interrupt)
+        patch.setattr("deep.runs.metrics.MetricsLog.write", interrupt)
         status, _, err = cli("train", "a2c", "forest", "--steps", 20, *SMALL)
     assert status == 130
     advice = err.partition("to go on, add: ")[2].splitlines()[0].split()

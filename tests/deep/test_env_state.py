@@ -4,8 +4,8 @@ import pytest
 from gymnasium import wrappers
 
 import mdp_lab as ml
-from deep.checkpoint import read_checkpoint, write_checkpoint
 from deep.env_state import reseed, restore, snapshot
+from deep.runs.checkpoint import read_checkpoint, write_checkpoint
 
 
 class Trembling(gym.ActionWrapper):

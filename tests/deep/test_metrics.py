@@ -5,7 +5,7 @@ import pytest
 
 import deep
 from deep.agents import CONFIGS
-from deep.metrics import PANELS, learning_curve
+from deep.runs.metrics import PANELS, learning_curve
 from tests.support.runs import ASYNCHRONOUS, CONTINUOUS, small
 
 

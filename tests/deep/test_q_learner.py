@@ -8,7 +8,7 @@ import torch
 from scipy.special import softmax
 
 import mdp_lab as ml
-from deep.checking_lqg import linear_policy
+from deep.checking.lqg import linear_policy
 from deep.offline import fit
 from deep.replay import Transitions
 from deep.training import start

@@ -15,7 +15,7 @@ import pytest
 import deep
 import mdp_lab as ml
 from deep.agents import CONFIGS
-from deep.recorder import InexactResume
+from deep.runs.recorder import InexactResume
 from tests.support.runs import ASYNCHRONOUS, CONTINUOUS, blank_curves, same_weights, small  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("blank_curves")
@@ -42,7 +42,7 @@ def copy_at_each_rename(monkeypatch, folder):
     return copies
 
 
-@pytest.mark.filterwarnings("error::deep.recorder.InexactResume")
+@pytest.mark.filterwarnings("error::deep.runs.recorder.InexactResume")
 @pytest.mark.parametrize("name", [name for name in CONFIGS if name not in ASYNCHRONOUS])
 def test_every_agent_resumes_bit_for_bit(name, tmp_path, monkeypatch):
     env = "Pendulum-v1" if name in CONTINUOUS else "CartPole-v1"
@@ -75,12 +75,12 @@ def test_a_run_killed_at_any_moment_resumes(tmp_path, monkeypatch):
 
 def test_a_second_process_is_locked_out_until_the_first_is_killed(tmp_path):
     script = """
-import sys, deep.metrics
+import sys, deep.runs.metrics
 def wait(log, row):
     if row["steps"] == 60:
         print("waiting", flush=True)
         sys.stdin.read()
-deep.metrics.MetricsLog.write = wait
+deep.runs.metrics.MetricsLog.write = wait
 deep.train("a2c", "CartPole-v1", 100, out=sys.argv[1], checkpoint_every=20, n_envs=2, rollout=10)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

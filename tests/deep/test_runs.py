@@ -11,7 +11,7 @@ import torch
 
 import deep
 import mdp_lab as ml
-from deep.checkpoint import read_checkpoint, write_checkpoint
+from deep.runs.checkpoint import read_checkpoint, write_checkpoint
 from tests.support.runs import blank_curves, same_weights, small  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("blank_curves")

@@ -5,9 +5,11 @@ import pytest
 
 import deep
 import mdp_lab as ml
-from deep import studies, studies_fitting, studies_learning
-from deep.studies_fitting import fit_errors, regress, relative_error
-from deep.studies_learning import CHECKS, Arm, learning_curve, random_maze, tuned_rate
+from deep.studies import fitting as studies_fitting
+from deep.studies import learning as studies_learning
+from deep.studies import running as studies
+from deep.studies.fitting import fit_errors, regress, relative_error
+from deep.studies.learning import CHECKS, Arm, learning_curve, random_maze, tuned_rate
 
 
 def test_regression_finds_each_keys_mean():

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import deep
-from deep.sweep_workers import Crew, Order, run_locally
+from deep.sweeps.workers import Crew, Order, run_locally
 from tests.support.sweeps import Logged, figures, has_left, pids, read_table, tiny, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -116,7 +116,7 @@ def test_the_command_runs_asynchronous_agents_on_dask(cluster, cli, tmp_path):
 
 
 def test_a_scheduler_that_is_not_there(monkeypatch, tmp_path):
-    monkeypatch.setattr("deep.sweep_cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("deep.sweeps.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ValueError, match="cannot reach a Dask scheduler"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import deep
-from deep.sweep_grid import parse_grid, read_file
+from deep.sweeps.grid import parse_grid, read_file
 from tests.support.sweeps import tiny
 
 HEAD = 'agents = ["a2c", "ppo"]\nenvs = "chain"\nseeds = 2\nsteps = 64\n'

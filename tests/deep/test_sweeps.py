@@ -7,9 +7,9 @@ from filelock import FileLock
 
 import deep
 import mdp_lab as ml
-from deep.sweep_envs import described
-from deep.sweep_plot import draw_curves
-from deep.sweep_run import curve_of
+from deep.sweeps.envs import described
+from deep.sweeps.plot import draw_curves
+from deep.sweeps.run import curve_of
 from mdp_lab.seed_intervals import across_seeds
 from tests.support.runs import blank_curves  # noqa: F401
 from tests.support.sweeps import SMALL, Logged, blank_plots, figures, pids, read_table, tiny  # noqa: F401

@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from deep.optim import Adam
-from deep.tape import MOST_TAPES, Taped
+from deep.tape.recording import MOST_TAPES, Taped
 from deep.training import start
 
 LOSSES = {
@@ -108,7 +108,7 @@ def test_adam_resumes_with_its_moments():
 
 def test_training_does_not_import_the_compiler():
     program = (
-        "import sys, torch; from deep.tape import Taped; from deep.optim import Adam;"
+        "import sys, torch; from deep.tape.recording import Taped; from deep.optim import Adam;"
         "w = torch.nn.Parameter(torch.ones(2)); o = Adam([w], 0.1);"
         "step = Taped(lambda x: o.apply(o.gradient((w * x).sum())));"
         "[step(torch.ones(2)) for _ in range(3)]; sys.exit('torch._dynamo' in sys.modules)"
@@ -122,7 +122,7 @@ def test_training_does_not_import_the_compiler():
 )
 @pytest.mark.parametrize("layout", ["plain", "transposed", "strided"])
 def test_every_product_kernel_is_right_and_rounds_alike_in_each_call(shape, layout, monkeypatch):
-    for module in ("deep.tape", "deep.tape_products"):  # So that any processor tests them.
+    for module in ("deep.tape.recording", "deep.tape.products"):  # So that any processor tests them.
         monkeypatch.setattr(f"{module}.mkl_is_slow", lambda: True)
     generator = torch.Generator().manual_seed(0)
     left, right, bias = (torch.randn(size, generator=generator) for size in (shape[:2], shape[1:], shape[2:]))

@@ -8,7 +8,7 @@ import torch
 
 import mdp_lab as ml
 from deep.training import start
-from mdp_lab.exact.gradients import gradient_weights
+from mdp_lab.exact.gradients.actor_critic import gradient_weights
 
 
 def short_episodes(states=4, actions=2):

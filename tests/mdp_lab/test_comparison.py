@@ -7,7 +7,7 @@ import pytest
 
 from mdp_lab.comparison import compare_estimators
 from mdp_lab.estimators import GAE, TD
-from mdp_lab.exact.gradients import gradient_moments
+from mdp_lab.exact.gradients.actor_critic import gradient_moments
 from mdp_lab.exact.moments import moments
 from mdp_lab.plots import new_figure
 from mdp_lab.sampling import sample_episodes

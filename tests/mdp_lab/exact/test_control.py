@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from mdp_lab import zoo
-from mdp_lab.exact import control, control_sweeps
-from mdp_lab.exact.control import optimal
-from mdp_lab.exact.control_bounds import ceiling
+from mdp_lab.exact.control import optimum as control
+from mdp_lab.exact.control import sweeps as control_sweeps
+from mdp_lab.exact.control.bounds import ceiling
+from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.values import evaluate
 from mdp_lab.gym_tables import from_gym

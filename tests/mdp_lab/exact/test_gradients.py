@@ -6,9 +6,14 @@ from hypothesis import given, settings
 
 from mdp_lab import zoo
 from mdp_lab.estimators import GAE, TD, MonteCarlo, NStep, Retrace, VTrace
-from mdp_lab.exact.gradients import gradient_moments, gradient_weights, softmax_ascent, true_gradient
+from mdp_lab.exact.gradients.actor_critic import (
+    gradient_moments,
+    gradient_weights,
+    softmax_ascent,
+    true_gradient,
+)
+from mdp_lab.exact.gradients.tuning import best_lambda, best_n
 from mdp_lab.exact.limits import TooLargeError
-from mdp_lab.exact.tuning import best_lambda, best_n
 from mdp_lab.exact.values import evaluate
 from mdp_lab.policies import uniform_policy
 from tests.support.paths import (

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 
 from mdp_lab.estimators import GAE, TD
-from mdp_lab.exact.gradients import softmax_ascent
-from mdp_lab.exact.gradients_baselines import best_baseline, reinforce_gradient
-from mdp_lab.exact.gradients_batch import batch_mean_gradient
-from mdp_lab.exact.gradients_off_policy import importance_gradient, lagged_gradient, replay_gradient
-from mdp_lab.exact.gradients_whole import whole_return_gradient
+from mdp_lab.exact.gradients.actor_critic import softmax_ascent
+from mdp_lab.exact.gradients.baselines import best_baseline, reinforce_gradient
+from mdp_lab.exact.gradients.batch import batch_mean_gradient
+from mdp_lab.exact.gradients.off_policy import importance_gradient, lagged_gradient, replay_gradient
+from mdp_lab.exact.gradients.whole import whole_return_gradient
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.values import evaluate
 from tests.support.paths import (

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from mdp_lab import zoo
-from mdp_lab.exact import linear_methods
 from mdp_lab.exact.chain import Chain
-from mdp_lab.exact.linear import Series
-from mdp_lab.exact.linear_iterative import Krylov, Sweeps
-from mdp_lab.exact.linear_methods import Banded, Dense, Doubling, Renumbered, Sparse
+from mdp_lab.exact.linear import methods as linear_methods
+from mdp_lab.exact.linear.iterative import Krylov, Sweeps
+from mdp_lab.exact.linear.methods import Banded, Dense, Doubling, Renumbered, Sparse
+from mdp_lab.exact.linear.series import Series
 from mdp_lab.policies import uniform_policy
 from tests.support.rational import fractions, solve_exactly
 

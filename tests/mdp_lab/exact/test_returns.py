@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mdp_lab import zoo
-from mdp_lab.exact.control import optimal
+from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.returns import return_moments
 from mdp_lab.gym_tables import from_gym
 from mdp_lab.mdp import MDP

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from mdp_lab import zoo
-from mdp_lab.exact.control import optimal
+from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.returns import return_moments
 from mdp_lab.exact.values import evaluate

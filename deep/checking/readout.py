@@ -1,0 +1,136 @@
+"""What a check reads from a trained agent, whoever trained it."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+import torch
+
+from deep.agent import Agent
+from deep.agents.estimator_names import CUSTOM
+from deep.agents.on_policy_configs import ActorCriticConfig
+from deep.checking import q as checking_q
+from deep.checking.scores import Actor
+from mdp_lab.arrays import Floats, Ints
+from mdp_lab.checking.critic import Target
+from mdp_lab.checking.noise import Learning
+from mdp_lab.checking.report import Findings, Report
+from mdp_lab.checking.tables import USUAL_LAM
+from mdp_lab.estimators import GAE, TD
+from mdp_lab.mdp import MDP
+
+# "follow" is the policy whose value the critic estimates, which TD3's smoothing sets apart from "sample".
+Mode: TypeAlias = Literal["sample", "greedy", "follow"]
+
+
+class Readout(Protocol):
+    """Observations and actions are the environment's own, and values are in its units of reward."""
+
+    gamma: float
+    is_q: bool
+    should_equal: str
+
+    def tables(self) -> tuple[Floats, Floats | None]:
+        """The policy [S, A], and the critic if there is one."""
+
+    def target(self, mdp: MDP, policy: Floats) -> Target | None:
+        """What the critic should equal, if not the policy's own V or Q."""
+
+    def learning(self) -> Learning: ...
+
+    def actor(self) -> Actor | None:
+        """None if the policy has no weights of its own to follow a gradient."""
+
+    def table_findings(self, report: Report) -> Findings | None: ...
+
+    def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:
+        """Actions, and the bonus that the critic counts as reward for each."""
+
+    def estimate(self, observations: Sequence[Any], actions: Sequence[Any]) -> Floats | None:
+        """V, or Q of these actions, [B]."""
+
+    def sampled_findings(
+        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
+    ) -> Findings | None: ...
+
+
+class AgentReadout:
+    """One of our agents. It acts by a generator of its own, so that training never notices."""
+
+    def __init__(self, agent: Agent, seed: int = 0) -> None:
+        self.agent, self.gamma = agent, agent.config.gamma
+        self.generator = torch.Generator(agent.device).manual_seed(seed)
+        self.is_q = not isinstance(agent.config, ActorCriticConfig)
+        self.is_replay = checking_q.is_replay(agent)
+        self.should_equal = checking_q.sampled_label(agent) if self.is_replay else "V"
+
+    def tables(self) -> tuple[Floats, Floats | None]:
+        policy = self.agent.probabilities()
+        assert policy is not None  # A table has Discrete actions.
+        return policy, self.agent.q_values() if self.is_q else self.agent.values()
+
+    def target(self, mdp: MDP, policy: Floats) -> Target | None:
+        return checking_q.table_target(self.agent, mdp, policy) if self.is_replay else None
+
+    def learning(self) -> Learning:
+        config = self.agent.config
+        if not isinstance(config, ActorCriticConfig):
+            return Learning(TD(), TD())
+        estimator, target, caveat = config.advantage_estimator, config.target_estimator, None
+        if self.is_replay:
+            caveat = "the advantages and the gradient are those of fresh episodes, not of the buffer"
+        for choice in getattr(config, "advantage", None), getattr(config, "target", None):
+            if isinstance(choice, str) and choice.startswith(CUSTOM):
+                estimator = target = GAE(USUAL_LAM)
+                caveat = (
+                    f"the estimator {choice.removeprefix(CUSTOM)} is not saved with a run, so GAE stands in"
+                )
+        return Learning(
+            estimator,
+            target,
+            caveat=caveat,
+            episodes=getattr(config, "episodes", 1),
+            batch_steps=config.batch_steps,
+            rollout=getattr(config, "rollout", None),
+        )
+
+    def actor(self) -> Actor | None:
+        agent, parameters = self.agent, self.agent.actor_parameters()
+        if not (parameters and agent.observations.discrete and agent.actions.discrete):
+            return None
+
+        def log_policy(states: Ints) -> torch.Tensor:
+            table = agent.log_probabilities(states)
+            assert table is not None
+            return table
+
+        return Actor(log_policy, parameters, agent.observations.size, agent.actions.size)
+
+    def table_findings(self, report: Report) -> Findings | None:
+        return checking_q.table_findings(self.agent, report) if self.is_replay else None
+
+    def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:
+        agent, encoded = self.agent, self.agent.encode(observations)
+        if mode == "follow" and self.is_replay:
+            actions, bonus = checking_q.continuation(agent, encoded, self.generator)
+        else:
+            actions, bonus = agent.choose(encoded, mode == "greedy", self.generator), np.zeros(len(encoded))
+        return agent.actions.decode(actions), bonus
+
+    def estimate(self, observations: Sequence[Any], actions: Sequence[Any]) -> Floats | None:
+        agent, encoded = self.agent, self.agent.encode(observations)
+        if not self.is_q:
+            return agent.values(encoded)
+        if not agent.actions.discrete:
+            return agent.q_values(encoded, agent.actions.encode(actions))
+        table = agent.q_values(encoded)
+        return None if table is None else table[np.arange(len(table)), agent.actions.encode(actions)]
+
+    def sampled_findings(
+        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
+    ) -> Findings | None:
+        if not self.is_replay:
+            return None
+        return checking_q.sampled_findings(
+            self.agent, self.agent.encode(observations), critic, returns, weights
+        )

@@ -1,0 +1,1 @@
+"""Grids of training runs, locally or on a cluster."""

@@ -1,0 +1,1 @@
+"""Record an update's kernel calls once, and replay them."""

@@ -1,0 +1,132 @@
+"""Record a function's tensor operations once, and replay them.
+
+Small networks are bound by dispatch, not arithmetic, and compiling an update takes longer than most runs do.
+So an update is written in plain torch, autograd included, and what reaches the kernels is recorded. A replay
+makes the same kernel calls into fixed buffers, with no graph to build, no modules and no views to take.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+from deep.tape.calls import Operation
+from deep.tape.plan import plan
+from deep.tape.products import mkl_is_slow, quicker_product
+
+Result = TypeVar("Result")
+
+MOST_TAPES = 8  # Batches of whole episodes differ in shape for ever, and each tape holds its buffers.
+
+
+class Taped(Generic[Result]):
+    """`function`, replayed from a recording once its arguments' shapes have been seen twice.
+
+    The function must make the same operations every time: it reads no tensor's value in Python, and whatever
+    varies between calls is an argument or a tensor that is changed in place. It leaves its arguments
+    unchanged. The tensors that a call returns carry no gradient, and the next call may overwrite them.
+
+    `steady` says that the shapes repeat. Only then are quicker products chosen, because a call that is not
+    replayed must choose the same ones, and that slows each of its operations.
+
+    >>> double = Taped(lambda x: 2 * x)
+    >>> [double(torch.tensor(float(k))).item() for k in range(4)]
+    [0.0, 2.0, 4.0, 6.0]
+    """
+
+    def __init__(self, function: Callable[..., Result], enabled: bool = True, steady: bool = True) -> None:
+        self.function, self.enabled = function, enabled
+        self._quicker = enabled and steady and mkl_is_slow()
+        self._tapes: dict[tuple[Any, ...], _Tape] = {}
+        self._seen: set[tuple[Any, ...]] = set()
+
+    def __call__(self, *arguments: Tensor) -> Result:
+        key = tuple([(argument.shape, argument.dtype) for argument in arguments])
+        result: Result
+        if (tape := self._tapes.get(key)) is not None:
+            result = tape.replay(arguments)
+        elif key in self._seen and len(self._tapes) < MOST_TAPES:
+            tape = self._tapes[key] = _Tape(self.function, arguments, self._quicker)
+            result = tape.result
+        else:
+            if self.enabled and len(self._tapes) < MOST_TAPES:
+                self._seen.add(key)
+            # The same layout and kernels as a tape's, so that both ways round alike.
+            with _Products(quicker=True) if self._quicker else nullcontext():
+                result = self.function(*(argument.contiguous() for argument in arguments))
+            result = _aliases(result)
+        return result
+
+
+class _Tape:
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Tensor, ...], quicker: bool) -> None:
+        self.inputs = [
+            argument.detach().clone(memory_format=torch.contiguous_format) for argument in arguments
+        ]
+        with _Recorder(quicker) as recorder:
+            result = function(*self.inputs)
+        self.result = _aliases(result)
+        self.calls = plan(recorder.operations, self.result, quicker)
+
+    @np.errstate(
+        all="ignore"
+    )  # Some calls are NumPy's, which would warn of an overflow where torch does not.
+    def replay(self, arguments: tuple[Tensor, ...]) -> Any:
+        with torch._C._InferenceMode(True):
+            for buffer, argument in zip(self.inputs, arguments, strict=True):
+                buffer.copy_(argument)
+            for call in self.calls:
+                call()
+        return self.result
+
+
+class _Products(TorchDispatchMode):
+    def __init__(self, quicker: bool) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.quicker = quicker
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # The guard against torch.compile would import it, which takes seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not self.quicker or (bind := quicker_product(func, args, kwargs or {})) is None:
+            return func(*args, **(kwargs or {}))
+        result = args[-1].new_empty(len(args[-2]), args[-1].shape[1])
+        with np.errstate(all="ignore"):
+            bind(result)()
+        return result
+
+
+class _Recorder(_Products):
+    def __init__(self, quicker: bool) -> None:
+        super().__init__(quicker)
+        self.operations: list[Operation] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.ops.aten.lift_fresh.default:  # torch.tensor(...) must be new in every replay.
+            func = torch.ops.aten.clone.default
+        result = super().__torch_dispatch__(func, types, args, kwargs)
+        if _depends_on_values(func, args):
+            raise RuntimeError(
+                f"a taped function cannot use {func}: what follows depends on a tensor's values"
+            )
+        if torch.Tag.inplace_view not in func.tags:
+            self.operations.append(Operation(func, *_aliases((args, kwargs or {}, result))))
+        return result
+
+
+def _depends_on_values(func: Any, args: Any) -> bool:
+    if func is torch.ops.aten.index.Tensor:
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    return torch.Tag.data_dependent_output in func.tags or torch.Tag.dynamic_output_shape in func.tags
+
+
+def _aliases(tree: Any) -> Any:
+    """The same memory with its present shape, and no tie to autograd."""
+    return tree_map_only(Tensor, Tensor.detach, tree)

@@ -1,0 +1,153 @@
+"""Optimal values and policies, by policy iteration (Howard, 1960)."""
+
+from collections import deque
+from contextlib import suppress
+
+import numpy as np
+
+from mdp_lab.arrays import Floats, Ints
+from mdp_lab.exact.bellman import backup, best, bonus_limit, greedy, largest, one_hot, precision
+from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.control.bounds import ceiling, soft_ceiling
+from mdp_lab.exact.control.loops import proper_actions, refuse_free_entropy, unbounded
+from mdp_lab.exact.errors import Divergent, Uncertified
+from mdp_lab.exact.horizon import as_horizon, induction
+from mdp_lab.exact.linear.methods import SMALL, is_deterministic
+from mdp_lab.exact.linear.series import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
+from mdp_lab.exact.values import Values, as_temperature, state_values
+from mdp_lab.mdp import MDP, require_mdp
+
+SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
+EASY = 1000  # Up to this many states, a deterministic model does not repay importing numba for its sweeps.
+LOOK_AHEAD = 25  # Without those sweeps, backups between exact evaluations.
+NEWTON_STEPS = 200  # Soft policy iteration converges quadratically, and seldom needs ten.
+
+
+def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -> Values:
+    """The optimal values, V = max over a of Q, and a policy that itself attains them.
+
+    With a temperature, V = temperature log sum exp(Q / temperature) and the policy is a softmax. With a
+    horizon, `.policy` is the first step's and `.schedule` has them all. At gamma 1, a state from which every
+    policy diverges, or some policy gains without limit, raises `Divergent`.
+
+    >>> stay_or_exit = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, -1, [False, True], gamma=1)
+    >>> top = optimal(stay_or_exit)
+    >>> top.j, top.actions
+    (-1.0, array([1]))
+    """
+    require_mdp(mdp)
+    temperature = as_temperature(temperature)
+    if horizon is not None:
+        horizon = as_horizon(horizon)
+        v, q, bound = deque(induction(mdp, horizon, None, temperature), maxlen=1)[0]
+        # Twice the bound covers the schedule's own value too.
+        return Values(mdp, greedy(q, temperature), v, q, 2 * bound, horizon, temperature, is_optimal=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        soft = temperature and mdp.n_actions > 1
+        policy, v, q, bound = _soft(mdp, temperature) if soft else _hard(mdp)
+    known = precision(mdp)
+    if not bound <= USELESS * (largest(v) + known.cancelled + temperature) + UNDERFLOW / TOLERANCE:
+        doubt = np.nan_to_num(np.abs(best(q, temperature) - v), nan=np.inf)
+        raise Uncertified.at(mdp, doubt >= doubt.max() / 2, "the optimal value cannot be certified")
+    return Values(mdp, policy, v, q, bound, None, temperature, is_optimal=True)
+
+
+def _hard(mdp: MDP) -> tuple[Floats, Floats, Floats, float]:
+    known = precision(mdp)
+    v, q, actions, error = _iterate(mdp)
+    bound = np.inf
+    if known.leak > 0:  # The backup is a contraction, for the best action and the chosen one alike.
+        residual = max((best(q) - v).max(), (v - _chosen(q, actions)).max())
+        bound = (residual + known.noise(largest(v))) / known.leak
+    if known.leak < CLEAR_LEAK and error < np.inf:
+        bound = min(bound, max(error, ceiling(mdp, v, error)))
+    return one_hot(actions, mdp.n_actions), v, q, float(bound)
+
+
+def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
+    """V, Q, the actions, and a bound on V's distance from their value, or inf if no solve was needed.
+
+    Undiscounted, it starts from a policy whose value exists and switches only for gains that are certain.
+    Then a new endless loop must gain on every lap, so a tie never trades a way out for a loop worth 0.
+    """
+    known = precision(mdp)
+    aim = max(TOLERANCE * known.leak, 2 * known.entry_error)
+    is_easy = known.leak >= CLEAR_LEAK and mdp.n_states <= EASY and is_deterministic(mdp.live)
+    sweeper = None
+    if mdp.n_states > SMALL and not is_easy:
+        from mdp_lab.exact.control.sweeps import Sweeper
+
+        sweeper = Sweeper(mdp, aim)
+    guess = None
+    if known.leak <= 0:
+        actions = proper_actions(mdp)
+    elif sweeper and known.leak >= CLEAR_LEAK:
+        guess, actions = sweeper.start()
+        q = backup(mdp, guess)
+        if largest(best(q) - guess) <= aim * largest(guess):
+            return guess, q, actions, np.inf
+    else:
+        actions = mdp.expected_reward.argmax(axis=1)
+        if known.leak < SLIGHT:
+            with suppress(Divergent):
+                actions = proper_actions(mdp)
+    actions = actions.astype(np.uint32)
+    highest, stalls = np.full(mdp.n_states, -np.inf), 0
+    while True:
+        try:
+            value = state_values(Chain(mdp, one_hot(actions, mdp.n_actions), mdp.gamma), guess=guess)
+        except Divergent as error:
+            raise unbounded(mdp, error.states) from None
+        v, q = value.x, backup(mdp, value.x)
+        size = largest(v)
+        margin = aim * size if known.leak > 0 else 2 * (value.error_bound + known.noise(size))
+        better = best(q) > _chosen(q, actions) + margin
+        # Switches that raise no value provably are rounding errors, and could go round in circles.
+        stalls = 0 if (v > highest + value.error_bound).any() else stalls + 1
+        if not better.any() or stalls > 3:
+            return v, q, actions, value.error_bound
+        highest, guess = np.maximum(highest, v), v.copy()
+        actions[better] = q[better].argmax(axis=1)
+        if sweeper:
+            sweeper.climb(guess, actions, 0.0 if known.leak > 0 else margin)
+        elif known.leak >= CLEAR_LEAK:
+            guess, actions = None, _look_ahead(mdp, q, actions, margin)
+
+
+def _look_ahead(mdp: MDP, q: Floats, actions: Ints, margin: float) -> Ints:
+    """The best actions after some value iteration, which carries news further than one improvement does."""
+    for _ in range(LOOK_AHEAD):
+        q = backup(mdp, best(q))
+    return np.where(best(q) > _chosen(q, actions) + margin, q.argmax(axis=1), actions)
+
+
+def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:
+    """Soft policy iteration, which is Newton's method, starting from the hard optimum."""
+    known = precision(mdp)
+    if known.leak <= 0:
+        refuse_free_entropy(mdp)
+    v, q, _, _ = _iterate(mdp)
+    before = np.inf
+    for _ in range(NEWTON_STEPS):
+        chain = Chain(mdp, greedy(q, temperature), mdp.gamma)
+        try:
+            value = state_values(chain, temperature, guess=v)
+        except (Divergent, Uncertified) as error:
+            if known.leak > 0:
+                raise
+            raise unbounded(mdp, error.states, soft=True) from None
+        v, q = value.x, backup(mdp, value.x)
+        residual = largest(best(q, temperature) - v)
+        noise = known.noise(largest(v) + bonus_limit(mdp, temperature))
+        # The residual is second order in the policy's error, so one more step follows a negligible one.
+        if before <= noise + 2 * value.error_bound / chain.series.amplification:
+            break
+        before = residual
+    above = (residual + noise) / known.leak if known.leak > 0 else np.inf
+    if known.leak < CLEAR_LEAK:
+        above = min(above, soft_ceiling(chain, v, temperature, residual + noise))
+    return chain.policy, v, q, max(value.error_bound, above)
+
+
+def _chosen(q: Floats, actions: Ints) -> Floats:
+    return np.take(q, np.arange(0, q.size, q.shape[1]) + actions)

@@ -1,0 +1,1 @@
+"""The exact mean and variance of policy-gradient estimates."""

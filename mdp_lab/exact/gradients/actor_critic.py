@@ -1,0 +1,106 @@
+"""The exact mean and variance of the policy gradient of one episode, for any estimator."""
+
+import math
+from numbers import Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.estimators import Estimator
+from mdp_lab.exact.gradients.episode import Episode, GradientMoments, true_gradient_of
+from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.tails import estimate_spread
+from mdp_lab.exact.terms import PerRow, Setting
+from mdp_lab.mdp import MDP
+from mdp_lab.validation import shown, whole_number
+
+__all__ = ["GradientMoments", "gradient_moments", "gradient_weights", "softmax_ascent", "true_gradient"]
+
+Correction: TypeAlias = Literal["none", "action", "trajectory"]
+
+
+def gradient_moments(
+    mdp: MDP,
+    policy: Any,
+    estimator: Estimator,
+    critic: Any = None,
+    scores: Any = None,
+    discount_visits: bool = True,
+    *,
+    behaviour: Any = None,
+    correction: Correction = "action",
+    ratio_max: float | None = None,
+) -> GradientMoments:
+    """The sum over an episode of gamma^t psi_t A_t, where A is the estimate and psi the score, [S, A, D].
+
+    `discount_visits=False` drops gamma^t, as nearly all code does; the truth stays the gradient of J.
+    `critic=None` is the exact critic, and `scores=None` a tabular softmax.
+
+    If `behaviour` plays the episode, `correction` weights step t by nothing, by its own ratio
+    policy / behaviour, or by the product of the ratios up to it. Each ratio is clipped at `ratio_max`,
+    which defaults to the estimator's `rho_max` if it has one.
+
+    >>> from mdp_lab.estimators import TD
+    >>> bandit = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, [1, 0], True)
+    >>> gradient_moments(bandit, [[0.9, 0.1]], TD(), critic=[0.5]).variance  # doctest: +ELLIPSIS
+    0.028...
+    """
+    setting = Setting(mdp, policy, behaviour)
+    factors = _factors(setting, estimator, correction, ratio_max)
+    episode = Episode(as_scores(setting, scores), discount_visits, *factors)
+    return episode.moments(setting.terms(estimator, setting.step(setting.critic(estimator, critic))))
+
+
+def gradient_weights(
+    mdp: MDP,
+    policy: Any,
+    estimator: Estimator,
+    critic: Any = None,
+    discount_visits: bool = True,
+    *,
+    behaviour: Any = None,
+    correction: Correction = "action",
+    ratio_max: float | None = None,
+) -> Floats:
+    """W, [S, A], such that the mean in `gradient_moments` is the gradient of the sum of W log policy.
+
+    So a network's expected gradient takes one backward pass, on a model of any size.
+    """
+    setting = Setting(mdp, policy, behaviour)
+    factors = _factors(setting, estimator, correction, ratio_max)
+    episode = Episode(as_scores(setting, None), discount_visits, *factors, mean_only=True)
+    terms = setting.terms(estimator, setting.step(setting.critic(estimator, critic)))
+    return episode.weights(terms, estimate_spread(setting, terms)[0])
+
+
+def true_gradient(mdp: MDP, policy: Any, scores: Any = None) -> Floats:
+    """The gradient of J, [D]."""
+    return true_gradient_of(as_scores(Setting(mdp, policy), scores))
+
+
+def softmax_ascent(mdp: MDP, policy: Any, updates: int, lr: float) -> Floats:
+    """A tabular softmax policy after that many steps along the exact gradient, [S, A]."""
+    if not (isinstance(lr, Real) and math.isfinite(lr)):
+        raise ValueError(f"lr must be a finite number, not {shown(lr)}")
+    current = Setting(mdp, policy).policy
+    with np.errstate(divide="ignore"):
+        logits = np.log(current)
+    for _ in range(whole_number(updates, "updates", least=0)):
+        logits += lr * true_gradient(mdp, current).reshape(logits.shape)
+        current = np.exp(logits - logits.max(axis=1, keepdims=True))
+        current /= current.sum(axis=1, keepdims=True)
+    return current
+
+
+def _factors(
+    setting: Setting, estimator: Estimator, correction: str, ratio_max: float | None
+) -> tuple[PerRow, PerRow]:
+    """The weight of a step's own term, and how much of it the later steps inherit."""
+    if correction not in ("none", "action", "trajectory"):
+        raise ValueError(f"correction must be 'none', 'action' or 'trajectory', not {shown(correction)}")
+    limit = getattr(estimator, "rho_max", math.inf) if ratio_max is None else ratio_max
+    if not (isinstance(limit, Real) and float(limit) > 0):
+        raise ValueError(f"ratio_max must be above 0, not {shown(limit)}")
+    eta = 1.0 if correction == "none" else np.minimum(setting.ratio, float(limit))
+    return eta, eta if correction == "trajectory" else 1.0

@@ -1,0 +1,217 @@
+"""The first two moments of one episode's gradient, X = eta psi A + kappa X', with A = c0 + w0 G'.
+
+With g = E[X | s] and h = E[G X | s], each the solution of a linear system,
+
+    E[|X|^2 | s] = E[eta^2 |psi|^2 A^2 + 2 eta kappa psi . (c0 g' + w0 h') + kappa^2 |X'|^2].
+
+The middle term is the covariance between a step and all those after it.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mdp_lab.arrays import Floats
+from mdp_lab.display import Displayed
+from mdp_lab.exact.chain import Chain, following, per_pair
+from mdp_lab.exact.errors import Divergent
+from mdp_lab.exact.gradients.scores import Scores
+from mdp_lab.exact.limits import require_room, require_steps
+from mdp_lab.exact.moments import finite_visits
+from mdp_lab.exact.tails import Spread, centred, estimate_spread, growing_tails
+from mdp_lab.exact.terms import PerRow, Terms, ahead, onward, weighted
+from mdp_lab.validation import whole_number
+
+LONGEST_WINDOW = 2048  # The work grows with its square.
+CANCELLED = 1e-13  # A variance this far below the second moment is the rounding of their difference.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GradientMoments(Displayed):
+    """One sample of a gradient: its `mean` [D], its `variance` summed over weights, and grad J, `truth`."""
+
+    mean: Floats
+    variance: float
+    truth: Floats
+
+    @property
+    def bias(self) -> float:
+        """The distance from the mean to the truth."""
+        return float(np.linalg.norm(self.mean - self.truth))
+
+    @property
+    def cosine(self) -> float:
+        """Of the angle between the mean and the truth; NaN if either is 0, to rounding."""
+        lengths = np.linalg.norm(self.mean), np.linalg.norm(self.truth)
+        if min(lengths) <= CANCELLED * max(lengths):
+            return math.nan
+        return float(np.clip((self.mean / lengths[0]) @ (self.truth / lengths[1]), -1, 1))
+
+    def mse(self, episodes: int = 1) -> float:
+        """The squared error of the mean of that many independent samples."""
+        return self.bias**2 + self.variance / whole_number(episodes, "episodes")
+
+    def __str__(self) -> str:
+        return (
+            f"gradient of {len(self.mean):,} weights: true length {np.linalg.norm(self.truth):.4g}   "
+            f"bias {self.bias:.4g}   cosine {self.cosine:.4g}   variance {self.variance:.4g}"
+        )
+
+
+def true_gradient_of(scores: Scores) -> Floats:
+    truth = scores.setting.truth
+    return scores.combine(finite_visits(truth)[:, None] * truth.policy * truth.advantage)
+
+
+def from_square(mean: Floats, square: float, truth: Floats) -> GradientMoments:
+    """The moments, given E |X|^2."""
+    variance = square - float(mean @ mean)
+    return GradientMoments(mean, variance if variance >= CANCELLED * square else 0.0, truth)
+
+
+class Episode:
+    """What no estimator changes: who acts, and each pair's `eta` and `kappa`, both [S, A].
+
+    kappa is the discount on visits times `carry`, the part of a step's weight that later steps inherit.
+    """
+
+    def __init__(
+        self,
+        scores: Scores,
+        discount_visits: bool,
+        eta: PerRow = 1.0,
+        carry: PerRow = 1.0,
+        mean_only: bool = False,
+    ) -> None:
+        if not mean_only:
+            scores.require_room()
+        self.scores, self.setting, self.mdp = scores, scores.setting, scores.setting.mdp
+        ones = np.ones_like(self.setting.policy)
+        self.eta, self.kappa = eta * ones, carry * (self.mdp.gamma if discount_visits else 1.0) * ones
+        chain = self.setting.chain(self.setting.rows(self.kappa))
+        self.endless = chain.series.endless & scores.reached
+        if chain.series.endless.any():
+            # A class that is never left must add nothing (see `weights`), so the sum may as well stop there.
+            self.kappa[chain.series.endless] = 0
+            chain = self.setting.chain(self.setting.rows(self.kappa))
+        self.visits = chain.solve(self.mdp.initial, "number of visits", transpose=True) * scores.reached
+        self.truth = true_gradient_of(scores)
+
+    def weights(self, terms: Terms, estimate: Spread) -> Floats:
+        """The mean of X as a combination of the scores, [S, A]."""
+        taken = self.setting.behaviour * self.eta
+        adds = (taken * self.scores.squared_norms > 0) & (estimate.square > terms.noise)
+        if (stuck := self.endless & adds.any(axis=1)).any():
+            reason = "an episode never ends there, and its steps are not discounted"
+            raise Divergent.at(self.mdp, stuck, "the gradient diverges", reason)
+        return self.visits[:, None] * taken * estimate.mean
+
+    def moments(self, terms: Terms, added: Floats | None = None) -> GradientMoments:
+        """With `added`, each step also adds the sum over b of added(s, b) psi(s, b)."""
+        require_steps("a gradient's window", terms.window or 1, LONGEST_WINDOW)
+        estimate, tail = estimate_spread(self.setting, terms)
+        weights = self.weights(terms, estimate)
+        mean = self.scores.combine(weights if added is None else weights + self.visits[:, None] * added)
+        own = weighted(self.setting.behaviour * self.eta**2 * self.scores.squared_norms, estimate.square)
+        square = float(weighted(self.squared_visits, own.sum(axis=1)).sum())
+        if square < math.inf:
+            with np.errstate(invalid="ignore"):
+                shared = self._covariances(terms, estimate, tail, added).sum(axis=1)
+            square += float(weighted(self.squared_visits, shared).sum())
+        return from_square(mean, square if math.isfinite(square) else math.inf, self.truth)
+
+    @cached_property
+    def squared_visits(self) -> Floats:
+        """The expected sum of (kappa_0 ... kappa_(t-1))^2 over the visits to each state."""
+        visits = self.setting.chain(self.setting.rows(self.kappa) ** 2).solve_or_inf(
+            self.mdp.initial, transpose=True
+        )
+        return np.where(self.scores.reached, np.maximum(visits, 0), 0.0)
+
+    @cached_property
+    def followed(self) -> Floats:
+        """kappa on each row that the scores need to follow."""
+        return self.setting.rows(self.kappa) * self.scores.rows
+
+    def future(self, weights: Floats) -> Floats:
+        """g, in the columns of `scores.source`, for steps that each add `weights` of the scores."""
+        if self.scores.by_state:
+            return self._future_by_state
+        return self._future_chain.solve(self.scores.source(weights), "gradient")
+
+    @cached_property
+    def _future_chain(self) -> Chain:
+        return self.setting.chain(self.followed)
+
+    @cached_property
+    def _future_by_state(self) -> Floats:
+        return self._future_chain.solve(self.scores.source(self.eta), "gradient")
+
+    def _covariances(self, terms: Terms, estimate: Spread, tail: Spread, added: Floats | None) -> Floats:
+        """The middle term of each pair, times its probability, [S, A]."""
+        mdp, setting, scores = self.mdp, self.setting, self.scores
+        if terms.window is None:
+            terms, tail = centred(mdp, terms, tail)
+        (c0, w0), (c, w) = terms.first, terms.rest
+        taken = setting.behaviour * self.eta
+        to_g = taken * estimate.mean + (0 if added is None else added)
+        left = 2 * setting.rows(taken * self.kappa)
+        g = self.future(to_g)
+        total = scores.dot(onward(mdp, left * c0), to_g, g)
+        acting = setting.rows(setting.behaviour)
+        if added is not None:
+            # The added vector meets itself, the step's own term, and the future of any action.
+            own_state = np.arange(added.size) // mdp.n_actions
+            here = csr_array((added.ravel(), own_state, np.arange(added.size + 1)))
+            total += scores.dot(here, 2 * to_g - added, scores.source(2 * to_g - added))
+            total += scores.dot(2 * here @ onward(mdp, acting * self.followed, by_state=True), to_g, g)
+        if terms.window == 1 or not np.any(w0):
+            return total
+        to_h = taken[..., None] * self._products(terms, tail)
+        if added is not None:
+            to_h += (added * tail.mean[:, None])[..., None]
+        left_h = onward(mdp, left * w0)
+        through_g = onward(mdp, acting * self.followed * c, by_state=True) @ g
+        if terms.window is None:
+            # Where G is 0, so is h; where its square diverges, h is not needed. Neither must upset the solve.
+            square = following(mdp, tail.square)
+            chain = self.setting.chain(self.followed * w * ((square > 0) & (square < math.inf)))
+            total += scores.dot(left_h, to_h[..., 0], chain.solve_or_inf(scores.source(to_h[..., 0])))
+            return total + scores.dot(left_h, to_g, chain.solve_or_inf(through_g))
+        step, carried = onward(mdp, acting * self.followed * w, by_state=True), through_g
+        for _ in range(terms.window - 2):
+            carried = through_g + step @ carried
+        total += scores.dot_delayed(left_h, list(np.moveaxis(to_h, 2, 0))[::-1], step)
+        return total + scores.dot(left_h, to_g, carried)
+
+    def _products(self, terms: Terms, tail: Spread) -> Floats:
+        """E[A G | s, a] for G cut after 1, ..., window - 1 steps, or for the uncut G alone, [S, A, K]."""
+        mdp, (c0, w0), (c, w) = self.mdp, terms.first, terms.rest
+        if terms.window is None:
+            # An infinite square matters only where it has already made the variance infinite.
+            means, products = tail.mean[:, None], np.nan_to_num(tail.square, posinf=0)[:, None]
+        else:
+            means, products = self._overlaps(terms, terms.window - 1)
+        fixed = per_pair(mdp, c * (c0 + w0 * following(mdp, tail.mean)))
+        return fixed[..., None] + ahead(mdp, c0 * w, means) + ahead(mdp, w0 * w, products)
+
+    def _overlaps(self, terms: Terms, steps: int) -> tuple[Floats, Floats]:
+        """E[G_k | s] and E[G_steps G_k | s] for k < steps, where G_k is cut after k steps."""
+        mdp, setting, (c, w) = self.mdp, self.setting, terms.rest
+        require_room("a windowed gradient", (mdp.n_states * mdp.n_actions, steps), "use a shorter window")
+        means = np.zeros((mdp.n_states, steps))
+        for k, tail in enumerate(growing_tails(setting, terms.rest, steps - 1), start=1):
+            means[:, k] = tail.mean
+        acting = setting.rows(setting.behaviour)
+        linear = onward(mdp, acting * c * w, by_state=True) @ means
+        constant = setting.over_actions(per_pair(mdp, c**2))[:, None]
+        squares = onward(mdp, acting * w**2, by_state=True)
+        products = np.zeros((mdp.n_states, steps))
+        for j in range(2, steps + 1):  # From E[G_(j-1) G_(k-1)] to E[G_j G_k], for each k < j.
+            products[:, 1:j] = (
+                constant + linear[:, j - 1 : j] + linear[:, : j - 1] + squares @ products[:, : j - 1]
+            )
+        return means, products

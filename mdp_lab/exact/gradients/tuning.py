@@ -1,0 +1,121 @@
+"""The lambda, or the n, that gives the policy gradient its least error at a given batch size."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.display import Displayed
+from mdp_lab.estimators import GAE, Estimator, NStep
+from mdp_lab.exact.gradients.episode import Episode, GradientMoments
+from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.terms import Setting
+from mdp_lab.mdp import MDP
+from mdp_lab.validation import whole_number
+
+LAMBDAS = tuple(k / 20 for k in range(21))
+STEPS = (*range(1, 33), 48, 64, 96, 128)
+TIED = 1e-9  # Errors this close, relatively, differ by rounding.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Displayed):
+    """The gradient's moments at each of `values` of one parameter, for a frozen policy and critic."""
+
+    parameter: str
+    values: "np.ndarray[Any, Any]"
+    gradients: tuple[GradientMoments, ...]
+    episodes: int
+
+    @property
+    def best(self) -> Any:
+        """The value with the least `mse`; the first, if several tie."""
+        return self.values[self.best_index].item()
+
+    @property
+    def best_index(self) -> int:
+        mse = self.mse
+        return int(np.argmax(mse <= mse.min() * (1 + TIED)))
+
+    @property
+    def mse(self) -> Floats:
+        return np.array([gradient.mse(self.episodes) for gradient in self.gradients])
+
+    @property
+    def bias(self) -> Floats:
+        return np.array([gradient.bias for gradient in self.gradients])
+
+    @property
+    def variance(self) -> Floats:
+        """Of one episode."""
+        return np.array([gradient.variance for gradient in self.gradients])
+
+    @property
+    def cosine(self) -> Floats:
+        return np.array([gradient.cosine for gradient in self.gradients])
+
+    def for_batch(self, episodes: int) -> "Curve":
+        """The same curve at another batch size, with nothing solved again."""
+        return replace(self, episodes=whole_number(episodes, "episodes"))
+
+    def __str__(self) -> str:
+        lines = [
+            f"lowest gradient error for this critic, in batches of {self.episodes:,}: "
+            f"{self.parameter} {self.best:g}",
+            f"{self.parameter:>6}{'bias':>12}{'variance':>12}{'mse':>12}",
+        ]
+        for row in zip(self.values, self.bias, self.variance, self.mse, strict=True):
+            lines.append("{:>6g}{:>12.4g}{:>12.4g}{:>12.4g}".format(*row))
+        return "\n".join(lines)
+
+
+def best_lambda(
+    mdp: MDP,
+    policy: Any,
+    critic: Any = None,
+    episodes: int = 1,
+    *,
+    scores: Any = None,
+    discount_visits: bool = True,
+    lams: Iterable[float] = LAMBDAS,
+    window: int | None = None,
+) -> Curve:
+    """The error of GAE's gradient, averaged over `episodes`, at each lambda.
+
+    The critic is frozen. In training lambda also shapes the critic's target, so this is no training setting.
+    """
+    estimators = [GAE(lam, window) for lam in lams]
+    values = np.array([estimator.lam for estimator in estimators], dtype=np.float64)
+    episodes = whole_number(episodes, "episodes")
+    gradients = _gradients(Setting(mdp, policy), estimators, critic, scores, discount_visits)
+    return Curve("lambda", values, gradients, episodes)
+
+
+def best_n(
+    mdp: MDP,
+    policy: Any,
+    critic: Any = None,
+    episodes: int = 1,
+    *,
+    scores: Any = None,
+    discount_visits: bool = True,
+    ns: Iterable[int] = STEPS,
+) -> Curve:
+    """The error of the n-step gradient, averaged over `episodes`, at each n. The critic is frozen."""
+    estimators = [NStep(n) for n in ns]
+    values = np.array([estimator.n for estimator in estimators])
+    episodes = whole_number(episodes, "episodes")
+    gradients = _gradients(Setting(mdp, policy), estimators, critic, scores, discount_visits)
+    return Curve("n", values, gradients, episodes)
+
+
+def _gradients(
+    setting: Setting, estimators: Sequence[Estimator], critic: Any, scores: Any, discount_visits: bool
+) -> tuple[GradientMoments, ...]:
+    if not estimators:
+        raise ValueError("there are no values to choose from")
+    episode = Episode(as_scores(setting, scores), discount_visits)
+    step = setting.step(setting.critic(estimators[0], critic))
+    return tuple(episode.moments(setting.terms(estimator, step)) for estimator in estimators)

@@ -1,0 +1,1 @@
+"""Every linear solve, and the certificate of its error."""
