@@ -21,7 +21,7 @@ class Race:
         return [theirs / ours for theirs, ours in zip(self.seconds[rival], self.seconds[OURS], strict=False)]
 
     def __str__(self) -> str:
-        cells = [f"{self.case:<44}{OURS} {duration(statistics.median(self.seconds[OURS]))}"]
+        cells = [f"{self.case:<43} {OURS} {duration(statistics.median(self.seconds[OURS]))}"]
         for rival in self.seconds:
             if rival != OURS:
                 ratios = self.ratios(rival)

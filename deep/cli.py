@@ -16,6 +16,7 @@ from cyclopts import App, Parameter
 
 from deep.agents import CONFIGS, configure
 from deep.cli_options import Leftover, agent_command, own_code, own_environment, own_estimators, summary
+from deep.start_up import import_training
 from mdp_lab.cli.inputs import Options, parse_options
 from mdp_lab.cli.output import JsonFlag, print_json
 from mdp_lab.display import printable
@@ -77,6 +78,7 @@ def _train(
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_: print("note:", printable(message), file=sys.stderr)
         options = own_estimators(stack, options)
+        import_training()
         from deep.training import train
 
         folder = out or _new_folder(stack, agent, env)

@@ -24,6 +24,7 @@ Gradients: TypeAlias = dict[str, Tensor]  # One flat gradient for each optimiser
 
 ADAM_EPS = 1e-5
 TINY = 1e-8
+FEW_STEPS = 50_000  # Scanning so many in plain Python takes less time than loading the compiled scan.
 
 
 class Samples(NamedTuple):
@@ -75,6 +76,7 @@ class ValueLearner:
         self._gradients = agent.taped(partial(self._flat_gradients, self.roles))
         self._fit_critic = agent.taped(partial(self._descend, ("critic",)))
         self._improve = agent.taped(partial(self._descend, last_roles)) if last_roles else None
+        self._scanned = 0
         self._latest: tuple[Samples, Floats] | None = None
 
     def update(self, batch: Batch, behaviour: Floats | None = None) -> int:
@@ -123,8 +125,10 @@ class ValueLearner:
         rewards = np.divide(batch.rewards, agent.reward_scale, dtype=np.float64)
         ratios = None if behaviour is None else np.exp(log_probs.numpy(force=True).reshape(shape) - behaviour)
         steps = rewards, values, next_values, batch.terminated, batch.truncated, gamma, ratios
-        advantages = estimate(self.advantage, *steps)
-        targets = values + advantages if self._one_estimate else estimate(self.target, *steps, target=True)
+        self._scanned += rewards.size
+        scan = partial(estimate, compiled=self._scanned > FEW_STEPS)
+        advantages = scan(self.advantage, *steps)
+        targets = values + advantages if self._one_estimate else scan(self.target, *steps, target=True)
         if isinstance(self.advantage, VTrace):  # Its estimate leaves out the first step's ratio.
             advantages = advantages * clip(1.0 if ratios is None else ratios, self.advantage.rho_max)
         if self.config.normalise_advantages and advantages.size > 1:  # A lone one would become 0.

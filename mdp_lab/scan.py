@@ -4,6 +4,7 @@ A terminated step has no next value. A truncated step keeps its next value, whic
 episode's real last observation. No sum runs past either. If both flags are set, termination wins.
 """
 
+import inspect
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -60,19 +61,21 @@ def estimate(
     ratios: Any = None,
     *,
     target: bool = False,
+    compiled: bool = True,
 ) -> Any:
     """Any estimator's estimate at every step. Arguments and result are as in `gae`.
 
     `ratios` holds policy(a | s) / behaviour(a | s) for each step; None means on-policy. With a Q critic,
     `values` is critic(s, a) and `next_values` is the policy's mean of critic(s', .). `target=True`
-    gives the critic's regression targets instead of advantages.
+    gives the critic's regression targets instead of advantages. `compiled=False` runs the same scan as
+    plain Python, at a microsecond a step, which spares a short job the loading of compiled code.
 
     >>> from mdp_lab.estimators import NStep
     >>> estimate(NStep(2), [1, 2, 4], [0, 0, 0], [0, 0, 8], [0, 0, 0], [0, 0, 0], gamma=0.5)
     array([2., 6., 8.])
     """
     given = rewards, values, next_values, terminated, truncated
-    if type(estimator) is GAE and estimator.window is None and ratios is None and not target:
+    if compiled and type(estimator) is GAE and estimator.window is None and ratios is None and not target:
         return gae(*given, gamma, estimator.lam)
     check_estimator(estimator)
     steps = as_experience(*given)
@@ -80,7 +83,8 @@ def estimate(
     ratios = np.ones_like(steps.rewards) if ratios is None else as_array("ratios", ratios)
     require_shape("ratios", ratios, steps.rewards.shape)
     require("ratios", ratios, np.isfinite(ratios) & (ratios >= 0), "finite and at least 0")
-    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, _kernels().scan, target)
+    scan = _kernels().scan if compiled else inspect.unwrap(_kernels().scan)
+    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, scan, target)
     require(f"{type(estimator).__name__}'s estimate", estimates, np.isfinite(estimates), "finite")
     return like(estimates, *given)
 

@@ -4,19 +4,18 @@ Each is a joblib executor of its own. So it imports torch once, and when it dies
 known and no other is touched.
 """
 
-import gc
 import os
 import signal
 import threading
 import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
-from importlib import import_module
 from itertools import islice
 from typing import Any, NamedTuple
 
 from joblib.externals.loky import ProcessPoolExecutor
 
+from deep.start_up import import_training
 from deep.sweeps.run import Record, perform
 
 ATTEMPTS = 3
@@ -44,7 +43,7 @@ class Crew:
         """Have processes import torch while the caller is still planning."""
         for _ in range(size):
             self._idle.append(self._hire())
-            self._idle[-1].submit(_import_training)
+            self._idle[-1].submit(import_training)
 
     def perform(self, packed_job: bytes, packed_env: bytes) -> Record:
         """A run whose process dies is started again in a new one, unless it keeps happening."""
@@ -112,10 +111,3 @@ def _leave_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)
-
-
-def _import_training() -> None:
-    gc.disable()  # Modules live for ever, and searching them for garbage is a quarter of the import.
-    import_module("deep.training")
-    gc.freeze()
-    gc.enable()

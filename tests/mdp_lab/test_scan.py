@@ -206,3 +206,10 @@ def test_a_description_that_returns_no_pair_is_named(returned):
 def test_a_float32_lambda_costs_no_precision():
     step = ml.Step(reward=0, value=0, next_value=0, gamma=0.99)
     assert float(ml.GAE(np.float32(1)).rest(step)[1]) == 0.99
+
+
+@given(batches, st.sampled_from([ml.GAE(0.9), ml.NStep(3), ml.VTrace(0.5)]))
+def test_plain_python_gives_the_same_bits(arrays, estimator):
+    """A resumed run changes from one to the other at a different step."""
+    plain = ml.estimate(estimator, *arrays, compiled=False)
+    np.testing.assert_array_equal(plain, ml.estimate(estimator, *arrays))
