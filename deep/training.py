@@ -82,14 +82,22 @@ def start(
     task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
     if task.gamma is not None and "gamma" not in options:
         config = replace(config, gamma=task.gamma)
-    callers_threads = torch.get_num_threads()
-    torch.set_num_threads(config.threads)
-    try:
+    with _own_torch_settings(config.threads):
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
         if policy is not None:
             adopt(made, policy)
-        # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
-        with threadpool_limits(1, "blas"), closing(resolve_name(config.recipe)(made, made.seed)) as run:
+        with closing(resolve_name(config.recipe)(made, made.seed)) as run:
             yield run
+
+
+@contextmanager
+def _own_torch_settings(threads: int) -> Iterator[None]:
+    """Neither depend on the caller's modes and threads, nor leave them changed."""
+    callers_threads = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
+        with threadpool_limits(1, "blas"), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield
     finally:
         torch.set_num_threads(callers_threads)

@@ -279,3 +279,11 @@ def test_layers_that_two_networks_would_both_train_are_refused():
 def test_a_read_out_refuses_what_is_not_a_batch_of_encoded_observations(env, batch):
     with pytest.raises(ValueError, match="expected a batch of"):
         deep.train("a2c", env, steps=1).values(batch)
+
+
+@pytest.mark.parametrize("mode", [torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_the_callers_torch_mode_changes_nothing(mode):
+    usual = deep.train("a2c", "CartPole-v1", steps=1500)
+    with mode():
+        agent = deep.train("a2c", "CartPole-v1", steps=1500)
+    assert torch.equal(weights(agent), weights(usual))
