@@ -91,11 +91,13 @@ def cluster():
 
 
 def test_a_killed_dask_worker_costs_only_its_own_run(cluster, tmp_path):
-    log = tmp_path / "log"
+    log, out = tmp_path / "log", tmp_path / "out"
     grid = tiny(envs=partial(Logged, log, "hang", 3), seeds=6)
     with ThreadPoolExecutor(1) as background:
-        running = background.submit(deep.sweep, grid, scheduler=cluster.scheduler_address)
+        running = background.submit(deep.sweep, grid, out=out, scheduler=cluster.scheduler_address)
         wait_for(lambda: len(pids(log)) >= 3 or running.done())
+        # A result that has not yet left the worker dies with it, and Dask rightly runs it again.
+        wait_for(lambda: len(list(out.glob("records/a2c*.json"))) >= 2 or running.done())
         worker = psutil.Process(pids(log)[2]).parent()
         assert worker.pid in [nanny.pid for nanny in cluster.workers.values()]
         worker.kill()
