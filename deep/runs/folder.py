@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from deep.agent import Agent
 from deep.runs.checkpoint import State, read_checkpoint, write_checkpoint
-from deep.runs.metrics import CURVE, EVENTS, METRICS, MetricsLog, learning_curve
 from deep.runs.description import Description
+from deep.runs.metrics import CURVE, EVENTS, METRICS, MetricsLog, learning_curve
 from mdp_lab.atomic import replacing
 
 CHECKPOINT = "checkpoint.safetensors"

@@ -9,9 +9,9 @@ from statistics import fmean
 
 from deep.generators import global_state, set_global_state
 from deep.loops import Progress, Run
-from deep.runs.metrics import CURVE, MetricsLog, Row
 from deep.runs.description import Resumption, describe_agent
 from deep.runs.folder import RunFolder
+from deep.runs.metrics import CURVE, MetricsLog, Row
 from deep.runs.plan import Plan
 
 CHECKPOINT_SECONDS = 10

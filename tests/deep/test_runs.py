@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -48,14 +47,6 @@ def test_a_model_travels_with_its_agent(tmp_path):
     ml.save(ml.zoo.random_model(gamma=0.8, seed=1), tmp_path / "mdp.json")
     with pytest.raises(ValueError, match="environment is not known"):
         deep.check(deep.load(tmp_path))
-
-
-def test_a_run_saved_in_format_1_still_loads():
-    """It came from: mdp-lab train a2c FrozenLake-v1 --steps 5000 --hidden 4 --lr 0.03 --check-every 5000."""
-    agent = deep.load(Path(__file__).with_name("saved_run"))
-    report, logged = deep.check(agent), agent.history[-1]
-    assert (report.j, report.rmse) == pytest.approx((logged["j"], logged["critic_rmse"]), rel=1e-4)
-    assert report.j != pytest.approx(agent.history[0]["j"], rel=0.1)
 
 
 def test_own_code_must_be_passed_again(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import deep
 import mdp_lab as ml
 from deep.training import start
 from mdp_lab.exact.gradients.actor_critic import gradient_weights
@@ -154,3 +155,39 @@ def test_a_minibatch_of_one_sample_leaves_the_weights_finite(rollout):
     with start("ppo", "CartPole-v1", n_envs=1, rollout=rollout, minibatch=64) as run:
         list(run.advance(2 * rollout))
         assert all(parameter.isfinite().all() for parameter in run.agent.networks.parameters())
+
+
+@pytest.mark.parametrize("name", ["a2c", "ppo"])
+def test_the_entropy_bonus_adds_the_gradient_of_the_entropy(name):
+    found = {}
+    for weight in 0.0, 0.3:
+        with start(name, MDP, hidden=(), entropy=weight) as run:
+            unsettle(run.agent)
+            policy, batch = run.agent.probabilities(), run.parts["collector"].rollout(8)
+            found[weight] = run.parts["learner"].gradients(batch)["actor"].numpy().reshape(policy.shape)
+    # In a table of logits, dH / dlogit(a) = -pi(a) (log pi(a) + H).
+    entropy = -(policy * np.log(policy)).sum(1, keepdims=True)
+    shares = np.bincount(batch.observations.ravel(), minlength=MDP.n_states)[:, None] / batch.rewards.size
+    slope = shares * -policy * (np.log(policy) + entropy)
+    np.testing.assert_allclose(found[0.3] - found[0.0], -0.3 * slope, atol=1e-6)
+
+
+def test_training_with_an_entropy_bonus_settles_at_the_softmax_of_the_rewards():
+    bandit = ml.MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1.0, [1.0, 0.0], True)
+    options = {"hidden": (), "entropy": 0.5, "lr": 0.05, "anneal": True, "critic": "oracle"}
+    agent = deep.train("a2c", bandit, 150_000, **options)
+    assert agent.probabilities()[0, 0] == pytest.approx(1 / (1 + np.exp(-1 / 0.5)), abs=0.01)
+
+
+def test_the_logged_kl_is_from_the_policy_that_acted_to_the_updated_one():
+    with start("ppo", MDP, hidden=(), n_envs=64, lr=0.05, clip=0.5, epochs=2) as run:
+        agent, learner = run.agent, run.parts["learner"]
+        old, batch = agent.probabilities(), run.parts["collector"].rollout(256)
+        learner.update(batch)
+        ratios, logged = agent.probabilities() / old, learner.metrics()["kl"]
+    states = batch.observations.ravel()
+    exact = -(old * np.log(ratios)).sum(1)[states].mean()
+    variance = (old * (ratios - 1 - np.log(ratios)) ** 2).sum(1)[states].mean() - exact**2
+    margin = LIMIT * np.sqrt(variance / len(states))
+    assert logged == pytest.approx(exact, abs=margin)
+    assert margin < exact / 10
