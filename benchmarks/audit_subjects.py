@@ -116,7 +116,7 @@ def our_collector(agent, method, **options):
     """The collector of one of our agents, driven as its training loop drives it."""
 
     def collect(make_env):
-        from deep.collect import Collector
+        from deep.experience.collectors import Collector
         from deep.training import start
 
         with start(agent, make_env, **options) as run:

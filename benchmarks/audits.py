@@ -14,12 +14,12 @@ import numpy as np
 
 import mdp_lab as ml
 from benchmarks import audit_subjects as glue
-from mdp_lab.auditing import Report, audit, audit_collector
+from mdp_lab.auditing import AuditReport, audit, audit_collector
 
 
 class Entry(NamedTuple):
     code: str
-    report: Report
+    report: AuditReport
     confirm: Callable[[], str] | None = None  # Raises unless the library really does what the report says.
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from deep.agent import Agent
-from deep.collect import task_of
+from deep.experience.collectors import task_of
 from deep.training import start
 
 DOCS = Path(__file__).parents[1] / "docs"

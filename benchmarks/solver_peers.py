@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mdp_lab.arrays import Floats
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 NO_CAP = 10**9  # Iterations. QuantEcon's default of 250 stops short of the accuracy asked for.
 

@@ -12,12 +12,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from deep.agents.config import Config, Whole, checked
-from deep.networks import NetworkFactory, Networks, refuse_common_weights
-from deep.normalise import ReturnScale, Standardiser
-from deep.spaces import Actions, Observations
+from deep.configs.base import Config, Whole, checked
+from deep.envs.spaces import Actions, Observations
+from deep.envs.tasks import Task
+from deep.networks.normalisers import ReturnScale, Standardiser
+from deep.networks.perceptrons import NetworkFactory, Networks, refuse_common_weights
 from deep.tape.recording import Taped
-from deep.tasks import Task
 from mdp_lab.arrays import Floats
 
 Result = TypeVar("Result")
@@ -117,7 +117,7 @@ class Agent:
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write a folder that `deep.load` reads."""
-        from deep.runs.saving import save
+        from deep.loading import save
 
         save(self, path, overwrite=overwrite)
 

@@ -1,6 +1,4 @@
 from . import blocks as blocks
-from .catalogue import names as names
-from .catalogue import prove as prove
 from .closed_forms import ClosedForm as ClosedForm
 from .closed_forms import closed_form as closed_form
 from .identity import Definition as Definition
@@ -8,3 +6,5 @@ from .identity import Identity as Identity
 from .identity import define as define
 from .proof import Proof as Proof
 from .shipped import described as described
+from .theorem_list import names as names
+from .theorem_list import prove as prove

@@ -12,7 +12,7 @@ from typing import Any
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
 
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 from proofs import blocks
 from proofs.algebra import Polynomial
 from proofs.formula_inputs import discount, distribution, error_vector, policy_table, rational

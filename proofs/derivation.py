@@ -8,11 +8,11 @@ import sympy as sp
 
 from proofs import blocks, opaque
 from proofs.algebra import Algebra
-from proofs.counterexamples import Counterexample
+from proofs.asymptotics import Limit
 from proofs.identity import Identity
 from proofs.induction import Argument, Equal
 from proofs.language import Backward, Expr, Named, Undecidable
-from proofs.limits import Limit
+from proofs.refutation import Counterexample
 from proofs.theorem import Cancellation, Theorem
 from proofs.verdicts import Decision, Family
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from mdp_lab.estimators import check_fraction
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import as_critic, as_policy, uniform_policy
+from mdp_lab.estimators.descriptions import check_fraction
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import as_critic, as_policy, uniform_policy
 from proofs.language import Expr
 
 

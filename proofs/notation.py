@@ -8,7 +8,7 @@ from sympy.printing.latex import LatexPrinter
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 from sympy.printing.str import StrPrinter
 
-from mdp_lab.display import printable
+from mdp_lab.reporting.display import printable
 from proofs.language import Expr
 
 GLYPHS = {**greek_unicode, "lambda": greek_unicode["lamda"], "pidot": greek_unicode["pi"] + "'"}

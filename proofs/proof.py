@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from proofs import rendering
-from proofs.counterexamples import Counterexample
 from proofs.derivation import Line, tell
 from proofs.notation import as_text
+from proofs.refutation import Counterexample
 from proofs.theorem import Theorem
 from proofs.verdicts import Decision, Verdict
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from mdp_lab.display import printable
+from mdp_lab.reporting.display import printable
 from proofs.derivation import Coloured, Line
 from proofs.language import Expr
 from proofs.notation import as_latex, as_text, escape_latex

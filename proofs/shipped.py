@@ -13,9 +13,9 @@ import numpy as np
 import sympy as sp
 from sympy import Product, Sum
 
-from mdp_lab import scan
-from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, Step, VTrace
-from mdp_lab.experience import Experience
+from mdp_lab.estimators import scan
+from mdp_lab.estimators.descriptions import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, Step, VTrace
+from mdp_lab.estimators.scan_inputs import Experience
 from proofs.blocks import V, delta, gae, gamma, j, k, lam, n, n_step_advantage, r, sequence, t
 from proofs.identity import Identity
 from proofs.language import Backward, Expr
@@ -180,7 +180,7 @@ def _python(kernel: Any) -> Any:
 
 
 def masks() -> Theorem:
-    from mdp_lab import scan_kernels
+    from mdp_lab.estimators import scan_kernels
 
     columns = _columns()
     ratios = _table(columns, lambda _, i: ratio[i])
@@ -221,7 +221,7 @@ def masks() -> Theorem:
 
 
 def fused_gae() -> Theorem:
-    from mdp_lab import scan_kernels
+    from mdp_lab.estimators import scan_kernels
 
     def cases(width: int, forward: Forward = gae) -> Iterator[tuple[Expr, Expr, str]]:
         for first in range(0, len(every), width):

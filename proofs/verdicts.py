@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from proofs.counterexamples import Counterexample, find_counterexample
+from proofs.asymptotics import Limit
 from proofs.identity import Identity
 from proofs.induction import Argument, find_proof
 from proofs.language import Undecidable
-from proofs.limits import Limit
+from proofs.refutation import Counterexample, find_counterexample
 
 Verdict: TypeAlias = Literal["proved", "refuted", "unknown"]
 

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 
 from deep.agent import Agent
-from deep.agents.estimator_names import CUSTOM
-from deep.agents.on_policy_configs import ActorCriticConfig
-from deep.checking import q as checking_q
-from deep.checking.scores import Actor
+from deep.checking import replay_findings as checking_q
+from deep.checking.actor_scores import Actor
+from deep.configs.estimator_options import CUSTOM
+from deep.configs.on_policy_configs import ActorCriticConfig
 from mdp_lab.arrays import Floats, Ints
+from mdp_lab.checking.check_report import CheckReport, Findings
 from mdp_lab.checking.critic import Target
 from mdp_lab.checking.noise import Learning
-from mdp_lab.checking.report import Findings, Report
-from mdp_lab.checking.tables import USUAL_LAM
-from mdp_lab.estimators import GAE, TD
-from mdp_lab.mdp import MDP
+from mdp_lab.checking.table_check import USUAL_LAM
+from mdp_lab.estimators.descriptions import GAE, TD
+from mdp_lab.model.mdp import MDP
 
 # "follow" is the policy whose value the critic estimates, which TD3's smoothing sets apart from "sample".
 Mode: TypeAlias = Literal["sample", "greedy", "follow"]
@@ -41,7 +41,7 @@ class Readout(Protocol):
     def actor(self) -> Actor | None:
         """None if the policy has no weights of its own to follow a gradient."""
 
-    def table_findings(self, report: Report) -> Findings | None: ...
+    def table_findings(self, report: CheckReport) -> Findings | None: ...
 
     def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:
         """Actions, and the bonus that the critic counts as reward for each."""
@@ -106,7 +106,7 @@ class AgentReadout:
 
         return Actor(log_policy, parameters, agent.observations.size, agent.actions.size)
 
-    def table_findings(self, report: Report) -> Findings | None:
+    def table_findings(self, report: CheckReport) -> Findings | None:
         return checking_q.table_findings(self.agent, report) if self.is_replay else None
 
     def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:

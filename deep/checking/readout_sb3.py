@@ -10,17 +10,17 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from deep.checking.actor_scores import Actor
 from deep.checking.readout import Mode
-from deep.checking.scores import Actor
-from deep.tasks import EnvChoice
+from deep.envs.tasks import EnvChoice
 from mdp_lab.arrays import Floats, Ints
+from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.critic import Target
 from mdp_lab.checking.noise import Learning
-from mdp_lab.checking.report import Report
-from mdp_lab.estimators import GAE, TD
+from mdp_lab.estimators.descriptions import GAE, TD
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.values import evaluate
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 WATCHERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")  # These change no step.
 
@@ -123,7 +123,7 @@ class SB3Readout:
         own = [weight for weight, gradient in zip(weights, used, strict=True) if gradient is not None]
         return Actor(self._log_policy, own, int(spaces[0].n), int(spaces[1].n))
 
-    def table_findings(self, report: Report) -> None:
+    def table_findings(self, report: CheckReport) -> None:
         return None
 
     def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:

@@ -10,9 +10,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-from deep import env_state
 from deep.checking.readout import Mode, Readout
 from mdp_lab.arrays import Floats
+from mdp_lab.envs import snapshots
 
 TAIL = 1e-3  # A rollout stops once the discount falls below this.
 LONGEST = 20_000  # Steps of one episode or rollout.
@@ -73,7 +73,7 @@ class Rollouts:
                 if mode == "sample" and self.rng.random() * episode.weight <= discount:
                     observation = copy.deepcopy(observations[lane])
                     episode.visit = Visit(
-                        seeds[lane], episode.actions[:], env_state.snapshot(env), observation, action
+                        seeds[lane], episode.actions[:], snapshots.snapshot(env), observation, action
                     )
                 episode.actions.append(action)
                 observations[lane], reward, terminated, truncated, _ = env.step(action)
@@ -94,7 +94,7 @@ class Rollouts:
         """One return from each visit. A Q critic's rollout repeats the visit's action."""
         for env, visit in zip(self.envs, visits, strict=True):
             _go_back(env, visit)
-            env_state.reseed(env, self.rng)
+            snapshots.reseed(env, self.rng)
         observations = [visit.observation for visit in visits]
         actions = [visit.action for visit in visits]
         if not self.readout.is_q:
@@ -147,7 +147,7 @@ class Rollouts:
 def _lift_time_limits(env: gym.Env[Any, Any]) -> list[int]:
     """Values have no time limit, so the check keeps the clock itself."""
     limits = []
-    for layer in env_state.layers(env):
+    for layer in snapshots.layers(env):
         if isinstance(layer, gym.wrappers.TimeLimit):
             limits.append(layer._max_episode_steps)
             layer._max_episode_steps = 2**62
@@ -156,7 +156,7 @@ def _lift_time_limits(env: gym.Env[Any, Any]) -> list[int]:
 
 def _go_back(env: gym.Env[Any, Any], visit: Visit) -> None:
     if visit.snapshot is not None:
-        env_state.restore(env, visit.snapshot)
+        snapshots.restore(env, visit.snapshot)
         return
     observation, _ = env.reset(seed=visit.seed)
     for action in visit.earlier:

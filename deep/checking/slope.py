@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from deep.agent import Agent
-from deep.checking.q import ReplayFindings, SampledSlope
+from deep.checking.monte_carlo import SampledReport, SavedStates, interval
 from deep.checking.readout import AgentReadout
+from deep.checking.replay_findings import ReplayFindings, SampledSlope
 from deep.checking.rollouts import Rollouts
-from deep.checking.sampled import SampledReport, SavedStates, interval
-from deep.generators import borrowed
-from deep.tasks import Task
+from deep.envs.global_generators import borrowed
+from deep.envs.tasks import Task
 from mdp_lab.arrays import Floats
 
 STEP = 0.1  # Each way from the action, where the bounds are -1 and 1.

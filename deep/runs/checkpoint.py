@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from mdp_lab.atomic import replacing
+from mdp_lab.reporting.atomic import replacing
 
 # Dicts, lists and tuples of tensors, NumPy arrays and scalars, numbers, strings and None.
 State: TypeAlias = Any

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 
 from deep.agent import Agent
+from deep.envs.spaces import describe
 from deep.runs.checkpoint import VERSION
-from deep.spaces import describe
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 PACKAGES = ("mdp-lab", "torch", "numpy", "gymnasium")
 MACHINE_OPTIONS = ("device", "threads")  # A resumed run may change these.

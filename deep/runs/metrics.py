@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from mdp_lab.atomic import replacing
+from mdp_lab.reporting.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,8 +9,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from deep.sweeps.run import Record
-from deep.sweeps.workers import Crew, Order
+from deep.sweeps.crew import Crew, Order
+from deep.sweeps.job import Record
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 60  # Then an idle process leaves, as one whose client was killed is never dismissed.

@@ -16,8 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from deep.tape.calls import Operation
-from deep.tape.plan import plan
 from deep.tape.products import mkl_is_slow, quicker_product
+from deep.tape.pruning import plan
 
 Result = TypeVar("Result")
 

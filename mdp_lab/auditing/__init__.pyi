@@ -1,11 +1,11 @@
 from .assertion import assert_correct as assert_correct
+from .audit_report import AuditReport as AuditReport
+from .audit_report import Bias as Bias
+from .audit_report import Example as Example
+from .audit_report import Finding as Finding
 from .collector import audit_batch as audit_batch
 from .collector import audit_collector as audit_collector
 from .faults import FAULTS as FAULTS
 from .function import audit as audit
-from .report import Bias as Bias
-from .report import Example as Example
-from .report import Finding as Finding
-from .report import Report as Report
 from .scenario import Scenario as Scenario
 from .scripted import ScriptedEnv as ScriptedEnv

@@ -16,7 +16,7 @@ from mdp_lab.auditing.definition import KINDS, Reading, forward
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.signatures import declared_arguments, inferred_arguments
 from mdp_lab.auditing.subject import Outcome, Subject
-from mdp_lab.estimators import NStep, VTrace, check_fraction
+from mdp_lab.estimators.descriptions import NStep, VTrace, check_fraction
 
 SKIP = "_"  # In `returns`, a result that is not to be audited.
 _WHEN_ABSENT = {"lam": 1.0, "n": None, "rho_max": 1.0, "c_max": 1.0}

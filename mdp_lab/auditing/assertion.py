@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+from mdp_lab.auditing.audit_report import AuditReport
 from mdp_lab.auditing.faults import FAULTS
 from mdp_lab.auditing.function import audit
-from mdp_lab.auditing.report import Report
 
 
-def assert_correct(subject: Callable[..., Any] | Report, allow: Collection[str] = (), **options: Any) -> None:
+def assert_correct(
+    subject: Callable[..., Any] | AuditReport, allow: Collection[str] = (), **options: Any
+) -> None:
     """Fail with the whole report unless the verdict is `correct`, or every finding is named in `allow`.
 
     `subject` is a function, which is audited with `options`, or a report that is already made.
@@ -19,8 +21,8 @@ def assert_correct(subject: Callable[..., Any] | Report, allow: Collection[str] 
         raise ValueError(
             f"allow: no fault is called {', '.join(sorted(misspelt))}; see mdp_lab.auditing.FAULTS"
         )
-    if isinstance(subject, Report) and options:
+    if isinstance(subject, AuditReport) and options:
         raise ValueError(f"{', '.join(options)} cannot apply to a report that is already made")
-    report = subject if isinstance(subject, Report) else audit(subject, **options)
+    report = subject if isinstance(subject, AuditReport) else audit(subject, **options)
     if not allowed.issuperset(report.faults):
         raise AssertionError(str(report))

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
+from mdp_lab.auditing.audit_report import Bias, Finding
 from mdp_lab.auditing.cases import Case
 from mdp_lab.auditing.coefficients import Estimate, recover
 from mdp_lab.auditing.definition import includes_values
 from mdp_lab.auditing.edits import Edit
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.inquiry import Charge, Inquiry
-from mdp_lab.auditing.report import Bias, Finding
 from mdp_lab.auditing.scenario import USUAL_TIME_LIMIT, Scenario
 from mdp_lab.auditing.stream import Stream
 from mdp_lab.exact.values import evaluate
-from mdp_lab.mdp import MDP
-from mdp_lab.models import resolve
-from mdp_lab.policies import as_critic, as_policy, uniform_policy
+from mdp_lab.lookup import resolve
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import as_critic, as_policy, uniform_policy
 from mdp_lab.validation import fraction, whole_number
 
 MOST_NODES = 10_000_000  # Outcomes times the time limit, which bounds the memory.

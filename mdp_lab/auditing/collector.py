@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from mdp_lab.auditing.adapters import name_of
+from mdp_lab.auditing.audit_report import AuditReport, Example, Finding
 from mdp_lab.auditing.edits import EDITS, Edit, shift_flags
 from mdp_lab.auditing.faults import FAULTS
 from mdp_lab.auditing.folded import Bootstrap, unfolded
-from mdp_lab.auditing.report import Example, Finding, Report
 from mdp_lab.auditing.row_checks import Mismatch, mismatches, real_steps
 from mdp_lab.auditing.rows import read_columns
 from mdp_lab.auditing.scenario import Scenario
 from mdp_lab.auditing.scripted import SCRIPT, ScriptedEnv
-from mdp_lab.auditing.subject import describe_error
+from mdp_lab.user_code import describe_error
 
 if TYPE_CHECKING:
-    from mdp_lab.mdp import MDP
+    from mdp_lab.model.mdp import MDP
 
 _ENOUGH_STEPS = sum(length + 1 for length, _, _ in SCRIPT)
 # What each fault of a batch does to a correct GAE.
@@ -36,7 +36,7 @@ def audit_collector(
     batch_major: bool = False,
     ordered: bool = True,
     bootstrap: Bootstrap | None = None,
-) -> Report:
+) -> AuditReport:
     """Run `collect(make_env)` on scripted environments, and check what it returns as `audit_batch` does.
 
     `action_space` is for a loop that cannot work with the usual Discrete(4).
@@ -53,7 +53,7 @@ def audit_collector(
     except (Exception, SystemExit) as error:
         shown = Example({"make_env": "makes a ScriptedEnv"}, "result", "a batch", None)
         failure = Finding("raises", "fault", shown, (describe_error(error),))
-        return Report(name_of(collect), "Audited as a collector.", (failure,))
+        return AuditReport(name_of(collect), "Audited as a collector.", (failure,))
     return audit_batch(
         batches,
         model=model,
@@ -72,7 +72,7 @@ def audit_batch(
     ordered: bool = True,
     bootstrap: Bootstrap | None = None,
     name: str = "batch",
-) -> Report:
+) -> AuditReport:
     """Check experience that came from `ScriptedEnv`s: one batch, or a list of successive ones.
 
     A batch is a dict or an object with `observations`, `rewards`, and `terminated` and `truncated` or else
@@ -106,7 +106,7 @@ def audit_batch(
     checked = (
         f"Audited as a collector, on {len(rows)} steps in {len(columns)} column{'s' * (len(columns) > 1)}."
     )
-    return Report(name, checked, tuple(findings))
+    return AuditReport(name, checked, tuple(findings))
 
 
 def _finding(mismatch: Mismatch) -> Finding:

@@ -1,7 +1,7 @@
 """The forward definition that audited code is held to, and how closely.
 
-Each estimate is summed forwards from its own step. Nothing here comes from `mdp_lab.scan` or
-`mdp_lab.estimators`, so the audit can judge those too.
+Each estimate is summed forwards from its own step. Nothing here comes from `mdp_lab.estimators.scan` or
+`mdp_lab.estimators.descriptions`, so the audit can judge those too.
 """
 
 from dataclasses import dataclass

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdp_lab.auditing.audit_report import Example, Finding
 from mdp_lab.auditing.cases import Case
 from mdp_lab.auditing.clues import clues
 from mdp_lab.auditing.definition import includes_values
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.faults import FAULTS
 from mdp_lab.auditing.inquiry import Charge, Inquiry
-from mdp_lab.auditing.report import Example, Finding
 from mdp_lab.auditing.shrinking import Shrinker
 from mdp_lab.auditing.subject import Outcome, Subject
 

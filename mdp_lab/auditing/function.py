@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdp_lab.auditing.adapters import SKIP, adapt, declare, declared_kinds, guess_kinds, name_of
+from mdp_lab.auditing.audit_report import AuditReport, Finding
 from mdp_lab.auditing.findings import example, findings
 from mdp_lab.auditing.inquiry import Inquiry
 from mdp_lab.auditing.probes import nan_probes
-from mdp_lab.auditing.report import Finding, Report
 from mdp_lab.auditing.scenario import Scenario
 from mdp_lab.auditing.subject import Subject
 
 if TYPE_CHECKING:
-    from mdp_lab.mdp import MDP
+    from mdp_lab.model.mdp import MDP
 
 
 def audit(
@@ -33,7 +33,7 @@ def audit(
     rho_max: float | None = None,
     c_max: float | None = None,
     nan_padding: bool = False,
-) -> Report:
+) -> AuditReport:
     """Compare `fn` with the forward definition of GAE, n-step returns or V-trace, and name what differs.
 
     `fn` takes the seven arguments of `ml.gae`, or others with usual names. One that takes `n` is held to the
@@ -72,7 +72,7 @@ def audit(
             for finding, charge in findings(inquiry)
         )
         leak = _nan_leak(inquiry)
-    report = Report(name_of(fn), _checked(inquiry), found, notes=(*notes, *inquiry.notes.values()))
+    report = AuditReport(name_of(fn), _checked(inquiry), found, notes=(*notes, *inquiry.notes.values()))
     if leak and nan_padding:
         return replace(report, findings=(*report.findings, leak))
     return replace(report, cautions=(leak.name,)) if leak else report

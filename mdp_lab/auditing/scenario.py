@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
-    from mdp_lab.mdp import MDP
+    from mdp_lab.model.mdp import MDP
 
 USUAL_TIME_LIMIT = 100
 

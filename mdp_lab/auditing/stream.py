@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from mdp_lab.arrays import Floats
 from mdp_lab.auditing.coefficients import CARRY, FIRST, LAST, MIDDLE, NEXT_VALUE, RESET_VALUE, REWARD, VALUE
 from mdp_lab.exact.chain import per_pair
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 
 class Moves(NamedTuple):

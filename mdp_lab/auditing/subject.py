@@ -1,10 +1,8 @@
 """The function under audit, called so that nothing it does can stop the audit."""
 
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.auditing.cases import Case
 from mdp_lab.auditing.conventions import Convention, coarsest, to_numpy
 from mdp_lab.auditing.definition import Precision
+from mdp_lab.user_code import describe_error
 
 
 @dataclass
@@ -87,17 +86,6 @@ class Subject:
         if len(items) != len(self.wanted):
             raise ValueError(f"it returned {len(items)} results, not {len(self.wanted)}")
         return [item for item, wanted in zip(items, self.wanted, strict=True) if wanted]
-
-
-def describe_error(error: BaseException) -> str:
-    """The exception's type and message, and the line that raised it."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)[1:]
-        if not (frame.filename.startswith("<frozen") or frame.name in ("import_module", "_from_file"))
-    ]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {str(error)[:300]}{place}"
 
 
 def _axes(item: Any) -> int:

@@ -1,0 +1,1 @@
+"""A policy and a critic, compared with the truth."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.visits import mean, rms, spread
-from mdp_lab.estimators import Estimator
+from mdp_lab.estimators.descriptions import Estimator
 from mdp_lab.exact.moments import target_moments
 from mdp_lab.exact.values import Values
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.visits import mean, rms
-from mdp_lab.estimators import GAE, Estimator
+from mdp_lab.estimators.descriptions import GAE, Estimator
 from mdp_lab.exact.gradients.actor_critic import gradient_moments, gradient_weights
 from mdp_lab.exact.gradients.tuning import LAMBDAS, best_lambda
 from mdp_lab.exact.limits import TooLargeError

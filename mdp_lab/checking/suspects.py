@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.checking.faults import Fault
+from mdp_lab.checking.faulty_critics import Fault
 from mdp_lab.checking.visits import rms
 from mdp_lab.exact.bellman import average, backup
 from mdp_lab.exact.chain import Chain

@@ -11,7 +11,7 @@ from mdp_lab.exact.graphs import reaches
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.values import Values
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 # Multiply-adds for following episodes to their time limit, and what one step costs besides: a few seconds.
 MOST_WORK = 2e9
@@ -19,7 +19,7 @@ STEP_OVERHEAD = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Episode:
+class MeanEpisode:
     """The mean episode under a time limit, undiscounted, as a training log sees it."""
 
     visits: Floats
@@ -34,7 +34,7 @@ class Episode:
         return {"return": self.reward, "length": self.length, "cut_share": self.cut_share}
 
 
-def mean_episode(mdp: MDP, policy: Floats, limit: int) -> Episode:
+def mean_episode(mdp: MDP, policy: Floats, limit: int) -> MeanEpisode:
     """Push the start distribution forward for `limit` steps. What is left then has been cut short."""
     forward = Chain(mdp, policy, 1.0).matrix.T.tocsr()
     affordable = int(MOST_WORK / (forward.nnz + mdp.n_states + STEP_OVERHEAD))
@@ -46,7 +46,9 @@ def mean_episode(mdp: MDP, policy: Floats, limit: int) -> Episode:
         running = forward @ running
         if running.sum() < 1e-18:
             break
-    return Episode(visits, float(visits @ (policy * mdp.expected_reward).sum(axis=1)), float(running.sum()))
+    return MeanEpisode(
+        visits, float(visits @ (policy * mdp.expected_reward).sum(axis=1)), float(running.sum())
+    )
 
 
 def visit_shares(truth: Values) -> Floats:

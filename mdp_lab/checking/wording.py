@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from mdp_lab.display import printable
-from mdp_lab.estimators import GAE, Estimator
+from mdp_lab.estimators.descriptions import GAE, Estimator
 from mdp_lab.exact.moments import estimator_label
+from mdp_lab.reporting.display import printable
 
 if TYPE_CHECKING:
-    from mdp_lab.checking.report import Report
+    from mdp_lab.checking.check_report import CheckReport
 
 MARGIN = 9
 AS_LOGGED = "undiscounted and within the limit, as logs show it"
 
 
-def describe(report: "Report") -> str:
+def describe(report: "CheckReport") -> str:
     kind = "deterministic policy" if (report.policy.max(axis=1) == 1).all() else "stochastic policy"
     cut_share = report.episode.cut_share if report.episode else 0
     lines = [
@@ -75,7 +75,7 @@ def _short_name(estimator: Estimator) -> str:
     return "GAE" if isinstance(estimator, GAE) else "estimate"
 
 
-def _policy(report: "Report") -> Iterator[str]:
+def _policy(report: "CheckReport") -> Iterator[str]:
     yield f"J {number(report.j)}   greedy {number(report.greedy_j)}   optimal {number(report.optimal_j)}"
     if report.episode and report.greedy_episode:
         yield (
@@ -83,7 +83,7 @@ def _policy(report: "Report") -> Iterator[str]:
         )
 
 
-def _critic(report: "Report") -> Iterator[str]:
+def _critic(report: "CheckReport") -> Iterator[str]:
     if (error := report.critic_error) is None:
         yield "none"
         return
@@ -103,7 +103,7 @@ def _critic(report: "Report") -> Iterator[str]:
         )
 
 
-def _advantages(report: "Report") -> Iterator[str]:
+def _advantages(report: "CheckReport") -> Iterator[str]:
     if (error := report.advantage_error) is None:
         return
     bias, truth = f"action bias {number(error.action_bias)}", f"true advantages {number(error.truth)}"
@@ -117,7 +117,7 @@ def _advantages(report: "Report") -> Iterator[str]:
     )
 
 
-def _gradient(report: "Report") -> Iterator[str]:
+def _gradient(report: "CheckReport") -> Iterator[str]:
     if report.gradient_cosine is not None:
         whose = "a tabular softmax" if report.learning.scores is None else "the policy's weights"
         line = f"of {whose}: its mean has cosine {_score(report.gradient_cosine, 3)} to the truth"

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 if TYPE_CHECKING:
     from mdp_lab.arrays import Floats
-    from mdp_lab.mdp import MDP
+    from mdp_lab.model.mdp import MDP
 
 Model: TypeAlias = Annotated[str, Parameter(help="A Gymnasium id, a zoo name or a model file.")]
 Gamma: TypeAlias = Annotated[
@@ -30,7 +30,7 @@ Options: TypeAlias = Annotated[
 
 def read_model(model: str, gamma: float | None = None, options: Sequence[str] | None = None) -> "MDP":
     """The MDP for a MODEL argument, `--gamma` and `--option`s."""
-    from mdp_lab.models import resolve
+    from mdp_lab.lookup import resolve
 
     keywords = parse_options(options)
     if "gamma" in keywords:
@@ -60,7 +60,7 @@ def parse_options(options: Sequence[str] | None) -> dict[str, Any]:
 
 def read_policy(mdp: "MDP", text: str, name: str = "policy") -> "Floats":
     """[S, A] probabilities for "uniform", "optimal", or a JSON or .npy file."""
-    from mdp_lab.policies import as_policy, uniform_policy
+    from mdp_lab.model.policies import as_policy, uniform_policy
 
     if text == "uniform":
         return uniform_policy(mdp)
@@ -79,7 +79,7 @@ def read_critic(mdp: "MDP", text: str, policy: "Floats | None" = None) -> "Float
 
     from mdp_lab.exact.control.optimum import optimal
     from mdp_lab.exact.values import evaluate
-    from mdp_lab.policies import as_critic
+    from mdp_lab.model.policies import as_critic
 
     if text == "zero":
         return np.zeros(mdp.n_states)
@@ -94,7 +94,7 @@ def read_critic(mdp: "MDP", text: str, policy: "Floats | None" = None) -> "Float
 
 def read_features(mdp: "MDP", path: str) -> "Floats":
     """[S, k] features from a JSON or .npy file."""
-    from mdp_lab.features import as_features
+    from mdp_lab.model.features import as_features
 
     return _read_table(path, "the features must be", lambda data: as_features(data, (mdp.n_states,)))
 
@@ -111,7 +111,7 @@ def _value(text: str) -> Any:
 def _read_table(path: str, words: str, fit: Callable[[Any], "Floats"]) -> "Floats":
     from numpy.lib.format import open_memmap
 
-    from mdp_lab.json_file import read_json
+    from mdp_lab.model.json_file import read_json
 
     if not Path(path).exists():
         raise ValueError(f"{words} a JSON or .npy file, and there is no file {path!r}")

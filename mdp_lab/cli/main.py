@@ -9,20 +9,20 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
-from mdp_lab.display import printable
+from mdp_lab.reporting.display import printable
 
 # Named as strings, so that a command's module is imported only when it is asked for.
 COMMANDS = {
-    "demo": ("mdp_lab.cli.demo:demo", "The whole story on FrozenLake, in a minute."),
-    "solve": ("mdp_lab.cli.solve:solve", "Exact V, Q and A of a model."),
-    "zoo": ("mdp_lab.cli.zoo:zoo", "List the built-in models."),
-    "estimators": ("mdp_lab.cli.estimators:estimators", "Exact bias and variance, side by side."),
-    "train": ("deep.cli:train", "Train an agent."),
-    "check": ("deep.cli:check", "Set a trained agent against the truth."),
-    "audit": ("mdp_lab.cli.audit:audit", "Test your own advantage code, and name its bug."),
-    "prove": ("proofs.cli:prove", "Prove the identities symbolically."),
-    "study": ("deep.studies.command:study", "Test the rules of thumb of actor-critic, and write a report."),
-    "sweep": ("deep.sweeps.command:sweep", "Run a grid of training runs, locally or on a cluster."),
+    "demo": ("mdp_lab.cli.demo_command:demo", "The whole story on FrozenLake, in a minute."),
+    "solve": ("mdp_lab.cli.solve_command:solve", "Exact V, Q and A of a model."),
+    "zoo": ("mdp_lab.cli.zoo_command:zoo", "List the built-in models."),
+    "estimators": ("mdp_lab.cli.estimators_command:estimators", "Exact bias and variance, side by side."),
+    "train": ("deep.cli.train_command:train", "Train an agent."),
+    "check": ("deep.cli.check_command:check", "Set a trained agent against the truth."),
+    "audit": ("mdp_lab.cli.audit_command:audit", "Test your own advantage code, and name its bug."),
+    "prove": ("proofs.prove_command:prove", "Prove the identities symbolically."),
+    "study": ("deep.cli.study_command:study", "Test the rules of thumb of actor-critic, and write a report."),
+    "sweep": ("deep.cli.sweep_command:sweep", "Run a grid of training runs, locally or on a cluster."),
 }
 
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from mdp_lab.display import printable
-from mdp_lab.strict_json import strict_json
+from mdp_lab.reporting.display import printable
+from mdp_lab.reporting.strict_json import strict_json
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mdp_lab.comparison import entries, sampled
+from mdp_lab.comparison import cross_check, entries
 from mdp_lab.comparison.question import Question, both_critics
 from mdp_lab.comparison.result import AdvantageRow, Comparison, FixedPointRow, GradientRow, LambdaRow
-from mdp_lab.estimators import GAE, Estimator, Retrace, check_estimator
+from mdp_lab.estimators.descriptions import GAE, Estimator, Retrace, check_estimator
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.fixed_points import FixedPoint, fixed_point
@@ -19,8 +19,8 @@ from mdp_lab.exact.gradients.tuning import LAMBDAS, best_lambda, best_n
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments, estimator_label, moments, target_moments
 from mdp_lab.exact.terms import Setting
-from mdp_lab.mdp import MDP
-from mdp_lab.sampling import MAX_STEPS
+from mdp_lab.model.mdp import MDP
+from mdp_lab.sampling.sampler import MAX_STEPS
 from mdp_lab.validation import whole_number
 
 ROUNDING = 1e-10  # Relative to the numbers behind it, a figure below this is shown as 0.
@@ -73,11 +73,11 @@ def compare_estimators(
             call = partial(tune, mdp, setting.policy, question.v, episodes, discount_visits=discount_visits)
             if curve := work.attempt(f"best {name}", call):
                 curves[name] = curve
-    rows: sampled.Rows = []
+    rows: cross_check.Rows = []
     if sample:
-        measures = [sampled.estimate_measure(question, e, found[0], rng) for e, found in estimates]
-        measures += sampled.gradient_measures(question, found_gradients)
-        rows = work.attempt("sampling", sampled.sample, question, measures, sample, rng) or []
+        measures = [cross_check.estimate_measure(question, e, found[0], rng) for e, found in estimates]
+        measures += cross_check.gradient_measures(question, found_gradients)
+        rows = work.attempt("sampling", cross_check.sample, question, measures, sample, rng) or []
     return Comparison(
         question=question,
         advantages=[work.advantage_row(*found) for _, found in estimates],
@@ -116,10 +116,10 @@ class _Work:
     def clean(self, value: float, scale: float | None = None) -> float:
         return 0.0 if abs(value) <= ROUNDING * (self.scale if scale is None else scale) else value
 
-    def clean_sampled(self, row: sampled.SampledRow) -> sampled.SampledRow:
-        mean = sampled.Sampled(*map(self.clean, row.mean))
-        variance = sampled.Sampled(*(self.clean(x, ROUNDING * self.scale**2) for x in row.variance))
-        return sampled.SampledRow(row.name, mean, variance)
+    def clean_sampled(self, row: cross_check.SampledRow) -> cross_check.SampledRow:
+        mean = cross_check.Sampled(*map(self.clean, row.mean))
+        variance = cross_check.Sampled(*(self.clean(x, ROUNDING * self.scale**2) for x in row.variance))
+        return cross_check.SampledRow(row.name, mean, variance)
 
     def moments(self, estimator: Estimator) -> tuple[Moments, Moments]:
         question = self.question

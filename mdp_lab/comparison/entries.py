@@ -9,12 +9,12 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.comparison.question import Play, Question
-from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, VTrace
+from mdp_lab.estimators.descriptions import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, VTrace
 from mdp_lab.exact.gradients.actor_critic import GradientMoments, gradient_moments
-from mdp_lab.exact.gradients.baselines import best_baseline, reinforce_gradient
-from mdp_lab.exact.gradients.batch import batch_mean_gradient
+from mdp_lab.exact.gradients.batch_mean import batch_mean_gradient
 from mdp_lab.exact.gradients.off_policy import importance_gradient, lagged_gradient, replay_gradient
-from mdp_lab.exact.gradients.whole import whole_return_gradient
+from mdp_lab.exact.gradients.reinforce import best_baseline, reinforce_gradient
+from mdp_lab.exact.gradients.whole_return import whole_return_gradient
 from mdp_lab.exact.moments import estimator_label
 
 UNCLIPPED = VTrace(1, math.inf, math.inf)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats, Ints
-from mdp_lab.estimators import Estimator
+from mdp_lab.estimators.descriptions import Estimator
+from mdp_lab.estimators.scan import estimate
 from mdp_lab.exact.bellman import backup
 from mdp_lab.exact.terms import Setting
-from mdp_lab.policies import as_critic
-from mdp_lab.sampling import Episodes
-from mdp_lab.scan import estimate
+from mdp_lab.model.policies import as_critic
+from mdp_lab.sampling.sampler import Episodes
 
 
 @dataclass(frozen=True, eq=False)

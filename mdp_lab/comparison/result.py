@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mdp_lab.comparison.cross_check import Sampled, SampledRow
 from mdp_lab.comparison.question import Question
-from mdp_lab.comparison.sampled import Sampled, SampledRow
-from mdp_lab.display import Displayed, printable
 from mdp_lab.exact.gradients.tuning import Curve
+from mdp_lab.reporting.display import Displayed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +116,7 @@ class Comparison(Displayed):
 
     def draw(self, axes: Sequence["Axes"]) -> None:
         """Bias, then standard deviation, against lambda; on a third and fourth, the gradient's error."""
-        from mdp_lab.comparison.picture import draw
+        from mdp_lab.comparison.comparison_picture import draw
 
         draw(self, axes)
 

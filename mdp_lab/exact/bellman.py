@@ -8,7 +8,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 
 @dataclass(frozen=True)

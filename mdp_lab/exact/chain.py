@@ -11,7 +11,7 @@ from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact.bellman import precision
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.linear.series import ROUNDOFF, Series, Solution
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 _PAIR_MEANS: WeakKeyDictionary[MDP, csr_array] = WeakKeyDictionary()
 

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from mdp_lab.arrays import Bools
-from mdp_lab.display import printable
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.display import printable
 
 NAMED = 8  # A message lists this many states, and counts the rest.
 

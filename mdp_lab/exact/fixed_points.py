@@ -9,16 +9,16 @@ import numpy as np
 from scipy.linalg import lstsq, orth
 
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.display import Displayed
-from mdp_lab.estimators import TD, Estimator, Retrace, check_estimator
+from mdp_lab.estimators.descriptions import TD, Estimator, Retrace, check_estimator
 from mdp_lab.exact.bellman import largest
-from mdp_lab.exact.buffers import as_shares, buffer_states, states_by_step
+from mdp_lab.exact.buffer_states import as_shares, buffer_states, states_by_step
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting, ahead
 from mdp_lab.exact.updates import Bootstrap, Updates
-from mdp_lab.features import as_features
-from mdp_lab.mdp import MDP
+from mdp_lab.model.features import as_features
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.display import Displayed
 from mdp_lab.validation import shown
 
 AT_REST = 1e-9  # An expected update this small, relative to the values, is rounding.

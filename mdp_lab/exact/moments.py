@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.display import Displayed, printable
-from mdp_lab.estimators import Estimator
+from mdp_lab.estimators.descriptions import Estimator
 from mdp_lab.exact.bellman import average
 from mdp_lab.exact.tails import Spread, estimate_spread, given_state, growing_tails, step_back
 from mdp_lab.exact.terms import Setting, Terms, weighted
 from mdp_lab.exact.values import Values
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.validation import shown, whole_number
 
 
@@ -81,7 +81,7 @@ def moments(
     `critic=None` is the exact one. Later actions come from `behaviour`, if given. With `rollout=T` the step
     is equally likely to be any of T, and its sum is cut at the last. A variance that diverges is inf.
 
-    >>> from mdp_lab.estimators import MonteCarlo
+    >>> from mdp_lab.estimators.descriptions import MonteCarlo
     >>> coin = MDP.from_outcomes([0, 0], [0, 0], [0, 0], 0.5, 1, [False, True], gamma=1)
     >>> m = moments(coin, [0], MonteCarlo(), critic=[5])
     >>> m.bias, m.variance

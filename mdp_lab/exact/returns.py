@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.display import Displayed
 from mdp_lab.exact.bellman import average, backup
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction
 from mdp_lab.exact.values import heading, state_table, state_values
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import as_policy
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import as_policy
+from mdp_lab.reporting.display import Displayed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

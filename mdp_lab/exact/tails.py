@@ -13,7 +13,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.exact.chain import following, per_pair
 from mdp_lab.exact.limits import require_steps
 from mdp_lab.exact.terms import NOISE, Link, Setting, Terms, ahead, to_rows
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 LONGEST_WINDOW = 100_000
 

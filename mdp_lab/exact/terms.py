@@ -7,12 +7,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import Estimator, MonteCarlo, Quantity, Step, check_estimator, reading_terms
+from mdp_lab.estimators.descriptions import (
+    Estimator,
+    MonteCarlo,
+    Quantity,
+    Step,
+    check_estimator,
+    reading_terms,
+)
 from mdp_lab.exact.bellman import average, backup, largest
 from mdp_lab.exact.chain import Chain, following
 from mdp_lab.exact.values import Values, state_values
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import as_critic, as_policy
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import as_critic, as_policy
 
 NOISE = 1e-10  # Relative to the inputs.
 FEW_ROWS = 2000

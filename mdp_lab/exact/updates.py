@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.estimators import Estimator, Step
+from mdp_lab.estimators.descriptions import Estimator, Step
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.chain import Chain, per_pair
 from mdp_lab.exact.limits import require_steps

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.display import Displayed, printable
 from mdp_lab.exact import graphs
 from mdp_lab.exact.bellman import average, backup, bonus_limit, earned, ending, largest, precision
 from mdp_lab.exact.chain import Chain
@@ -17,8 +16,9 @@ from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction, optimal_schedule, visits
 from mdp_lab.exact.linear.elimination import closed_classes, eliminate, relative_error
 from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW, USELESS, Solution
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import as_policy, final_states
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import as_policy, final_states
+from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.validation import finite
 
 SHOWN = 16  # States in a printed table.

@@ -1,10 +1,10 @@
 from .env import LQGEnv as LQGEnv
 from .env import to_gym as to_gym
+from .quadratics import Gradient as Gradient
+from .quadratics import Values as Values
+from .quadratics import evaluate as evaluate
+from .quadratics import optimal as optimal
 from .system import LQG as LQG
 from .system import LinearGaussian as LinearGaussian
 from .system import double_integrator as double_integrator
-from .values import Gradient as Gradient
-from .values import Values as Values
-from .values import evaluate as evaluate
-from .values import optimal as optimal
 from .variances import estimator_moments as estimator_moments

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdp_lab.arrays import Floats
-from mdp_lab.display import Displayed
+from mdp_lab.lqg.quadratics import Gradient, evaluate
 from mdp_lab.lqg.system import LQG, LinearGaussian, points
-from mdp_lab.lqg.values import Gradient, evaluate
+from mdp_lab.reporting.display import Displayed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mdp_lab.atomic import replacing
-from mdp_lab.display import printable
+from mdp_lab.reporting.atomic import replacing
+from mdp_lab.reporting.display import printable
 
 # Okabe and Ito's palette: blue, vermilion, green, purple, orange, sky blue, black, yellow.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")

@@ -1,4 +1,4 @@
-from .catalogue import names as names
-from .catalogue import run as run
-from .findings import Finding as Finding
-from .report import Report as Report
+from .judging import Finding as Finding
+from .study_list import names as names
+from .study_list import run as run
+from .study_report import StudyReport as StudyReport

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.exact.gradients.baselines import best_baseline, reinforce_gradient, signal_terms
-from mdp_lab.exact.gradients.episode import Episode, GradientMoments
+from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
+from mdp_lab.exact.gradients.reinforce import best_baseline, reinforce_gradient, signal_terms
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
-from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.counterexamples import matching_steps, two_arms
 
@@ -29,7 +29,9 @@ def q_against_returns(case: Case) -> Sides:
 
 def q_against_returns_in_one_term(case: Case) -> Sides:
     setting = Setting(case.mdp, case.policy)
-    first_step = Episode(as_scores(setting, case.scores), True, 1.0, 0.0)  # Later steps inherit no weight.
+    first_step = EpisodeGradient(
+        as_scores(setting, case.scores), True, 1.0, 0.0
+    )  # Later steps inherit no weight.
     with_q, sampled = (signal_terms(setting, signal, 0 * case.policy) for signal in ("q", "to_go"))
     return first_step.moments(with_q).variance, first_step.moments(sampled).variance
 

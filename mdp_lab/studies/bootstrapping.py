@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo
+from mdp_lab.estimators.descriptions import GAE, TD, Estimator, MonteCarlo
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.gradients.actor_critic import gradient_moments
 from mdp_lab.exact.moments import Moments, target_moments
 from mdp_lab.exact.returns import return_moments
 from mdp_lab.exact.values import evaluate
-from mdp_lab.sampling import sample_episodes
-from mdp_lab.studies.cases import Case, small_case
+from mdp_lab.sampling.sampler import sample_episodes
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.counterexamples import equal_branches, treadmill, two_arms
 

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from mdp_lab.studies.cases import Case
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case
 
 Relation: TypeAlias = Literal["<", "≤", "=", "≠"]
 Sides: TypeAlias = tuple[ArrayLike, ArrayLike]

@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import MonteCarlo
+from mdp_lab.estimators.descriptions import MonteCarlo
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.returns import ReturnMoments, return_moments
 from mdp_lab.exact.values import evaluate
-from mdp_lab.mdp import MDP
-from mdp_lab.studies.cases import Case, small_case
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.transforms import with_death_state
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
-from mdp_lab.transforms import with_death_state
 from mdp_lab.zoo.counterexamples import pay_later, treadmill, two_arms
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import softmax
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import TD
+from mdp_lab.estimators.descriptions import TD
 from mdp_lab.exact.gradients.actor_critic import gradient_weights, softmax_ascent, true_gradient
 from mdp_lab.exact.values import evaluate
-from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Study, Trial
 from mdp_lab.zoo.counterexamples import pay_later, two_arms
 

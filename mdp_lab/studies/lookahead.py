@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import GAE, Estimator, MonteCarlo, NStep
+from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo, NStep
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.gradients.tuning import best_lambda
 from mdp_lab.exact.moments import moments
 from mdp_lab.studies.bootstrapping import misjudged_branches, target
-from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.counterexamples import three_steps
 

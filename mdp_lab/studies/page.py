@@ -11,19 +11,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from mdp_lab.display import printable
-from mdp_lab.mdp import MDP
-from mdp_lab.studies.cases import RANDOM_MODELS
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.display import printable
 from mdp_lab.studies.charts import Chart
-from mdp_lab.studies.findings import number, own_word
+from mdp_lab.studies.claim_cases import RANDOM_MODELS
+from mdp_lab.studies.judging import number, own_word
 
 if TYPE_CHECKING:
-    from mdp_lab.studies.report import Report
+    from mdp_lab.studies.study_report import StudyReport
 
 MOST_ROWS = 8  # A larger example's table is left to `mdp-lab zoo`.
 
 
-def render(report: "Report") -> str:
+def render(report: "StudyReport") -> str:
     templates = Environment(
         loader=PackageLoader("mdp_lab.studies", "."),
         autoescape=True,

@@ -6,8 +6,8 @@ from scipy.special import softmax
 from mdp_lab.arrays import Floats
 from mdp_lab.lqg.system import LQG, LinearGaussian
 from mdp_lab.lqg.variances import estimator_moments
-from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.counterexamples import sine_actions, sine_bandit
 

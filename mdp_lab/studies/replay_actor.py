@@ -9,8 +9,8 @@ from mdp_lab.arrays import Floats
 from mdp_lab.exact.gradients.episode import GradientMoments
 from mdp_lab.exact.gradients.off_policy import replay_gradient
 from mdp_lab.studies.baselines import lopsided_bandit
-from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.counterexamples import side_room
 

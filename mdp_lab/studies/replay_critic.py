@@ -3,16 +3,16 @@
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.batch import Batch
 from mdp_lab.exact.bellman import backup, best, largest
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.fixed_points import replay_fixed_point
 from mdp_lab.exact.limits import TooLargeError
-from mdp_lab.prediction import td_lambda
-from mdp_lab.sampling import sample_rollout
+from mdp_lab.sampling.batch import Batch
+from mdp_lab.sampling.prediction import td_lambda
+from mdp_lab.sampling.sampler import sample_rollout
 from mdp_lab.studies.baselines import lopsided_bandit
-from mdp_lab.studies.cases import Case, small_case
 from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claim_cases import Case, small_case
 from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.classic import baird, baird_features
 

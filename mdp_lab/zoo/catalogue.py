@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from mdp_lab.mdp import MDP
-from mdp_lab.naming import suggestion
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.naming import suggestion
 from mdp_lab.validation import shown
 from mdp_lab.zoo import classic, counterexamples, generated, grids
 
@@ -55,5 +55,5 @@ def description(name: str) -> str:
 
 
 def gym_id(name: str) -> str:
-    """The id under which `mdp_lab.envs` registers the model."""
+    """The id under which `mdp_lab.envs.model_env` registers the model."""
     return f"mdp_lab/{name}-v0"

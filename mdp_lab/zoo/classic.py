@@ -5,11 +5,11 @@ from string import ascii_uppercase
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.columns import check_size
-from mdp_lab.mdp import MDP
-from mdp_lab.transforms import with_death_state
+from mdp_lab.model.columns import check_size
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.transforms import with_death_state
 from mdp_lab.validation import finite, fraction, shown, whole_number
-from mdp_lab.zoo.tables import from_axes, from_rows
+from mdp_lab.zoo.shorthand import from_axes, from_rows
 
 
 def random_walk(states: int = 5, left: float = 0.0, right: float = 1.0, gamma: float = 1.0) -> MDP:

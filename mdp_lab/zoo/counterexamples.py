@@ -3,9 +3,9 @@
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import finite
-from mdp_lab.zoo.tables import from_axes, from_rows
+from mdp_lab.zoo.shorthand import from_axes, from_rows
 
 
 def two_arms(gamma: float = 1.0) -> MDP:

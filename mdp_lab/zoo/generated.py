@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mdp_lab.columns import check_size
-from mdp_lab.mdp import MDP
+from mdp_lab.model.columns import check_size
+from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import fraction, whole_number
-from mdp_lab.zoo.tables import from_axes
+from mdp_lab.zoo.shorthand import from_axes
 
 
 def chain(states: int = 10, slip: float = 0.0, gamma: float = 0.99) -> MDP:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Ints
-from mdp_lab.columns import check_size
-from mdp_lab.grid import STEPS, Grid
-from mdp_lab.mdp import MDP
+from mdp_lab.model.columns import check_size
+from mdp_lab.model.grid import STEPS, Grid
+from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import finite, fraction, shown, whole_number
-from mdp_lab.zoo.tables import from_axes
+from mdp_lab.zoo.shorthand import from_axes
 
 MOVES = "<v>^"
 ACTIONS = ("left", "down", "right", "up")

@@ -8,7 +8,7 @@ import pytest
 
 import mdp_lab
 import proofs
-from mdp_lab import estimators, scan, scan_kernels
+from mdp_lab.estimators import descriptions, scan, scan_kernels
 from proofs import Identity, shipped
 from proofs.blocks import Sum, delta, gamma, k, n, t
 from proofs.verdicts import decide
@@ -21,7 +21,7 @@ def plant(monkeypatch, module, old, new):
     copy = types.ModuleType("planted")
     monkeypatch.setitem(sys.modules, "planted", copy)
     exec(source.replace(old, new).replace("@kernel", ""), vars(copy))
-    if module is estimators:
+    if module is descriptions:
         for name in ("GAE", "TD", "MonteCarlo", "NStep", "Retrace", "VTrace"):
             monkeypatch.setattr(shipped, name, getattr(copy, name))
     elif module is scan:
@@ -33,13 +33,18 @@ def plant(monkeypatch, module, old, new):
 @pytest.mark.parametrize(
     ("theorem", "module", "old", "new"),
     [
-        (shipped.descriptions, estimators, "step.gamma * step.next_value", "step.next_value"),
-        (shipped.descriptions, estimators, "step.gamma * lam", "lam"),
-        (shipped.descriptions, estimators, "gae_terms(step, 0)", "gae_terms(step, 1)"),
-        (shipped.descriptions, estimators, "limit - abs(", "limit + abs("),
-        (shipped.descriptions, estimators, "clip(step.ratio, self.c_max)", "clip(step.ratio, self.rho_max)"),
-        (shipped.descriptions, estimators, "trace * step.gamma", "step.gamma"),
-        (shipped.masks, estimators, "return self.n\n", "return self.n + 1\n"),
+        (shipped.descriptions, descriptions, "step.gamma * step.next_value", "step.next_value"),
+        (shipped.descriptions, descriptions, "step.gamma * lam", "lam"),
+        (shipped.descriptions, descriptions, "gae_terms(step, 0)", "gae_terms(step, 1)"),
+        (shipped.descriptions, descriptions, "limit - abs(", "limit + abs("),
+        (
+            shipped.descriptions,
+            descriptions,
+            "clip(step.ratio, self.c_max)",
+            "clip(step.ratio, self.rho_max)",
+        ),
+        (shipped.descriptions, descriptions, "trace * step.gamma", "step.gamma"),
+        (shipped.masks, descriptions, "return self.n\n", "return self.n + 1\n"),
         (shipped.masks, scan, "np.where(steps.terminated,", "np.where(steps.terminated | steps.truncated,"),
         (shipped.masks, scan, "(steps.terminated | steps.truncated)", "(steps.terminated)"),
         (shipped.masks, scan, "out + steps.values if", "out if"),
@@ -77,9 +82,9 @@ def test_planting_nothing_breaks_nothing(monkeypatch):
 
 
 def test_your_own_estimator():
-    class Halved(estimators.Estimator):
+    class Halved(descriptions.Estimator):
         def rest(self, step):
-            return estimators.td_error(step), step.gamma / 2
+            return descriptions.td_error(step), step.gamma / 2
 
     def claim(rate):
         return Identity(proofs.described(Halved()), Sum(rate**k * delta(t + k), (k, 0, n - 1)), least={n: 1})

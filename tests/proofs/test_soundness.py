@@ -10,10 +10,10 @@ import sympy as sp
 from sympy import Product, Sum
 
 from proofs import Definition, Identity, algebra, define, prove
+from proofs.asymptotics import Limit
 from proofs.blocks import Backward, V, delta, gae, gamma, j, k, lam, m, n, n_step_advantage, r, sequence, t
 from proofs.induction import find_proof
 from proofs.language import Undecidable
-from proofs.limits import Limit
 from proofs.verdicts import Family, decide
 
 x, y = sp.symbols("x y", real=True)

@@ -13,7 +13,7 @@ import pytest
 import sympy as sp
 
 import proofs
-from proofs import Identity, catalogue, rendering
+from proofs import Identity, rendering, theorem_list
 from proofs.blocks import V, delta, gamma, k, n, r, t
 from proofs.induction import Induction, find_proof
 from proofs.language import Undecidable
@@ -24,7 +24,7 @@ needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdfla
 
 @pytest.fixture
 def remembered(monkeypatch):
-    monkeypatch.setattr(catalogue, "prove", result)
+    monkeypatch.setattr(theorem_list, "prove", result)
 
 
 @pytest.mark.parametrize("name", proofs.names())
@@ -48,9 +48,9 @@ def test_identities_over_time_are_by_induction_on_the_length(name):
 
 
 def test_a_twin_that_is_not_refuted_withholds_the_proof(monkeypatch, cli):
-    theorem = catalogue.THEOREMS["telescoping"]()
+    theorem = theorem_list.THEOREMS["telescoping"]()
     broken = dataclasses.replace(theorem, twin=theorem.claims[0])
-    monkeypatch.setitem(catalogue.THEOREMS, "telescoping", lambda: broken)
+    monkeypatch.setitem(theorem_list.THEOREMS, "telescoping", lambda: broken)
     assert proofs.prove("telescoping").reason == "the false twin was not refuted"
     assert cli("prove", "telescoping").status == 1
 

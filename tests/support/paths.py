@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
-from mdp_lab.estimators import GAE, TD, MonteCarlo, NStep, Retrace, VTrace
-from mdp_lab.mdp import MDP
+from mdp_lab.estimators.descriptions import GAE, TD, MonteCarlo, NStep, Retrace, VTrace
+from mdp_lab.model.mdp import MDP
 
 NEGLIGIBLE = 1e-15  # The chance that an episode outlasts the list.
 SHAPES = ("acyclic", "ring", "tangle")

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 
 def solve_exactly(matrix, b):

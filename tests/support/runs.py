@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from deep.agents import CONFIGS
+from deep.configs import CONFIGS
 
 CONTINUOUS = ("reparam-ac", "ddpg", "td3", "sac")
 ASYNCHRONOUS = ("async-ac", "a3c")
@@ -27,5 +27,5 @@ def same_weights(one, other):
 @pytest.fixture
 def blank_curves(monkeypatch):
     """Drawing takes longer than these runs do."""
-    monkeypatch.setattr("deep.runs.folder.learning_curve", lambda *_: None)
+    monkeypatch.setattr("deep.runs.run_folder.learning_curve", lambda *_: None)
     monkeypatch.setattr("mdp_lab.plots.save_figure", lambda _, path: path.touch())

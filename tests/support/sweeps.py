@@ -83,4 +83,4 @@ def has_left(pid):
 @pytest.fixture
 def blank_plots(monkeypatch):
     """Drawing takes longer than these sweeps do."""
-    monkeypatch.setattr("deep.sweeps.results.SweepResults.plot", lambda _, path: path.touch())
+    monkeypatch.setattr("deep.sweeps.sweep_results.SweepResults.plot", lambda _, path: path.touch())

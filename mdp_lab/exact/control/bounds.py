@@ -12,9 +12,9 @@ from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
 from mdp_lab.exact.bellman import backup, best, bonus_limit, ending, largest, precision
 from mdp_lab.exact.chain import Chain
-from mdp_lab.exact.control.loops import looping, owners
+from mdp_lab.exact.control.endless_loops import looping, owners
 from mdp_lab.exact.linear.series import Series
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 
 FLATNESS = (1e-13, 1e-11, 1e-9, 1e-7)  # Differences of value, relative, that count as level; tried in turn.
 ROUNDS = 50

@@ -9,13 +9,13 @@ from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact.bellman import backup, best, bonus_limit, greedy, largest, one_hot, precision
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.control.bounds import ceiling, soft_ceiling
-from mdp_lab.exact.control.loops import proper_actions, refuse_free_entropy, unbounded
+from mdp_lab.exact.control.endless_loops import proper_actions, refuse_free_entropy, unbounded
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, induction
 from mdp_lab.exact.linear.methods import SMALL, is_deterministic
 from mdp_lab.exact.linear.series import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
 from mdp_lab.exact.values import Values, as_temperature, state_values
-from mdp_lab.mdp import MDP, require_mdp
+from mdp_lab.model.mdp import MDP, require_mdp
 
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
 EASY = 1000  # Up to this many states, a deterministic model does not repay importing numba for its sweeps.
@@ -75,7 +75,7 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
     is_easy = known.leak >= CLEAR_LEAK and mdp.n_states <= EASY and is_deterministic(mdp.live)
     sweeper = None
     if mdp.n_states > SMALL and not is_easy:
-        from mdp_lab.exact.control.sweeps import Sweeper
+        from mdp_lab.exact.control.approximate_rounds import Sweeper
 
         sweeper = Sweeper(mdp, aim)
     guess = None

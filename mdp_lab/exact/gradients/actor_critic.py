@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators import Estimator
-from mdp_lab.exact.gradients.episode import Episode, GradientMoments, true_gradient_of
+from mdp_lab.estimators.descriptions import Estimator
+from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, true_gradient_of
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
 from mdp_lab.exact.terms import PerRow, Setting
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import shown, whole_number
 
 __all__ = ["GradientMoments", "gradient_moments", "gradient_weights", "softmax_ascent", "true_gradient"]
@@ -41,14 +41,14 @@ def gradient_moments(
     policy / behaviour, or by the product of the ratios up to it. Each ratio is clipped at `ratio_max`,
     which defaults to the estimator's `rho_max` if it has one.
 
-    >>> from mdp_lab.estimators import TD
+    >>> from mdp_lab.estimators.descriptions import TD
     >>> bandit = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, [1, 0], True)
     >>> gradient_moments(bandit, [[0.9, 0.1]], TD(), critic=[0.5]).variance  # doctest: +ELLIPSIS
     0.028...
     """
     setting = Setting(mdp, policy, behaviour)
     factors = _factors(setting, estimator, correction, ratio_max)
-    episode = Episode(as_scores(setting, scores), discount_visits, *factors)
+    episode = EpisodeGradient(as_scores(setting, scores), discount_visits, *factors)
     return episode.moments(setting.terms(estimator, setting.step(setting.critic(estimator, critic))))
 
 
@@ -69,7 +69,7 @@ def gradient_weights(
     """
     setting = Setting(mdp, policy, behaviour)
     factors = _factors(setting, estimator, correction, ratio_max)
-    episode = Episode(as_scores(setting, None), discount_visits, *factors, mean_only=True)
+    episode = EpisodeGradient(as_scores(setting, None), discount_visits, *factors, mean_only=True)
     terms = setting.terms(estimator, setting.step(setting.critic(estimator, critic)))
     return episode.weights(terms, estimate_spread(setting, terms)[0])
 

@@ -15,7 +15,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
-from mdp_lab.display import Displayed
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.scores import Scores
@@ -23,6 +22,7 @@ from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.tails import Spread, centred, estimate_spread, growing_tails
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward, weighted
+from mdp_lab.reporting.display import Displayed
 from mdp_lab.validation import whole_number
 
 LONGEST_WINDOW = 2048  # The work grows with its square.
@@ -72,7 +72,7 @@ def from_square(mean: Floats, square: float, truth: Floats) -> GradientMoments:
     return GradientMoments(mean, variance if variance >= CANCELLED * square else 0.0, truth)
 
 
-class Episode:
+class EpisodeGradient:
     """What no estimator changes: who acts, and each pair's `eta` and `kappa`, both [S, A].
 
     kappa is the discount on visits times `carry`, the part of a step's weight that later steps inherit.

@@ -2,17 +2,17 @@
 
 from typing import Any, Literal
 
-from mdp_lab.estimators import TD, Estimator
-from mdp_lab.exact.buffers import as_shares, buffer_states
+from mdp_lab.estimators.descriptions import TD, Estimator
+from mdp_lab.exact.buffer_states import as_shares, buffer_states
 from mdp_lab.exact.gradients.actor_critic import gradient_moments
-from mdp_lab.exact.gradients.baselines import baseline_table, signal_terms
-from mdp_lab.exact.gradients.episode import Episode, GradientMoments, from_square, true_gradient_of
+from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, from_square, true_gradient_of
+from mdp_lab.exact.gradients.reinforce import baseline_table, signal_terms
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.tails import Spread, estimate_spread
 from mdp_lab.exact.terms import Setting
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import as_critic
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import as_critic
 from mdp_lab.validation import shown
 
 
@@ -31,7 +31,9 @@ def importance_gradient(
     """
     setting = Setting(mdp, policy, behaviour)
     terms = signal_terms(setting, "to_go", baseline_table(mdp, baseline), setting.rows(setting.ratio))
-    return Episode(as_scores(setting, scores), discount_visits, setting.ratio, setting.ratio).moments(terms)
+    return EpisodeGradient(as_scores(setting, scores), discount_visits, setting.ratio, setting.ratio).moments(
+        terms
+    )
 
 
 def lagged_gradient(

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.display import Displayed
-from mdp_lab.estimators import GAE, Estimator, NStep
-from mdp_lab.exact.gradients.episode import Episode, GradientMoments
+from mdp_lab.estimators.descriptions import GAE, Estimator, NStep
+from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.display import Displayed
 from mdp_lab.validation import whole_number
 
 LAMBDAS = tuple(k / 20 for k in range(21))
@@ -116,6 +116,6 @@ def _gradients(
 ) -> tuple[GradientMoments, ...]:
     if not estimators:
         raise ValueError("there are no values to choose from")
-    episode = Episode(as_scores(setting, scores), discount_visits)
+    episode = EpisodeGradient(as_scores(setting, scores), discount_visits)
     step = setting.step(setting.critic(estimators[0], critic))
     return tuple(episode.moments(setting.terms(estimator, step)) for estimator in estimators)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
-from mdp_lab.exact.linear import kernels
-from mdp_lab.exact.linear.kernels import Rows
+from mdp_lab.exact.linear import solver_kernels
+from mdp_lab.exact.linear.solver_kernels import Rows
 
 STEPS = 300  # Of BiCGSTAB, before it restarts from the true residual.
 LINGERING = 0.3  # A chance of staying put above this slows the sweeps down.
@@ -43,7 +43,7 @@ class Sweeps(Iterative):
     def _column(self, b: Floats, x: Floats, goal: float, relative: float, transpose: bool) -> bool:
         if not transpose:
             matrix, laps = self._without_lingering
-            return kernels.relax(matrix, self._leak * laps, b * laps, x, goal, relative)
+            return solver_kernels.relax(matrix, self._leak * laps, b * laps, x, goal, relative)
         # Transposed, the slow error lies along the long-run distribution, so x is rescaled towards the one
         # thing known of it: all that goes in leaks out, leak . x = sum(b). Each sign of b goes by itself.
         for sign in (1, -1):
@@ -64,7 +64,7 @@ class Sweeps(Iterative):
             change = np.abs(x - previous).max()
             if change <= max(goal, relative * np.abs(x).max()):
                 return x
-            if not change < before * kernels.SLOW**10:
+            if not change < before * solver_kernels.SLOW**10:
                 return None
             before = change
 
@@ -99,7 +99,7 @@ class Krylov(Iterative):
             (np.zeros(n + 1, np.uint32), np.empty(space, np.uint32), np.empty(space)) for _ in range(2)
         )
         self._system, self._scale = (rows(matrix), lower, upper), np.empty(n)
-        kernels.factorise(rows(matrix), drop, put_back, lower, upper, self._scale)
+        solver_kernels.factorise(rows(matrix), drop, put_back, lower, upper, self._scale)
 
     def _column(self, b: Floats, x: Floats, goal: float, relative: float, transpose: bool) -> bool:
         matrix, lower, upper = self._transposed_system if transpose else self._system
@@ -109,13 +109,13 @@ class Krylov(Iterative):
         shadow = np.random.default_rng(0).random(len(b)) - 0.5
         rho = np.dot(shadow, r)
         for _ in range(STEPS):
-            kernels.precondition(matrix, lower, upper, self._scale, p, z, v)
+            solver_kernels.precondition(matrix, lower, upper, self._scale, p, z, v)
             alpha = rho / np.dot(shadow, v)
-            if kernels.advance(alpha, z, v, x, r, goal, relative):
+            if solver_kernels.advance(alpha, z, v, x, r, goal, relative):
                 break
-            kernels.precondition(matrix, lower, upper, self._scale, r, z, t)
+            solver_kernels.precondition(matrix, lower, upper, self._scale, r, z, t)
             omega = np.dot(t, r) / np.dot(t, t)
-            if kernels.advance(omega, z, t, x, r, goal, relative):
+            if solver_kernels.advance(omega, z, t, x, r, goal, relative):
                 break
             before, rho = rho, np.dot(shadow, r)
             v *= omega

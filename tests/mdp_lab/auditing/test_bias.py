@@ -5,9 +5,9 @@ import pytest
 
 import mdp_lab as ml
 from mdp_lab.auditing import Scenario
+from mdp_lab.auditing.audit_report import Finding
 from mdp_lab.auditing.bias import Scales
 from mdp_lab.auditing.edits import EDITS
-from mdp_lab.auditing.report import Finding
 from tests.support.gae_variants import KNOWN, right, with_faults
 
 ROWS = [  # State, action, next state, probability, reward, terminated.

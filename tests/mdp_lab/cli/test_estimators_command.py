@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from mdp_lab.mdp_file import save
+from mdp_lab.model.model_file import save
 from tests.support.paths import model
 
 OWN_ESTIMATOR = """

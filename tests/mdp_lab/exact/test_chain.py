@@ -4,8 +4,8 @@ import pytest
 from mdp_lab import zoo
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.errors import Divergent
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import uniform_policy
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import uniform_policy
 
 BANDIT = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, 1, gamma=0.9, state_names=["arm"])
 

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from mdp_lab import zoo
+from mdp_lab.envs.gym_tables import from_gym
+from mdp_lab.exact.control import approximate_rounds as control_sweeps
 from mdp_lab.exact.control import optimum as control
-from mdp_lab.exact.control import sweeps as control_sweeps
 from mdp_lab.exact.control.bounds import ceiling
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.values import evaluate
-from mdp_lab.gym_tables import from_gym
-from mdp_lab.mdp import MDP
+from mdp_lab.model.mdp import MDP
 from tests.support.rational import awkward_model, error, exact_optimum, exact_values, tables
 
 SEEDS = st.integers(0, 10**6)

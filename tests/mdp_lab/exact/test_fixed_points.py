@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from mdp_lab import zoo
-from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, VTrace, td_error
-from mdp_lab.exact.buffers import buffer_states
+from mdp_lab.estimators.descriptions import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, VTrace, td_error
+from mdp_lab.exact.buffer_states import buffer_states
 from mdp_lab.exact.fixed_points import fixed_point, replay_fixed_point, time_limit_fixed_point
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.zoo.classic import baird_features

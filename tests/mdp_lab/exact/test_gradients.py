@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 
 from mdp_lab import zoo
-from mdp_lab.estimators import GAE, TD, MonteCarlo, NStep, Retrace, VTrace
+from mdp_lab.estimators.descriptions import GAE, TD, MonteCarlo, NStep, Retrace, VTrace
 from mdp_lab.exact.gradients.actor_critic import (
     gradient_moments,
     gradient_weights,
@@ -15,7 +15,7 @@ from mdp_lab.exact.gradients.actor_critic import (
 from mdp_lab.exact.gradients.tuning import best_lambda, best_n
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.values import evaluate
-from mdp_lab.policies import uniform_policy
+from mdp_lab.model.policies import uniform_policy
 from tests.support.paths import (
     SHAPES,
     assert_close,

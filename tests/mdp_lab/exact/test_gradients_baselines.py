@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from mdp_lab.estimators import GAE, TD
+from mdp_lab.estimators.descriptions import GAE, TD
 from mdp_lab.exact.gradients.actor_critic import softmax_ascent
-from mdp_lab.exact.gradients.baselines import best_baseline, reinforce_gradient
-from mdp_lab.exact.gradients.batch import batch_mean_gradient
+from mdp_lab.exact.gradients.batch_mean import batch_mean_gradient
 from mdp_lab.exact.gradients.off_policy import importance_gradient, lagged_gradient, replay_gradient
-from mdp_lab.exact.gradients.whole import whole_return_gradient
+from mdp_lab.exact.gradients.reinforce import best_baseline, reinforce_gradient
+from mdp_lab.exact.gradients.whole_return import whole_return_gradient
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.values import evaluate
 from tests.support.paths import (

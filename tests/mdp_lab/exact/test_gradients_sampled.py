@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from mdp_lab.exact.gradients.baselines import reinforce_gradient
-from mdp_lab.exact.gradients.batch import batch_mean_gradient
+from mdp_lab.exact.gradients.batch_mean import batch_mean_gradient
 from mdp_lab.exact.gradients.off_policy import replay_gradient
+from mdp_lab.exact.gradients.reinforce import reinforce_gradient
 from mdp_lab.exact.values import evaluate
-from mdp_lab.sampling import sample_episodes, sample_rollout
+from mdp_lab.sampling.sampler import sample_episodes, sample_rollout
 from tests.support.paths import Paths, episode_gradients, returns_to_go, small_case, softmax_scores
 
 SAMPLES = 20_000

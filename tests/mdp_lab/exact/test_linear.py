@@ -10,7 +10,7 @@ from mdp_lab.exact.linear import methods as linear_methods
 from mdp_lab.exact.linear.iterative import Krylov, Sweeps
 from mdp_lab.exact.linear.methods import Banded, Dense, Doubling, Renumbered, Sparse
 from mdp_lab.exact.linear.series import Series
-from mdp_lab.policies import uniform_policy
+from mdp_lab.model.policies import uniform_policy
 from tests.support.rational import fractions, solve_exactly
 
 

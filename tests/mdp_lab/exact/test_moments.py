@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
-from mdp_lab.estimators import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, VTrace, td_error
+from mdp_lab.estimators.descriptions import GAE, TD, Estimator, MonteCarlo, NStep, Retrace, VTrace, td_error
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import moments, target_moments
-from mdp_lab.transforms import with_death_state
+from mdp_lab.model.transforms import with_death_state
 from tests.support.paths import (
     SHAPES,
     assert_close,

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mdp_lab import zoo
+from mdp_lab.envs.gym_tables import from_gym
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.returns import return_moments
-from mdp_lab.gym_tables import from_gym
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import uniform_policy
-from mdp_lab.transforms import with_death_state
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import uniform_policy
+from mdp_lab.model.transforms import with_death_state
 from tests.support.rational import awkward_model
 
 

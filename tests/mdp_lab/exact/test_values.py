@@ -14,8 +14,8 @@ from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.returns import return_moments
 from mdp_lab.exact.values import evaluate
-from mdp_lab.mdp import MDP
-from mdp_lab.policies import uniform_policy
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import uniform_policy
 from tests.support.rational import awkward_model, error, exact_values, fractions, tables
 
 SEEDS = st.integers(0, 10**6)

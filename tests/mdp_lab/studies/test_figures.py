@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import mdp_lab as ml
-from mdp_lab.studies import baselines, batches, fitting, lag, reparameterisation
-from mdp_lab.studies.batches import all_batches, two_step_case
-from mdp_lab.studies.cases import random_cases, small_case
-from mdp_lab.studies.catalogue import STUDIES
-from mdp_lab.studies.findings import examine
+from mdp_lab.studies import baselines, critic_fits, episode_batches, lag, reparameterisation
+from mdp_lab.studies.claim_cases import random_cases, small_case
+from mdp_lab.studies.episode_batches import all_batches, two_step_case
+from mdp_lab.studies.judging import examine
+from mdp_lab.studies.study_list import STUDIES
 
 CLAIMS = {claim.key: claim for study in STUDIES.values() for claim in study.claims}
 
@@ -104,7 +104,7 @@ def test_one_term_of_the_matching_calls_has_its_variance_by_hand():
 @pytest.mark.parametrize("episodes", [1, 2, 5])
 def test_scoring_a_bandits_own_batch_shrinks_the_gradient_like_a_batch_mean(episodes):
     case = baselines.lopsided_bandit()
-    own, fresh = fitting.own_and_fresh(case, episodes)
+    own, fresh = critic_fits.own_and_fresh(case, episodes)
     np.testing.assert_allclose(own, ml.batch_mean_gradient(case.mdp, case.policy, episodes).mean, atol=1e-12)
     np.testing.assert_allclose(fresh, [0.09, -0.09])
 
@@ -117,7 +117,7 @@ def test_the_crossing_errors_are_those_of_a_direct_count():
             seen = [[p for s, p in zip(starts, prizes, strict=True) if s == start] for start in set(starts)]
             td += (blue**2 / 2 + len(seen) * blue**2 / 4) / 16
             mc += (blue**2 / 2 + sum(np.mean(each) ** 2 for each in seen) / 4) / 16
-    assert fitting.fit_errors(small_case(ml.zoo.blue_magenta())) == pytest.approx((td, mc))
+    assert critic_fits.fit_errors(small_case(ml.zoo.blue_magenta())) == pytest.approx((td, mc))
 
 
 def test_the_listed_batches_have_the_models_mean_return():
@@ -130,11 +130,11 @@ def test_the_listed_batches_have_the_models_mean_return():
 def test_sampled_batches_agree_with_the_listed_ones(monkeypatch):
     case, draws = two_step_case(one_case()[0]), []
     truth = ml.true_gradient(case.mdp, case.policy)
-    along = np.array(fitting.own_and_fresh(case)) @ truth / np.linalg.norm(truth)
-    expected = [*fitting.fit_errors(case), *along]
-    monkeypatch.setattr(batches, "MOST_EPISODES", 0)
-    monkeypatch.setattr(fitting, "sampled_sides", lambda *sides: draws.extend(sides) or (0, 0))
-    fitting.fit_errors(case), fitting.own_and_fresh(case)
+    along = np.array(critic_fits.own_and_fresh(case)) @ truth / np.linalg.norm(truth)
+    expected = [*critic_fits.fit_errors(case), *along]
+    monkeypatch.setattr(episode_batches, "MOST_EPISODES", 0)
+    monkeypatch.setattr(critic_fits, "sampled_sides", lambda *sides: draws.extend(sides) or (0, 0))
+    critic_fits.fit_errors(case), critic_fits.own_and_fresh(case)
     for sample, mean in zip(draws, expected, strict=True):
         assert abs(sample.mean() - mean) < 4 * sample.std() / math.sqrt(len(sample))
     assert abs(draws[2].mean() - along[1]) > 4 * draws[2].std() / math.sqrt(len(draws[2]))
@@ -142,9 +142,9 @@ def test_sampled_batches_agree_with_the_listed_ones(monkeypatch):
 
 def test_a_sampled_gap_counts_only_if_it_is_clear_of_the_noise():
     noise = np.tile([1.0, -1.0], 50)  # Its mean has a standard error of 0.1.
-    assert fitting.sampled_sides(noise, np.full(100, 0.5)) == (0, 0.5)
+    assert critic_fits.sampled_sides(noise, np.full(100, 0.5)) == (0, 0.5)
     with pytest.raises(ValueError, match="within 4 standard errors"):
-        fitting.sampled_sides(noise, np.full(100, 0.3))
+        critic_fits.sampled_sides(noise, np.full(100, 0.3))
 
 
 def test_climbing_with_no_lag_is_exact_gradient_ascent():

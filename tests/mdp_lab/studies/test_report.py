@@ -9,8 +9,8 @@ import pytest
 from matplotlib.mathtext import MathTextParser
 
 import mdp_lab as ml
-from mdp_lab.studies.catalogue import STUDIES
 from mdp_lab.studies.page import render
+from mdp_lab.studies.study_list import STUDIES
 
 ODD = '</td><script>alert("$x_$")</script>{{ 7 * 7 }} & \x1b[2J 模'
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import mdp_lab as ml
-from mdp_lab.studies import baselines, batches, discounting
-from mdp_lab.studies.cases import own_case, random_cases
-from mdp_lab.studies.catalogue import STUDIES
-from mdp_lab.studies.findings import Finding, examine
-from mdp_lab.studies.outcomes import Experiment, Outcome
+from mdp_lab.studies import baselines, discounting, episode_batches
+from mdp_lab.studies.claim_cases import own_case, random_cases
+from mdp_lab.studies.evidence import Experiment, Outcome
+from mdp_lab.studies.judging import Finding, examine
+from mdp_lab.studies.study_list import STUDIES
 
 CLAIMS = {claim.key: claim for study in STUDIES.values() for claim in study.claims}
 CASES = random_cases(3, seed=1)
@@ -98,7 +98,7 @@ def test_a_sum_that_diverges_on_the_users_model_is_not_measured():
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_the_unit_of_reward_changes_nothing(scale, monkeypatch):
-    monkeypatch.setattr(batches, "MOST_SAMPLED", 512)
+    monkeypatch.setattr(episode_batches, "MOST_SAMPLED", 512)
 
     def results(unit):
         own = own_case(ml.zoo.gridworld(slip=0.2, goal_reward=unit, hole_reward=-unit, gamma=0.8))

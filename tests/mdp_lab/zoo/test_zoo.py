@@ -3,7 +3,7 @@ import pytest
 
 import mdp_lab as ml
 from mdp_lab import zoo
-from mdp_lab.models import is_explicit, resolve
+from mdp_lab.lookup import is_explicit, resolve
 from mdp_lab.zoo.catalogue import defaults
 
 

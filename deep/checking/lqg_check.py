@@ -1,0 +1,212 @@
+"""A linear actor and its neural Q critic, set against the closed forms of an LQG system."""
+
+import math
+import os
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from gymnasium import wrappers
+
+from deep.agent import Agent
+from deep.checking.replay_findings import ReplayFindings, against_buffer, sampled_label, temperature
+from deep.configs.off_policy_configs import TD3
+from deep.envs.tasks import Task
+from mdp_lab import lqg
+from mdp_lab.arrays import Floats
+from mdp_lab.checking.check_report import JSON_VERSION
+from mdp_lab.checking.wording import number, section
+from mdp_lab.envs.snapshots import layers
+from mdp_lab.reporting.display import Displayed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+POINTS = 4096
+PLOTTED = 300
+HARMLESS = (
+    wrappers.TimeLimit,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LQGReport(Displayed):
+    """The truth is exact at every point. The points are the policy's actions at states drawn from a Gaussian
+    with the mean and covariance of its discounted visits. Values are [N], and slopes [N, action].
+    """
+
+    truth: lqg.Values
+    best: lqg.Values
+    should_equal: str
+    critic: Floats
+    true_q: Floats
+    slope: Floats
+    true_slope: Floats
+    gradient_cosine: float | None  # Between J's gradient in gain and offset, and the one the critic implies.
+    findings: ReplayFindings
+
+    @property
+    def j(self) -> float:
+        return self.truth.j
+
+    @property
+    def noiseless_j(self) -> float:
+        """J of the policy's mean action, which is what `act(deterministic=True)` earns."""
+        policy = self.truth.policy
+        return lqg.evaluate(self.truth.system, lqg.LinearGaussian(policy.gain, 0, policy.offset)).j
+
+    @property
+    def rmse(self) -> float:
+        return _rms(self.critic - self.true_q)
+
+    @property
+    def slope_rmse(self) -> float:
+        return _rms(self.slope - self.true_slope)
+
+    @property
+    def gain_error(self) -> float:
+        """The distance to the Riccati gain, as a Frobenius norm."""
+        return float(np.linalg.norm(self.truth.policy.gain - self.best.policy.gain))
+
+    def curve_points(self) -> dict[str, float | None]:
+        """The figures that are followed during training."""
+        return {
+            "j": self.j,
+            "critic_rmse": self.rmse,
+            "slope_rmse": self.slope_rmse,
+            "gradient_cosine": self.gradient_cosine,
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        figures = "j", "noiseless_j", "rmse", "slope_rmse", "gain_error", "gradient_cosine", "should_equal"
+        return {
+            "version": JSON_VERSION,
+            "reference": "exact",
+            "model": repr(self.truth.system),
+            "gamma": self.truth.system.gamma,
+            **{name: getattr(self, name) for name in figures},
+            "optimal_j": self.best.j,
+            "policy": {name: part.tolist() for name, part in vars(self.truth.policy).items()},
+            "optimal_gain": self.best.policy.gain.tolist(),
+            "findings": self.findings.to_json(),
+        }
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """The critic's values and slopes against the true ones. It is saved if a path is given."""
+        from mdp_lab.plots import PALETTE, new_figure, save_figure
+
+        figure = new_figure(9, 4.2)
+        panels = (
+            ("Q", self.true_q, self.critic, self.rmse),
+            ("dQ/da", self.true_slope, self.slope, self.slope_rmse),
+        )
+        for axes, (name, true, learned, error) in zip(figure.subplots(1, 2), panels, strict=True):
+            axes.scatter(true[:PLOTTED], learned[:PLOTTED], s=8, color=PALETTE[0], label="a state and action")
+            axes.axline((float(true.mean()),) * 2, slope=1, color="grey", lw=1, label="a perfect critic")
+            axes.set(xlabel=f"Exact {name}", ylabel=f"The critic's {name}", title=f"RMSE {number(error)}")
+        axes.legend(frameon=False)
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    def __str__(self) -> str:
+        policy = self.truth.policy
+        gains = [f"gain {_short(policy.gain)}", f"Riccati {_short(self.best.policy.gain)}"]
+        actor = [
+            f"J {number(self.j)}   without noise {number(self.noiseless_j)}   optimal {number(self.best.j)}",
+            "   ".join([*gains, f"distance {number(self.gain_error)}"]),
+            f"offset {_short(policy.offset)}   std {_short(policy.std)}",
+        ]
+        q_size, slope_size = number(_rms(self.true_q)), number(_rms(self.true_slope))
+        critic = [
+            f"RMSE {number(self.rmse)}, set against {self.should_equal}, whose RMS is {q_size}",
+            f"slope dQ/da: RMSE {number(self.slope_rmse)}, where the true slope is {slope_size}",
+            f"the gradient that it implies has cosine {number(self.gradient_cosine)} with J's",
+        ]
+        heading = f"{self.truth.system}   no time limit   exact values, averaged over {POINTS:,} points"
+        return "\n".join([heading, *section("policy", actor), *section("critic", critic), str(self.findings)])
+
+
+def exact_system(agent: Agent, task: Task) -> lqg.LQG | None:
+    """The task's system, if closed forms hold: the actor is linear, and nothing clips or alters a step."""
+    config = agent.config
+    if not getattr(config, "linear", False) or config.normalise_observations or config.gamma == 1:
+        return None
+    with closing(task.make()) as env:
+        plain = all(layer is env.unwrapped or type(layer) in HARMLESS for layer in layers(env))
+        return (
+            env.unwrapped.system.with_gamma(config.gamma)
+            if plain and type(env.unwrapped) is lqg.LQGEnv
+            else None
+        )
+
+
+def linear_policy(agent: Agent) -> lqg.LinearGaussian:
+    """The policy of an agent that was trained with `linear=True`."""
+    networks: Any = agent.networks
+    weights, offset = (part.numpy(force=True) for part in networks.actor.parameters())
+    log_std = getattr(networks.head, "log_std", None)
+    return lqg.LinearGaussian(weights.T, 0 if log_std is None else log_std.exp().numpy(force=True), offset)
+
+
+def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:
+    policy, rng = linear_policy(agent), np.random.default_rng(seed)
+    truth, followed = lqg.evaluate(system, policy), lqg.evaluate(system, _followed(agent, policy))
+    moments = (1 - system.gamma) * truth.occupancy
+    centre = moments[-1, :-1]
+    covariance = moments[:-1, :-1] - np.outer(centre, centre)
+    states = rng.multivariate_normal(centre, covariance, POINTS, check_valid="ignore")
+    actions = policy.mean(states) + policy.std * rng.standard_normal((POINTS, system.action_size))
+    true_q = followed.q(states, actions) + _entropy_to_come(agent, policy)
+    critic, slope = _critic_and_slope(agent, states, actions)
+    implied = slope.T @ np.column_stack([states, np.ones(POINTS)])
+    exact = np.column_stack([truth.gradient.gain, truth.gradient.offset])
+    lengths = np.linalg.norm(implied) * np.linalg.norm(exact)
+    cosine = float(np.sum(implied * exact) / lengths) if lengths else None
+    buffer = against_buffer(agent, centre, np.diag(covariance).clip(0))
+    findings = ReplayFindings(float(np.mean(critic - true_q)), **buffer)
+    points = critic, true_q, slope, followed.slope(states, actions)
+    return LQGReport(truth, lqg.optimal(system), sampled_label(agent), *points, cosine, findings)
+
+
+def _followed(agent: Agent, policy: lqg.LinearGaussian) -> lqg.LinearGaussian:
+    """TD3's cut-off noise is not Gaussian, but a quadratic value depends only on its variance."""
+    config = agent.config
+    if not (isinstance(config, TD3) and config.smoothing):
+        return policy
+    k = config.smoothing_limit / config.smoothing
+    share = 1 + (k**2 - 1) * math.erfc(k / math.sqrt(2)) - k * math.sqrt(2 / math.pi) * math.exp(-(k**2) / 2)
+    return lqg.LinearGaussian(policy.gain, config.smoothing * math.sqrt(max(share, 0)), policy.offset)
+
+
+def _entropy_to_come(agent: Agent, policy: lqg.LinearGaussian) -> float:
+    """What soft Q adds to Q. The entropy is the same in every state, and counts from the second step."""
+    if not (weight := temperature(agent)):
+        return 0.0
+    entropy = float(np.log(policy.std * math.sqrt(2 * math.pi * math.e)).sum())
+    return weight * entropy * agent.config.gamma / (1 - agent.config.gamma)
+
+
+@torch.enable_grad()
+def _critic_and_slope(agent: Agent, states: Floats, actions: Floats) -> tuple[Floats, Floats]:
+    at = agent.tensor(actions.astype(np.float32)).requires_grad_()
+    q = agent.networks.q(agent.inputs(states.astype(np.float32)), at)
+    assert q is not None
+    (slope,) = torch.autograd.grad(q.sum(), at)
+    scale = agent.reward_scale
+    return q.double().numpy(force=True) * scale, slope.double().numpy(force=True) * scale
+
+
+def _rms(errors: Floats) -> float:
+    return float(np.linalg.norm(errors) / math.sqrt(len(errors)))
+
+
+def _short(array: Floats) -> str:
+    return " ".join(
+        np.array2string(array, precision=3, suppress_small=True, threshold=12, edgeitems=2).split()
+    )

@@ -1,0 +1,179 @@
+"""The part of a check that is a replay agent's own: its truth, overestimation, and its buffer's states."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from deep.agent import Agent
+from deep.configs.off_policy_configs import TD3, ReplayConfig
+from mdp_lab.arrays import Floats
+from mdp_lab.checking.check_report import CheckReport
+from mdp_lab.checking.critic import Target
+from mdp_lab.checking.visits import mean, rms
+from mdp_lab.checking.wording import number, section
+from mdp_lab.exact.control.optimum import optimal
+from mdp_lab.exact.values import evaluate
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.display import Displayed
+
+# Without a table, neither Q* nor the buffer's policy can be played, so the agent's own policy stands in.
+SAMPLED_LABELS = {
+    "behaviour-v": "the policy's V, which this critic is not learning",
+    "q": "Q",
+    "optimal-q": "the greedy policy's Q, which Q* is at least",
+    "smoothed-q": "the smoothed policy's Q",
+    "soft-q": "soft Q",
+}
+
+
+@dataclass(frozen=True)
+class SampledSlope:
+    """Of Q along a random direction of the action: the RMS error, its 95% interval, and the RMS slope."""
+
+    rmse: float
+    low: float
+    high: float
+    size: float
+
+
+@dataclass(frozen=True, repr=False)
+class ReplayFindings(Displayed):
+    """Averages are over the policy's discounted visits, and what does not apply is None.
+
+    `overestimation` is the mean of critic minus truth at the policy's actions, and `overestimation_anywhere`
+    at uniform ones, so the gap between them is the policy seeking out its critic's mistakes. With a table,
+    `buffer_distance` is the total variation between the buffer's states and the visits, and `unseen` the
+    share of visits to pairs that the buffer lacks. Without one, `buffer_shift` is the gap between their means
+    and `buffer_spread` the size of the visits, both in the buffer's standard deviations.
+    """
+
+    overestimation: float
+    overestimation_anywhere: float | None = None
+    staleness: float | None = None  # The RMS gap between the V of the buffer's policy and the policy's own.
+    buffer_distance: float | None = None
+    unseen: float | None = None
+    buffer_shift: float | None = None
+    buffer_spread: float | None = None
+    slope: SampledSlope | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def __str__(self) -> str:
+        lines = [f"overestimation {number(self.overestimation)} (critic minus truth, where the policy goes)"]
+        if self.overestimation_anywhere is not None:
+            lines[0] += f"; {number(self.overestimation_anywhere)} over all actions"
+        if (slope := self.slope) is not None:
+            lines.append(
+                f"slope of Q along the action: RMSE {number(slope.rmse)} [{number(slope.low)}, "
+                f"{number(slope.high)}], where the true slope is {number(slope.size)}"
+            )
+        if self.staleness is not None:
+            lines.append(
+                f"broken on purpose: it learns a V that is {number(self.staleness)} (RMS) from the policy's"
+            )
+        if self.buffer_distance is not None:
+            lines.append(
+                f"the buffer's states are {number(self.buffer_distance)} from the policy's "
+                f"(total variation), and it lacks {self.unseen:.1%} of the policy's steps"
+            )
+        if self.buffer_shift is not None:
+            lines.append(
+                f"the policy's states lie {number(self.buffer_shift)} of the buffer's standard deviations "
+                f"from its mean, with {number(self.buffer_spread)} of its spread"
+            )
+        return "\n".join(section("replay", lines))
+
+
+def is_replay(agent: Agent) -> bool:
+    return isinstance(agent.config, ReplayConfig)
+
+
+def sampled_label(agent: Agent) -> str:
+    return SAMPLED_LABELS[agent.config.critic_truth]
+
+
+def temperature(agent: Agent) -> float:
+    """The reward for a nat of entropy, in the environment's units. 0 unless the agent's values are soft."""
+    log_temperature = getattr(agent.networks, "log_temperature", None)
+    return 0.0 if log_temperature is None else float(log_temperature.detach().exp()) * agent.reward_scale
+
+
+def table_target(agent: Agent, mdp: MDP, policy: Floats) -> Target | None:
+    """What the critic should equal, if that is not the policy's own Q."""
+    match agent.config.critic_truth:
+        case "optimal-q":
+            return Target(optimal(mdp).q, "Q*")
+        case "soft-q":
+            weight = temperature(agent)
+            return Target(
+                evaluate(mdp, policy, temperature=weight).q, f"soft Q at temperature {number(weight)}"
+            )
+        case "behaviour-v":
+            counts = agent.replayed().get("counts", np.zeros_like(policy))
+            seen = counts.sum(axis=1, keepdims=True)
+            behaviour = np.where(seen > 0, counts / np.maximum(seen, 1), policy)
+            return Target(evaluate(mdp, behaviour).v, "V of the buffer's policy")
+    return None
+
+
+def table_findings(agent: Agent, report: CheckReport) -> ReplayFindings:
+    assert report.critic is not None
+    truth, visits = report.should_equal.values, report.visits
+    errors = report.critic - truth
+    found: dict[str, Any] = {}
+    if report.is_q:
+        found["overestimation_anywhere"] = mean(errors.mean(axis=1), visits)
+    else:
+        found["staleness"] = rms(truth - report.truth.v, visits)
+    if (counts := agent.replayed().get("counts", np.zeros(1))).any():
+        found["buffer_distance"] = float(np.abs(counts.sum(axis=1) / counts.sum() - visits).sum() / 2)
+        found["unseen"] = float(np.sum(visits[:, None] * report.policy * (counts == 0)))
+    return ReplayFindings(mean(errors, report.weights), **found)
+
+
+@torch.no_grad()
+def continuation(
+    agent: Agent, encoded: NDArray[Any], generator: torch.Generator
+) -> tuple[NDArray[Any], Floats]:
+    """The unit actions that the critic takes for granted after the first, and its bonus for each."""
+    config, x = agent.config, agent.inputs(encoded)
+    networks: Any = agent.networks
+    bonus: Floats = np.zeros(len(encoded))
+    if isinstance(config, TD3):
+        actions = networks.head.smoothed(
+            networks.actor(x), generator, config.smoothing, config.smoothing_limit
+        )
+    elif weight := temperature(agent):
+        actions, log_probs = networks.draw(x, generator)
+        bonus = -weight * log_probs.numpy(force=True).astype(float)
+    else:
+        actions = networks.act(x, generator)
+    return actions.numpy(force=True), bonus
+
+
+def sampled_findings(
+    agent: Agent, encoded: NDArray[Any], critic: Floats, returns: Floats, weights: Floats | None = None
+) -> ReplayFindings:
+    """From independent states of the policy, with the critic's value and the mean sampled return of each."""
+    overestimation = float(np.average(critic - returns, weights=weights))
+    if agent.observations.discrete:  # An index has no mean, and a few states cannot stand for a whole table.
+        return ReplayFindings(overestimation)
+    centre = np.average(encoded, axis=0, weights=weights)
+    variance = np.average((encoded - centre) ** 2, axis=0, weights=weights)
+    return ReplayFindings(overestimation, **against_buffer(agent, centre, variance))
+
+
+def against_buffer(agent: Agent, centre: Floats, variance: Floats) -> dict[str, Any]:
+    """Root mean squares over the features that vary in the buffer."""
+    held = agent.replayed().get("observations", np.zeros((0, 0))).astype(float)
+    if len(held) < 2 or not (varies := np.ptp(held, axis=0) > 0).any():
+        return {}
+    held = held[:, varies]
+    return {
+        "buffer_shift": float(np.sqrt(np.mean((centre[varies] - held.mean(axis=0)) ** 2 / held.var(axis=0)))),
+        "buffer_spread": float(np.sqrt(np.mean(variance[varies] / held.var(axis=0)))),
+    }

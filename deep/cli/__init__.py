@@ -1,0 +1,1 @@
+"""The commands that train or check networks. They import torch only once they run."""

@@ -1,0 +1,87 @@
+"""mdp-lab study. It lives here because `--neural` trains networks; without that, torch is never imported."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from mdp_lab.cli.inputs import Gamma, Options, read_critic, read_model, read_policy
+from mdp_lab.cli.output import JsonFlag, print_json, progress_bar
+from mdp_lab.reporting.display import printable
+
+
+def study(
+    name: str | None = None,
+    *,
+    out: Path | None = None,
+    neural: Annotated[bool, Parameter(negative="")] = False,
+    model: str | None = None,
+    policy: str | None = None,
+    critic: str | None = None,
+    gamma: Gamma = None,
+    options: Options = None,
+    random: int = 200,
+    seeds: int | None = None,
+    seed: int = 0,
+    json: JsonFlag = False,
+) -> None:
+    """Test the rules of thumb of actor-critic, and write a report.
+
+    Parameters
+    ----------
+    name
+        One of baselines, bootstrapping, fitting, lookahead, discounting, lag, replay-critic, replay-actor,
+        reparameterisation and networks. By default, all.
+    out
+        A folder for index.html and results.json. An old report there is replaced, and nothing else is.
+    neural
+        Also train networks, for the claims that need them. This takes a few minutes.
+    model
+        Try the claims on this model too, and plot it: a Gymnasium id, a zoo name or a model file.
+    policy
+        For the model: uniform (the default), optimal, or a JSON or .npy file.
+    critic
+        For the model: zero, exact, optimal, or a JSON or .npy file of V. By default, V plus noise.
+    random
+        How many random models each claim is tried on.
+    seeds
+        How many seeds --neural trains: 20 by default, and at least 10.
+    seed
+        For the random models and the training.
+    """
+    from mdp_lab.studies.study_list import chosen, run
+    from mdp_lab.studies.study_report import prepare_folder
+
+    studies = chosen(name)
+    if seeds is not None and not neural:
+        raise ValueError("--seeds needs --neural")
+    settings: dict[str, Any] = {"random": random, "seed": seed}
+    if model is not None:
+        mdp = read_model(model, gamma, options)
+        table = read_policy(mdp, policy or "uniform")
+        settings |= {"model": mdp, "policy": table, "critic": critic and read_critic(mdp, critic, table)}
+    elif (policy, critic, gamma, options) != (None,) * 4:
+        raise ValueError("--policy, --critic, --gamma and --option need a --model")
+    if out is not None:
+        prepare_folder(out)  # Before the work, not after it.
+    with progress_bar() as bar:
+        task = bar.add_task("", total=None)
+        settings["progress"] = lambda step: bar.update(task, description=step, advance=1)
+        if neural:
+            from deep.studies.experiments import SEEDS
+            from deep.studies.experiments import study as with_networks
+
+            report = with_networks(name, seeds=SEEDS if seeds is None else seeds, **settings)
+        else:
+            report = run(name, **settings)
+        bar.update(task, description="writing", total=bar.tasks[0].completed)
+        page = None if out is None else report.write(out)
+        bar.remove_task(task)
+    if json:
+        print_json(report.to_json())
+    else:
+        print(report)
+        if len(studies) == 1:
+            print("", *report.findings.values(), sep="\n\n")
+    print(f"wrote {printable(page)}" if page else "--out DIR writes a page with the plots", file=sys.stderr)

@@ -1,0 +1,158 @@
+"""`mdp-lab train AGENT ENV`."""
+
+import itertools
+import os
+import re
+import shlex
+import sys
+import time
+import warnings
+from contextlib import ExitStack, redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from cyclopts import App, Parameter
+
+from deep.cli.agent_options import Leftover, agent_command, own_estimators, summary
+from deep.configs import CONFIGS, configure
+from deep.training.quick_import import import_training
+from mdp_lab.cli.inputs import Options, parse_options
+from mdp_lab.cli.output import JsonFlag, print_json
+from mdp_lab.reporting.display import printable
+from mdp_lab.user_code import own_code, own_environment
+
+if TYPE_CHECKING:
+    from deep.agent import Agent
+
+Flag: TypeAlias = Annotated[bool, Parameter(negative="", show_default=False)]
+RECENT_EPISODES, RECENT_FROM = 100, 0.9  # The closing return is of so many, from the run's last tenth.
+
+train = App(name="train", help="Train an agent. `mdp-lab train AGENT --help` lists that agent's options.")
+
+
+def _train(
+    agent: str,
+    env: str,
+    /,
+    *,
+    steps: int | None = None,
+    seed: int | None = None,
+    out: Path | None = None,
+    resume: Flag = False,
+    overwrite: Flag = False,
+    check_every: int | None = None,
+    checkpoint_every: int | None = None,
+    option: Options = None,
+    network: str | None = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Train an agent.
+
+    Parameters
+    ----------
+    env
+        A Gymnasium id, a zoo name, a model file, or MODULE:FUNCTION for a function that makes an environment.
+    steps
+        Environment steps in all: 100,000, or with --resume as many as were planned.
+    seed
+        The seed of everything random: 0 if not given.
+    out
+        The run's folder. By default a new one under runs/.
+    resume
+        Go on from the folder's last checkpoint, with its options. With no checkpoint, start.
+    overwrite
+        Replace the run that the folder holds.
+    check_every
+        Log J, the critic's error and the gradient's cosine every so many steps.
+    checkpoint_every
+        Steps between checkpoints. By default they come about every 10 seconds.
+    network
+        MODULE:FUNCTION, which takes the input and output widths and makes a torch module.
+    """
+    if out is None and (resume or overwrite):
+        raise ValueError(f"--{'resume' if resume else 'overwrite'} needs --out, the run's folder")
+    started = time.perf_counter()
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Whatever an environment prints is no result.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_: print("note:", printable(message), file=sys.stderr)
+        options = own_estimators(stack, options)
+        import_training()
+        from deep.training.trainer import train
+
+        folder = out or _new_folder(stack, agent, env)
+        stack.push(partial(_offer_to_resume, folder))
+        trained = train(
+            agent,
+            own_environment(stack, env),
+            steps,
+            seed=seed,
+            out=folder,
+            resume=resume,
+            overwrite=overwrite,
+            check_every=check_every,
+            checkpoint_every=checkpoint_every,
+            progress=True,
+            env_options=parse_options(option),
+            network=own_code(stack, network),
+            **options,
+        )
+    _report(trained, folder, time.perf_counter() - started, as_json)
+    if not as_json:
+        # A folder holds no code, so a check needs the user's own again.
+        own = ["--env", env] * (":" in env) + (["--network", network] if network else [])
+        print(printable(f"saved in {folder}; check it with: mdp-lab check {shlex.join([str(folder), *own])}"))
+
+
+for _order, (_name, _config) in enumerate(CONFIGS.items()):
+    train.command(agent_command(_train, _config), name=_name, help=summary(_config), sort_key=_order)
+
+
+@train.default
+def _unknown_agent(*words: Leftover) -> None:
+    if words:
+        configure(words[0])
+    raise ValueError(f"expected mdp-lab train AGENT ENV; the agents are {', '.join(CONFIGS)}")
+
+
+def _new_folder(stack: ExitStack, agent: str, env: str) -> Path:
+    """Claimed by making it, so that two commands at once get two. It goes again if nothing is written."""
+    label = re.sub(r"[^\w-]+", "-", Path(env).name.removesuffix(".json"))[:80]
+    for number in itertools.count(1):
+        folder = Path("runs", f"{agent}-{label}-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+
+    @stack.callback
+    def remove_if_empty() -> None:
+        with suppress(OSError):
+            os.removedirs(folder)
+
+    return folder
+
+
+def _offer_to_resume(folder: Path, error: type[BaseException] | None, *_: object) -> None:
+    from deep.runs.run_folder import RunFolder
+
+    if error is KeyboardInterrupt and RunFolder(folder).checkpoint.exists():
+        print(printable(f"to go on, add: --out {shlex.quote(str(folder))} --resume"), file=sys.stderr)
+
+
+def _report(agent: "Agent", folder: Path, seconds: float, as_json: bool) -> None:
+    total, episodes = 0.0, 0
+    for row in reversed(agent.history):
+        is_recent = episodes < RECENT_EPISODES and row["steps"] > RECENT_FROM * agent.steps
+        if "return" in row and (is_recent or not episodes):
+            total, episodes = total + row["return"] * row["episodes"], episodes + row["episodes"]
+    env = agent.task.name if agent.task else None
+    if as_json:
+        head = {"agent": agent.name, "env": env, "seed": agent.seed, "steps": agent.steps, "out": str(folder)}
+        recent = {"return": total / episodes if episodes else None, "episodes": episodes}
+        print_json({**head, "seconds": seconds, **recent, "metrics": agent.history[-1]})
+        return
+    print(printable(f"{agent.name} on {env}, seed {agent.seed}: {agent.steps:,} steps ({seconds:.1f} s)"))
+    if episodes:
+        print(f"return {total / episodes:.4g} (undiscounted, over the last {episodes:,} training episodes)")

@@ -1,0 +1,26 @@
+"""Every agent's frozen config, by name. Nothing here imports torch."""
+
+from dataclasses import fields
+from typing import Any
+
+from deep.configs import off_policy_configs, on_policy_configs
+from deep.configs.base import Config
+
+CONFIGS: dict[str, type[Config]] = {
+    config.name: config for config in (*on_policy_configs.CONFIGS, *off_policy_configs.CONFIGS)
+}
+
+
+def configure(name: str, /, **options: Any) -> Config:
+    """The config of the agent called `name`.
+
+    >>> configure("ppo", lam=0.9).lam
+    0.9
+    """
+    if not isinstance(name, str) or name not in CONFIGS:
+        raise ValueError(f"unknown agent {name!r}; the agents are {', '.join(CONFIGS)}")
+    accepted = sorted(field.name for field in fields(CONFIGS[name]))
+    for option in options:
+        if option not in accepted:
+            raise ValueError(f"{name} has no option {option!r}; its options are {', '.join(accepted)}")
+    return CONFIGS[name](**options)

@@ -1,0 +1,1 @@
+"""Tasks, spaces, stepping and worker processes."""

@@ -1,0 +1,46 @@
+"""Synchronous workers: environments in several processes, stepped in lockstep."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deep.envs.processes import Workers
+from deep.envs.simulators import Outcomes, Simulators
+from deep.envs.tasks import Task
+from mdp_lab.arrays import Bools
+
+
+class SimulatorPool:
+    """`Simulators`, dealt out among processes. The results do not depend on how many there are."""
+
+    def __init__(self, task: Task, seeds: Sequence[int], workers: int) -> None:
+        if workers > len(seeds):
+            raise ValueError(
+                f"workers={workers} is more than the {len(seeds)} environments that there are to step"
+            )
+        edges = [len(seeds) * index // workers for index in range(workers + 1)]
+        self.shares = [slice(*pair) for pair in pairwise(edges)]
+        self.workers = Workers(
+            [partial(Simulators, task, seeds[share], share.start) for share in self.shares],
+            [seeds[share.start] for share in self.shares],
+        )
+
+    def reset(self) -> NDArray[Any]:
+        return np.concatenate(self.workers.call("reset"))
+
+    def step(self, actions: NDArray[Any], active: Bools | None = None) -> Outcomes:
+        arguments = [(actions[share], None if active is None else active[share]) for share in self.shares]
+        return Outcomes(*map(np.concatenate, zip(*self.workers.call("step", arguments), strict=True)))
+
+    def snapshots(self) -> list[Any]:
+        return list(chain.from_iterable(self.workers.call("snapshots")))
+
+    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any]:
+        return np.concatenate(self.workers.call("restore", [(snapshots[share],) for share in self.shares]))
+
+    def close(self) -> None:
+        self.workers.close()

@@ -1,0 +1,152 @@
+"""What an agent trains on: a way to make environments, and the explicit model if it was given as one."""
+
+import copy
+import math
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import PathLike, fspath
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+from gymnasium.utils import EzPickle
+
+from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
+from mdp_lab.envs.snapshots import layers
+from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
+from mdp_lab.lqg.system import LQG
+from mdp_lab.model.mdp import MDP
+from mdp_lab.validation import shown
+
+Env: TypeAlias = gym.Env[Any, Any]
+EnvChoice: TypeAlias = str | PathLike[str] | MDP | LQG | Env | Callable[[], Env]
+
+ACCEPTED = "a Gymnasium id, a zoo name, a model file, an MDP, an LQG, or a function that makes an environment"
+NEGLIGIBLE_DISCOUNT = 1e-3
+LONGEST_DEFAULT_LIMIT = 10_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """`mdp` is set if the task was given as an explicit model, and `env_id` if as a Gymnasium id."""
+
+    name: str
+    make: Callable[[], Env]
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    time_limit: int | None
+    mdp: MDP | None = None
+    env_id: str | None = None
+    gamma: float | None = None  # The discount, where the model has one of its own.
+    options: dict[str, Any] = field(default_factory=dict)  # The id's keywords for `gym.make`.
+
+
+def resolve_task(
+    env: EnvChoice,
+    time_limit: int | None = None,
+    gamma: float | None = None,
+    options: dict[str, Any] | None = None,
+) -> Task:
+    """What `env` stands for. `time_limit` replaces an id's or a model's own, and can shorten any other."""
+    if isinstance(env, PathLike):
+        env = fspath(env)
+    options = dict(options or {})
+    if options and not isinstance(env, str):
+        raise ValueError(f"only a Gymnasium id or a zoo name takes env_options, got {', '.join(options)}")
+    if isinstance(env, MDP):
+        return _explicit(env, time_limit, gamma)
+    if isinstance(env, LQG):
+        return _simulated(partial(lqg_env.to_gym, env, time_limit or lqg_env.TIME_LIMIT))
+    if isinstance(env, str):
+        if env not in gym.registry:
+            from mdp_lab.lookup import is_explicit, resolve
+
+            if is_explicit(env):
+                return replace(_explicit(resolve(env, **options), time_limit, gamma), options=options)
+        return replace(_simulated(partial(_make_by_id, env, time_limit, options), env), options=options)
+    if isinstance(env, gym.Env):
+        return _simulated(partial(_make_by_call, partial(_copy, env), time_limit))
+    if callable(env):
+        return _simulated(partial(_make_by_call, env, time_limit))
+    raise _not_an_environment(env)
+
+
+def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
+    mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
+    time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
+    states, actions = (gym.spaces.Discrete[Any](n) for n in (mdp.n_states, mdp.n_actions))
+    make = partial(to_gym, mdp, time_limit=time_limit)
+    return Task(mdp.name, make, states, actions, time_limit, mdp=mdp, gamma=mdp.gamma)
+
+
+def _effective_horizon(gamma: float) -> int:
+    """A model may never end an episode, so restart it once the discount has made the future negligible."""
+    if gamma == 1:
+        return LONGEST_DEFAULT_LIMIT
+    return min(math.ceil(math.log(NEGLIGIBLE_DISCOUNT, max(gamma, 0.9))), LONGEST_DEFAULT_LIMIT)
+
+
+def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
+    with closing(make()) as env:
+        name = env_id or (env.spec.id if env.spec else type(env.unwrapped).__name__)
+        time_limit, gamma = _own_limit(env), _own_discount(env.unwrapped)
+        return Task(
+            name, make, env.observation_space, env.action_space, time_limit, env_id=env_id, gamma=gamma
+        )
+
+
+def _own_limit(env: Env) -> int | None:
+    limits = (layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    return min(limits, default=None)
+
+
+def _own_discount(core: Env) -> float | None:
+    if isinstance(core, lqg_env.LQGEnv):
+        return core.system.gamma
+    return core.mdp.gamma if isinstance(core, MDPEnv) else None
+
+
+def _make_by_id(env_id: str, time_limit: int | None, options: dict[str, Any]) -> Env:
+    if options:
+        from mdp_lab.envs.gym_tables import make_env
+
+        return make_env(env_id, **({"max_episode_steps": time_limit} if time_limit else {}) | options)
+    try:
+        return gym.make(env_id, max_episode_steps=time_limit, disable_env_checker=True)
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        extras = "Box2D and MuJoCo come with the extras mdp-lab[box2d] and mdp-lab[mujoco]"
+        raise ValueError(f"cannot make {env_id!r}: {error} ({extras})") from None
+    except gym.error.Error as error:
+        raise ValueError(f"cannot make {env_id!r}: {error} An environment is {ACCEPTED}.") from None
+
+
+def _make_by_call(function: Callable[[], Env], time_limit: int | None) -> Env:
+    env = function()
+    if not isinstance(env, gym.Env):
+        raise _not_an_environment(env)
+    if time_limit is None:
+        return env
+    if time_limit > (own := _own_limit(env) or time_limit):
+        raise ValueError(f"time_limit={time_limit} would have no effect: {env} has its own limit of {own}")
+    return gym.wrappers.TimeLimit(env, time_limit)
+
+
+def _copy(env: Env) -> Env:
+    try:
+        twin = copy.deepcopy(env)
+    except TypeError as error:
+        raise ValueError(f"cannot copy {env} ({error}): give a function that makes it") from None
+    # Box2D and MuJoCo copy themselves by calling their constructor again, which forgets all later changes.
+    if isinstance(env.unwrapped, EzPickle):
+        for name, value in vars(env.unwrapped).items():
+            if not type(value).__module__.startswith("Box2D"):  # Every reset rebuilds those.
+                with suppress(TypeError):  # Lists of them, and windows.
+                    setattr(twin.unwrapped, name, copy.deepcopy(value))
+    return twin
+
+
+def _not_an_environment(given: object) -> ValueError:
+    if isinstance(given, gym.vector.VectorEnv):
+        return ValueError(f"{given} is a vector environment: give a function that makes one copy, and n_envs")
+    return ValueError(f"an environment is {ACCEPTED}, got {shown(given)}")

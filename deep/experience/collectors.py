@@ -1,0 +1,205 @@
+"""Gather an agent's experience: from environments, or straight from an explicit model's table."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deep.envs.simulator_pool import SimulatorPool
+from deep.envs.simulators import Simulators
+from deep.envs.tasks import Task
+from mdp_lab.arrays import Bools, Floats
+from mdp_lab.sampling.batch import Batch
+
+if TYPE_CHECKING:
+    from deep.agent import Agent
+
+LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
+STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
+TABLE_OVERHEAD = 100  # And reading the table at all costs as much as this many.
+COLLECTING = 1  # Keeps these seeds apart from those that the agent draws from the same number.
+
+
+class FinishedEpisode(NamedTuple):
+    """A finished episode's undiscounted raw reward, and its steps."""
+
+    reward: float
+    length: int
+
+
+class Tally:
+    """Adds up the steps of N environments into episodes."""
+
+    def __init__(self, n_envs: int) -> None:
+        self.rewards, self.lengths = [0.0] * n_envs, [0] * n_envs
+        self._finished: list[FinishedEpisode] = []
+
+    def add(self, batch: Batch, n_envs: int) -> Batch:
+        """Count a batch whose rows cycle through `n_envs` environments, and return it."""
+        rewards, lengths = self.rewards, self.lengths
+        ends = (batch.terminated | batch.truncated).ravel().tolist()
+        for row, reward in enumerate(batch.rewards.ravel().tolist()):
+            index = row % n_envs
+            rewards[index] += reward
+            lengths[index] += 1
+            if ends[row]:
+                self._finished.append(FinishedEpisode(rewards[index], lengths[index]))
+                rewards[index], lengths[index] = 0.0, 0
+        return batch
+
+    def drain(self) -> list[FinishedEpisode]:
+        finished, self._finished = self._finished, []
+        return finished
+
+
+class Collector:
+    """N copies of the agent's environment, stepped here or by `workers` processes, with the same results.
+
+    Batches hold encoded observations, unit actions and raw rewards.
+    """
+
+    def __init__(self, agent: "Agent", n_envs: int, seed: int, workers: int = 0) -> None:
+        self.agent, self.task, self.n_envs, self.workers = agent, task_of(agent), n_envs, workers
+        self.rng = np.random.default_rng([seed, COLLECTING])
+        self._start()
+
+    @property
+    def inexact(self) -> str | None:
+        """Why a resumed run would differ from an unbroken one, if it would."""
+        saved = None not in self.simulators.snapshots()
+        return (
+            None if saved else f"the state of {self.task.name} cannot be saved, so its episodes start afresh"
+        )
+
+    def random_actions(self) -> NDArray[Any]:
+        return self.agent.actions.random(self.rng, self.n_envs)
+
+    def step(self, actions: NDArray[Any]) -> Batch:
+        """One step of every copy, [N]."""
+        return self.tally.add(Batch(*self._advance(actions)), self.n_envs)
+
+    def rollout(self, steps: int) -> Batch:
+        """The policy's next steps, [T, N]."""
+        rows = [self._advance(self.agent.sample(self.observations)) for _ in range(steps)]
+        return self.tally.add(Batch(*map(np.array, zip(*rows, strict=True))), self.n_envs)
+
+    def episodes(self) -> Batch:
+        """One whole episode of every copy, end to end, [T]."""
+        rows: list[tuple[NDArray[Any], ...]] = []
+        masks = []
+        active = np.ones(self.n_envs, bool)
+        while active.any():
+            if len(rows) == LONGEST_EPISODE:
+                raise ValueError(
+                    f"an episode of {self.task.name} is past {len(rows):,} steps: set time_limit"
+                )
+            rows.append(row := self._advance(self.agent.sample(self.observations), active))
+            masks.append(active)
+            active = active & ~(row[-2] | row[-1])
+        real = np.array(masks).T
+        columns = (np.array(column).swapaxes(0, 1)[real] for column in zip(*rows, strict=True))
+        return self.tally.add(Batch(*columns), 1)
+
+    def finished(self) -> list[FinishedEpisode]:
+        """The episodes that ended since the last call."""
+        return self.tally.drain()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "rng": self.rng.bit_generator.state,
+            "tally": (self.tally.rewards, self.tally.lengths),
+            "environments": self.simulators.snapshots(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        if any(saved is None for saved in state["environments"]):
+            self.close()
+            self._start()  # With new seeds, so that the first episodes are not lived again.
+        else:
+            self.observations = self.simulators.restore(state["environments"])
+            self.tally.rewards, self.tally.lengths = map(list, state["tally"])
+
+    def close(self) -> None:
+        self.simulators.close()
+
+    def _start(self) -> None:
+        seeds = self.rng.integers(2**31, size=self.n_envs).tolist()
+        self.simulators: Simulators | SimulatorPool
+        if self.workers:
+            self.simulators = SimulatorPool(self.task, seeds, self.workers)
+        else:
+            self.simulators = Simulators(self.task, seeds)
+        self.tally = Tally(self.n_envs)
+        try:
+            self.observations = self.simulators.reset()
+        except BaseException:
+            self.close()
+            raise
+
+    def _advance(self, actions: NDArray[Any], active: Bools | None = None) -> tuple[NDArray[Any], ...]:
+        """One step, as the fields of a Batch."""
+        before = self.observations
+        *outcomes, self.observations = self.simulators.step(actions, active)
+        return before, actions, *outcomes
+
+
+class TableCollector:
+    """On an explicit model, one forward pass gives the whole policy, and a compiled loop does the rest."""
+
+    def __init__(self, agent: "Agent", n_envs: int, seed: int) -> None:
+        from mdp_lab.sampling.sampler import Sampler
+
+        task = task_of(agent)
+        assert task.mdp is not None
+        rng = np.random.default_rng([seed, COLLECTING])
+        self.agent, self.n_envs, self.tally = agent, n_envs, Tally(n_envs)
+        self.sampler = Sampler(task.mdp, n_envs, seed=rng, time_limit=task.time_limit)
+
+    def rollout(self, steps: int) -> Batch:
+        return self.tally.add(self.sampler.rollout(self._policy(), steps), self.n_envs)
+
+    def episodes(self) -> Batch:
+        return self.tally.add(self.sampler.episodes(self._policy(), self.n_envs), 1)
+
+    def finished(self) -> list[FinishedEpisode]:
+        return self.tally.drain()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "rng": self.sampler.rng.bit_generator.state,
+            "tally": (self.tally.rewards, self.tally.lengths),
+            "states": self.sampler.states,
+            "clocks": self.sampler.clocks,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.sampler.rng.bit_generator.state = state["rng"]
+        self.tally.rewards, self.tally.lengths = map(list, state["tally"])
+        self.sampler.states[:], self.sampler.clocks[:] = state["states"], state["clocks"]
+
+    def close(self) -> None:
+        """A table holds nothing open."""
+
+    def _policy(self) -> Floats:
+        policy = self.agent.probabilities()
+        if policy is None or not np.isfinite(policy).all():
+            raise self.agent.diverged("the policy")
+        return policy
+
+
+def open_collector(
+    agent: "Agent", n_envs: int, rollout: int | None, seed: int, workers: int = 0
+) -> Collector | TableCollector:
+    """The quicker collector for batches of `rollout` steps per copy, or of whole episodes if that is None."""
+    task = task_of(agent)
+    steps = n_envs * (rollout or task.time_limit or 1)
+    if task.mdp is not None and not workers and TABLE_OVERHEAD + task.mdp.n_states <= STATES_PER_STEP * steps:
+        return TableCollector(agent, n_envs, seed)
+    return Collector(agent, n_envs, seed, workers)
+
+
+def task_of(agent: "Agent") -> Task:
+    if agent.task is None:
+        raise ValueError(f"this {agent.name} agent has no environment")
+    return agent.task

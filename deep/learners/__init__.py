@@ -1,0 +1,1 @@
+"""The two learners, with their losses, targets and optimisers."""

@@ -1,0 +1,91 @@
+"""Save an agent to a folder, and load it back. Loading runs no code from the folder."""
+
+from contextlib import suppress
+from os import PathLike
+from typing import Any
+
+import gymnasium as gym
+
+from deep.agent import Agent
+from deep.configs import configure
+from deep.configs.base import Config
+from deep.envs.spaces import rebuild
+from deep.envs.tasks import EnvChoice, Task, resolve_task
+from deep.networks.perceptrons import NetworkFactory
+from deep.runs.description import Environment, describe_agent, fingerprint
+from deep.runs.run_folder import MODEL, RunFolder
+
+
+def save(agent: Agent, path: str | PathLike[str], overwrite: bool = False) -> None:
+    """Write the agent, its config and its history. Only `deep.train(out=...)` keeps enough to resume."""
+    folder, description = RunFolder(path), describe_agent(agent)
+    with folder.locked():
+        if not overwrite:
+            folder.require_unused()
+        folder.write(description, agent)
+        with folder.logging(agent):
+            pass
+
+
+def load(
+    path: str | PathLike[str],
+    env: EnvChoice | None = None,
+    *,
+    network: NetworkFactory | None = None,
+    device: str = "cpu",
+) -> Agent:
+    """The agent at the folder's last checkpoint.
+
+    A folder holds no code, so pass the `network` again if it was your own. The agent can act with no
+    environment. To be checked it needs one: a model or a registered id is found again, or else pass `env`.
+    """
+    folder = RunFolder(path)
+    saved, state = folder.read("agent", "history")
+    if saved.own_network != (network is not None):
+        had = (
+            "your own network: pass it again" if saved.own_network else "the built-in networks, so pass none"
+        )
+        raise ValueError(f"{path} was trained with {had} (network=, or --network)")
+    with folder.fitting():
+        config = configure(saved.agent, **saved.options | {"device": device})
+        spaces = rebuild(saved.observation_space), rebuild(saved.action_space)
+    if env is None:
+        task = _saved_task(folder, saved.env, config)
+    else:
+        options = saved.env.options_for(env)
+        task = resolve_task(env, config.time_limit, config.gamma, options)
+        require_spaces(task, *spaces)
+    agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
+    with folder.fitting():
+        agent.load_state_dict(state["agent"])
+        agent.history[:] = state["history"]
+    return agent
+
+
+def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
+    """Refuse an environment that the agent cannot act in. The bounds of observations do not matter."""
+    given = task.observation_space
+    are_boxes = isinstance(given, gym.spaces.Box) and isinstance(observations, gym.spaces.Box)
+    if (
+        not (given.shape == observations.shape if are_boxes else given == observations)
+        or task.action_space != actions
+    ):
+        raise ValueError(
+            f"the agent was trained with {observations} and {actions}, "
+            f"but {task.name} has {given} and {task.action_space}"
+        )
+
+
+def _saved_task(folder: RunFolder, env: Environment, config: Config) -> Task | None:
+    """None where the environment cannot be had again, or only by importing a module that the file names."""
+    if env.table is not None and (folder.path / MODEL).is_file():
+        task = resolve_task(folder.path / MODEL, config.time_limit, config.gamma)
+        return task if task.mdp is not None and fingerprint(task.mdp) == env.table else None
+    if env.id is None:
+        return None
+    # In "module:id", Gymnasium imports the module. If the caller has imported it, the bare id serves.
+    bare = env.id.rpartition(":")[2]
+    if any(bare in (spec.id, spec.name) for spec in gym.registry.values()):
+        with suppress(ValueError):  # Such as Box2D not being installed here.
+            return resolve_task(bare, config.time_limit, options=env.options)
+    return None

@@ -1,0 +1,1 @@
+"""Perceptrons, action heads, and the networks of each kind of agent."""

@@ -1,0 +1,90 @@
+"""Expand a grid into runs, try each setting once, and name each run after all that decides its result."""
+
+import hashlib
+import itertools
+import json
+import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium.vector.utils import CloudpickleWrapper
+
+from deep.sweeps.grid_envs import GridEnv, described, grid_env
+from deep.sweeps.grid_file import Grid, Variant, keys_named
+from deep.training.trainer import start
+
+CHECKS = 10  # Per run, by default, where they are exact.
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A point of the grid, apart from the seed. `columns` are its cells in the tables."""
+
+    columns: dict[str, Any]
+    variant: Variant
+    steps: int
+    check_every: int | None
+    packed_env: bytes
+    identity: str
+
+    def run_name(self, seed: int) -> str:
+        return f"{self.variant.agent}-{self.identity}-{seed}"
+
+
+def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
+    """Every setting, in the grid's order. One that `deep.train` would refuse raises a ValueError."""
+    named = list(dict.fromkeys(name for variant in grid.variants for name in variant.options))
+    settings: list[Setting] = []
+    labels: dict[str, str] = {}
+    places: dict[str, list[str]] = {}
+    for key, given in grid.envs.items():
+        with _trying(key):
+            env = grid_env(given, grid.home)
+            packed_env = packed(env.source)
+        if labels.setdefault(env.label, key) != key:
+            raise ValueError(
+                f"{key} and {labels[env.label]} are both called {env.label!r}: drop one, or give it a label"
+            )
+        for variant, steps in itertools.product(grid.variants, grid.steps):
+            default = -(-steps // CHECKS) if env.exact else None
+            check_every = default if grid.check_every is None else grid.check_every or None
+            with _trying(f"{variant.agent} on {key}", variant):
+                in_force = _rehearse(variant, env, remote)
+            columns = {"agent": variant.agent, "env": env.label, "steps": steps}
+            columns |= {name: in_force.get(name, "") for name in named}
+            own = {name: value for name, value in variant.options.items() if hasattr(value, "rest")}
+            deciding = [variant.agent, env.identity, in_force, described(own), steps, check_every]
+            identity = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:20]
+            place = [key, *variant.keys.values()]
+            if (first := places.setdefault(identity, place)) != place:
+                new, old = next(pair for pair in zip(place, first, strict=True) if pair[0] != pair[1])
+                raise ValueError(f"{new} repeats {old}: they give the same runs")
+            settings.append(Setting(columns, variant, steps, check_every, packed_env, identity))
+    return settings
+
+
+def packed(value: Any) -> bytes:
+    """As bytes, which pass through a scheduler without its importing anything."""
+    return pickle.dumps(CloudpickleWrapper(value))
+
+
+def _rehearse(variant: Variant, env: GridEnv, remote: bool) -> dict[str, Any]:
+    """Build the run without training it, and return its options with every default filled in."""
+    here: dict[str, Any] = {"device": "cpu"} if remote else {}  # A cluster's GPUs are not on this machine.
+    with ExitStack() as stack:
+        opened, options = env.source.opened(stack), variant.options | here
+        with start(variant.agent, opened, env_options=env.source.options, **options) as run:
+            return run.agent.config.to_dict() | {"device": variant.config.device}
+
+
+@contextmanager
+def _trying(place: str, variant: Variant | None = None) -> Iterator[None]:
+    """The block runs the user's own code, so any exception is a mistake at that place."""
+    try:
+        yield
+    except Exception as error:
+        keys = keys_named(error, variant.keys) if variant else []
+        kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+        raise ValueError(f"{', '.join([place, *keys])}: {kind}{error}") from error

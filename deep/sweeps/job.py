@@ -1,0 +1,118 @@
+"""One run of a sweep, as a worker does it, and the record that comes back."""
+
+import pickle
+import time
+import traceback
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+VERSION = 1
+POINTS = 20  # On the curve of a run with no checks.
+LAST_SHARE = 0.1  # Of the steps, over which the final return is averaged.
+LOCK_SECONDS = 10
+CHECKED = ("j", "critic_rmse", "critic_j", "gradient_cosine", "sampled_j", "sampled_critic_rmse")
+
+
+class Record(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """A finished run's figures at its end and along the way, or a failed one's error."""
+
+    version: int = VERSION
+    name: str = ""
+    trained_steps: int | None = None
+    final: dict[str, float] = {}
+    curve: dict[int, dict[str, float]] = {}
+    kept: bool = False
+    error: str | None = None
+    traceback: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """The arguments of `deep.train`, apart from the environment, which many jobs share."""
+
+    agent: str
+    steps: int
+    seed: int
+    check_every: int | None
+    out: str | None
+    options: dict[str, Any]
+
+
+def perform(packed_job: bytes, packed_env: bytes) -> Record:
+    """Train, and turn any failure into a record."""
+    try:
+        return _trained(pickle.loads(packed_job).fn, pickle.loads(packed_env).fn)
+    except (Exception, SystemExit) as error:
+        return Record(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+
+
+def _trained(job: Job, source: Any) -> Record:
+    from deep.envs.global_generators import borrowed
+    from deep.training.trainer import train
+
+    if job.out is not None:
+        _await_folder(job.out)
+    # Seeded, so that an environment that draws from a global generator is not swayed by the runs before it.
+    with ExitStack() as stack, borrowed(job.seed):
+        history = train(
+            job.agent,
+            source.opened(stack),
+            job.steps,
+            seed=job.seed,
+            out=job.out,
+            resume=job.out is not None,
+            check_every=job.check_every,
+            env_options=source.options,
+            **job.options,
+        ).history
+    steps = int(history[-1]["steps"])
+    return Record(
+        trained_steps=steps,
+        final=_figures([row for row in history if row["steps"] > (1 - LAST_SHARE) * steps]),
+        curve=curve_of(history, job.steps, job.check_every or -(-job.steps // POINTS)),
+        kept=job.out is not None,
+    )
+
+
+def _await_folder(out: str) -> None:
+    """The processes of a killed attempt take a moment to leave, and hold the run's folder until then."""
+    from deep.runs.run_folder import RunFolder
+
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(ValueError), RunFolder(out).locked():
+            return
+        time.sleep(0.1)
+
+
+def curve_of(history: Sequence[dict[str, float]], steps: int, spacing: int) -> dict[int, dict[str, float]]:
+    """The figures at each multiple of `spacing` and at `steps`, where all seeds can be compared.
+
+    Runs move in whole rounds, so a point takes the first row at or past it. Of the points that one row
+    passes, the last has the returns: no episode is counted twice.
+    """
+    reached = [row["steps"] for row in history]
+    points = [*range(0 if reached[0] == 0 else spacing, steps, spacing), steps]
+    ends = [bisect_left(reached, point) + 1 for point in points]
+    curve, start = {}, 0
+    for point, end, next_end in zip(points, ends, [*ends[1:], None], strict=True):
+        curve[point] = _figures(history[start:end])
+        if end == next_end:
+            curve[point].pop("return", None)
+        else:
+            start = end
+    return curve
+
+
+def _figures(rows: Sequence[dict[str, float]]) -> dict[str, float]:
+    """The last row's check, and the mean return of all the rows' episodes."""
+    found = {name: float(rows[-1][name]) for name in CHECKED if name in rows[-1]}
+    if played := [row for row in rows if "return" in row]:
+        found["return"] = fmean([row["return"] for row in played], [row["episodes"] for row in played])
+    return found

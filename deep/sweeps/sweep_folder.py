@@ -1,0 +1,74 @@
+"""A sweep's folder. A record is written whole or not at all, and the tables are made from the records."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from deep.runs.run_folder import RunFolder
+from deep.sweeps.job import VERSION, Record
+from mdp_lab.reporting.atomic import replacing
+from mdp_lab.reporting.display import printable
+
+RESULTS, CURVES, PICTURE = "results.csv", "curves.csv", "curves.png"
+RECORDS, AGENTS = "records", "agents"
+
+
+class SweepFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self.records = self.path / RECORDS
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer, of a folder whose tables are a sweep's own."""
+        taken = [name for name in (RESULTS, CURVES, PICTURE) if (self.path / name).exists()]
+        if taken and not self.records.is_dir():
+            raise ValueError(
+                f"{self.path} holds no sweep, but has a {taken[0]} that one would replace. "
+                "Choose another folder"
+            )
+        with RunFolder(self.path).locked():
+            self.records.mkdir(exist_ok=True)
+            yield
+
+    def read(self, name: str) -> Record | None:
+        path = self.records / f"{name}.json"
+        if not path.exists():
+            return None
+        try:
+            plain = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+            if plain.get("version") != VERSION:
+                raise ValueError(f"its version is {plain.get('version')}, and this mdp-lab reads {VERSION}")
+            record = msgspec.convert(plain, Record, str_keys=True)
+            if record.name != name:
+                raise ValueError(f"it is the record of {record.name}")
+        except (ValueError, msgspec.DecodeError) as error:
+            raise ValueError(f"cannot use {path}: {error}. Delete it, and that run is done again") from None
+        return record
+
+    def write(self, record: Record) -> None:
+        with replacing(self.records / f"{record.name}.json") as scratch:
+            scratch.write_bytes(msgspec.json.encode(record) + b"\n")
+
+    def write_table(self, name: str, rows: Sequence[dict[str, Any]]) -> None:
+        with replacing(self.path / name) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+            writer.writerow(["version", *rows[0]])
+            writer.writerows([VERSION, *map(_cell, row.values())] for row in rows)
+
+    def forget_curves(self) -> None:
+        """They may be of another grid."""
+        for name in CURVES, PICTURE:
+            (self.path / name).unlink(missing_ok=True)
+
+
+def _cell(value: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets an apostrophe, which marks it as text."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

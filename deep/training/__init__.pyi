@@ -1,0 +1,1 @@
+from .trainer import start as start

@@ -1,0 +1,112 @@
+"""Training loops, and the run that drives one.
+
+A loop is an endless generator. Each round it collects, learns, adds to the agent's counters and yields the
+episodes that ended. It keeps nothing in its locals from round to round, so a resumed run starts a new one.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeAlias
+
+import torch
+
+from deep.agent import Agent
+from deep.configs.base import Count, checked
+from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
+from mdp_lab.sampling.batch import Batch
+
+Loop: TypeAlias = Generator[list[FinishedEpisode], None, None]
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Totals so far, the episodes that ended since the last report, and figures of the latest update."""
+
+    steps: int
+    updates: int
+    episodes: list[FinishedEpisode]
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Run:
+    """An agent in training. `parts` holds all the state of training that the agent does not.
+
+    A part may have `close()`, and `inexact`, the reason why its state cannot be restored exactly.
+    `anneal` is told before each round what fraction of the steps remains.
+    """
+
+    agent: Agent
+    loop: Iterator[list[FinishedEpisode]]
+    parts: Mapping[str, Stateful]
+    metrics: Callable[[], dict[str, float]]
+    anneal: Callable[[float], None] | None = None
+
+    def advance(self, steps: int, every: int = 500) -> Iterator[Progress]:
+        """Train in whole rounds until the agent has had `steps`, reporting every so many and at the end."""
+        agent, steps, every = self.agent, checked("steps", steps, Count), checked("every", every, Count)
+        while agent.steps < steps:
+            episodes = []
+            pause = min(steps, (agent.steps // every + 1) * every)
+            while agent.steps < pause:
+                if self.anneal:
+                    self.anneal(1 - agent.steps / steps)
+                episodes += next(self.loop)
+            weights = torch.cat([part.detach().reshape(-1) for part in agent.networks.parameters()])
+            if not math.isfinite(weights.abs().max()):
+                raise agent.diverged("a weight")
+            yield Progress(agent.steps, agent.updates, episodes, self.metrics())
+
+    @property
+    def inexact(self) -> str | None:
+        """Why a run resumed from `state_dict()` would differ from this one. None if it would not."""
+        reasons = (getattr(part, "inexact", None) for part in self.parts.values())
+        return "; ".join(filter(None, reasons)) or None
+
+    def state_dict(self) -> dict[str, Any]:
+        """Nested arrays, tensors and plain values. They are not copies, so write them before training on."""
+        return {name: part.state_dict() for name, part in {"agent": self.agent, **self.parts}.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in {"agent": self.agent, **self.parts}.items():
+            part.load_state_dict(state[name])
+
+    def close(self) -> None:
+        for holder in (self.loop, *self.parts.values()):
+            if hasattr(holder, "close"):
+                holder.close()
+
+
+def synchronous(
+    agent: Agent, collector: Collector | TableCollector, rollout: int | None, learn: Callable[[Batch], int]
+) -> Loop:
+    """Collect `rollout` steps of each environment, or whole episodes if that is None, and learn from them."""
+    while True:
+        batch = collector.episodes() if rollout is None else collector.rollout(rollout)
+        learn_from(agent, [(0, batch)], partial(learn, batch))
+        yield collector.finished()
+
+
+def learn_from(agent: Agent, batches: Sequence[tuple[int, Batch]], learn: Callable[[], int]) -> None:
+    """Count new batches, each with the number of its collector, and `learn`, which returns its updates.
+
+    Rewards are scaled by statistics that include them, so that the first one is not huge. Observations are
+    standardised as they were when the actions were chosen, so that the batch is still on-policy.
+    """
+    for stream, batch in batches:
+        agent.steps += batch.rewards.size
+        if agent.return_scale is not None:
+            agent.return_scale.update(batch, stream)
+    agent.updates += learn()
+    # New statistics would change a frozen policy.
+    if agent.standardiser is not None and getattr(agent.config, "actor", "learned") == "learned":
+        for _, batch in batches:
+            agent.standardiser.update(batch.observations)

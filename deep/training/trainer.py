@@ -1,0 +1,103 @@
+"""Train an agent by name."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from os import PathLike
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from deep.agent import Agent
+from deep.configs import configure
+from deep.envs.tasks import EnvChoice, resolve_task
+from deep.networks.perceptrons import NetworkFactory
+from deep.training.frozen_policy import adopt, frozen_options
+from deep.training.recorder import recording
+from deep.training.rounds import Run
+from deep.training.schedule import schedule_run
+
+
+def train(
+    agent: str,
+    env: EnvChoice,
+    steps: int | None = None,
+    *,
+    seed: int | None = None,
+    out: str | PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    check_every: int | None = None,
+    checkpoint_every: int | None = None,
+    progress: bool = False,
+    env_options: dict[str, Any] | None = None,
+    network: NetworkFactory | None = None,
+    policy: Any = None,
+    **options: Any,
+) -> Agent:
+    """Train the agent of that name on `env` for at least `steps` steps (100,000), from `seed` (0).
+
+    `out` is a folder for the config, metrics and checkpoints. One that holds a run already is refused,
+    unless `resume` goes on with that run or `overwrite` replaces it. On resuming, whatever is not given is
+    as it was. `check_every` steps, the truth is added to `agent.history`, which leaves training unchanged.
+    Checkpoints come about every 10 seconds, or `checkpoint_every` steps. `env_options` go to `gym.make`.
+    """
+    schedule = schedule_run(out, resume, overwrite, steps, check_every, checkpoint_every)
+    if schedule.resumes is not None:
+        seed = schedule.resumes.seed if seed is None else seed
+        env_options = schedule.resumes.env.options_for(env) | (env_options or {})
+        options = schedule.resumes.options_for(agent) | options
+    settings = {"seed": 0 if seed is None else seed, "network": network, "policy": policy, **options}
+    with (
+        start(agent, env, env_options=env_options, **settings) as run,
+        recording(run, schedule, progress) as record,
+    ):
+        for report in run.advance(schedule.steps, every=schedule.report_every):
+            record(report)
+    return run.agent
+
+
+@contextmanager
+def start(
+    agent: str,
+    env: EnvChoice,
+    *,
+    seed: int = 0,
+    env_options: dict[str, Any] | None = None,
+    network: NetworkFactory | None = None,
+    policy: Any = None,
+    **options: Any,
+) -> Iterator[Run]:
+    """A new run, for a loop of your own. Its environments and workers are closed when the block ends.
+
+    >>> with start("a2c", "CartPole-v1", n_envs=4, rollout=25) as run:
+    ...     [progress.steps for progress in run.advance(400, every=200)]
+    [200, 400]
+    """
+    config = configure(agent, **(options if policy is None else frozen_options(agent, policy, options)))
+    if network is not None:
+        config.refuse_ignored("the network is your own", "hidden")
+    task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
+    if task.gamma is not None and "gamma" not in options:
+        config = replace(config, gamma=task.gamma)
+    with _own_torch_settings(config.threads):
+        made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
+        if policy is not None:
+            adopt(made, policy)
+        with closing(resolve_name(config.recipe)(made, made.seed)) as run:
+            yield run
+
+
+@contextmanager
+def _own_torch_settings(threads: int) -> Iterator[None]:
+    """Neither depend on the caller's modes and threads, nor leave them changed."""
+    callers_threads = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
+        with threadpool_limits(1, "blas"), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_num_threads(callers_threads)

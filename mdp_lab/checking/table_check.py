@@ -1,0 +1,57 @@
+"""Set a policy and its critic against the truth."""
+
+from typing import Any
+
+from mdp_lab.checking.callables import critic_table, policy_table
+from mdp_lab.checking.check_report import CheckReport
+from mdp_lab.checking.critic import Target
+from mdp_lab.checking.noise import Learning
+from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo
+from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.terms import Setting
+from mdp_lab.exact.values import evaluate
+from mdp_lab.model.mdp import MDP, require_mdp
+from mdp_lab.model.policies import as_critic
+from mdp_lab.validation import shown, whole_number
+
+USUAL_LAM = 0.95
+USUAL_EPISODES = 32
+
+
+def check(
+    mdp: MDP,
+    policy: Any,
+    critic: Any = None,
+    *,
+    estimator: Estimator | None = None,
+    episodes: int = USUAL_EPISODES,
+    scores: Any = None,
+    time_limit: int | None = None,
+    target: Target | None = None,
+) -> CheckReport:
+    """How good `policy` is, how wrong `critic` is, and what that does to the gradient.
+
+    Each is a table, or a function of one state index: `policy(s)` gives probabilities or an action, and
+    `critic(s)` gives V or a row of Q. With no critic, the gradient is REINFORCE's. It is that of a tabular
+    softmax unless `scores` [S, A, D] is given, and uses `estimator` (GAE at 0.95) on batches of `episodes`.
+    `time_limit` (the model's) changes no value, but says which faults are possible. `target` is what the
+    critic should equal, where that is not the policy's own V or Q.
+
+    >>> mdp = MDP.from_outcomes([0], [0], [0], 1.0, reward=1.0, gamma=0.99, time_limit=10)
+    >>> report = check(mdp, [0], [9.17])
+    >>> round(report.rmse, 2), report.faults
+    (90.83, ('truncation-as-termination',))
+    """
+    require_mdp(mdp)
+    if not isinstance(estimator, Estimator | None) or (estimator and estimator.q_critic):
+        raise ValueError(f"estimator must estimate advantages, as GAE(0.95) does, not {shown(estimator)}")
+    limit = mdp.time_limit if time_limit is None else whole_number(time_limit, "time_limit")
+    table = None if critic is None else critic_table(mdp, critic)
+    if target is not None:
+        values = as_critic(mdp, target.values, "target", ndim=None if table is None else table.ndim)
+        target = Target(values, target.label)
+    estimator = estimator or (MonteCarlo() if table is None else GAE(USUAL_LAM))
+    episodes, truth = whole_number(episodes, "episodes"), evaluate(mdp, policy_table(mdp, policy))
+    pullback = as_scores(Setting(mdp, truth.policy), scores).combine
+    learning = Learning(estimator, estimator, episodes, scores=scores, pullback=pullback)
+    return CheckReport(truth, table, learning, limit, target)

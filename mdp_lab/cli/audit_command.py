@@ -1,0 +1,109 @@
+"""The `audit` command."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from mdp_lab.cli.inputs import Options, read_model, read_policy
+from mdp_lab.cli.output import JsonFlag, print_json
+
+Switch = Annotated[bool, Parameter(negative="")]
+
+
+def audit(
+    target: str,
+    /,
+    *,
+    collector: Switch = False,
+    arguments: str | None = None,
+    returns: str | None = None,
+    layout: Literal["T", "TN", "NT", "TN1", "NT1"] | None = None,
+    framework: Literal["numpy", "torch", "jax"] | None = None,
+    gamma: float | None = None,
+    lam: float | None = None,
+    n: int | None = None,
+    rho_max: float | None = None,
+    c_max: float | None = None,
+    nan_padding: Switch = False,
+    model: str | None = None,
+    option: Options = None,
+    policy: str | None = None,
+    time_limit: int | None = None,
+    rollout: int | None = None,
+    json: JsonFlag = False,
+) -> int:
+    """Test your own advantage code, and name its bug.
+
+    Exits with 0 if the code is correct, 1 for an approximation or a fault, and 2 for bad input. The target's
+    module is imported, so its top-level code runs.
+
+    Parameters
+    ----------
+    target
+        module:function or file.py:function. It takes (rewards, values, next_values, terminated, truncated,
+        gamma, lam), or other arguments with usual names.
+    collector
+        The target takes make_env and returns the batch that it collected.
+    arguments
+        The role of each positional parameter, such as "rewards values done last_value gamma lam".
+    returns
+        What each result is, such as "targets" or "advantages targets".
+    layout
+        The axes of the arrays: T is time and N environments. By default, both T and TN.
+    framework
+        The arrays to pass. By default, the first kind that the function accepts.
+    gamma
+        Hold gamma at this value, for a function that has it built in.
+    lam
+        Hold lambda at this value.
+    n
+        Hold the function to the n-step definition with this n.
+    rho_max
+        Hold V-trace's clip on rho at this value.
+    c_max
+        Hold V-trace's clip on c at this value.
+    nan_padding
+        The next value of a terminated step may be NaN, and must not leak.
+    model
+        Give each fault's exact bias on this Gymnasium id, zoo name or file.
+    policy
+        The policy for the bias: uniform (the default), optimal or a file.
+    time_limit
+        The time limit for the bias. By default the model's own, or 100.
+    rollout
+        The rollout length for the bias. By default 128.
+    """
+    from mdp_lab import auditing
+    from mdp_lab.user_code import loaded
+
+    scenario = None
+    if model is not None:
+        mdp = read_model(model, gamma, option)
+        acting = None if policy is None else read_policy(mdp, policy)
+        length = auditing.Scenario.rollout if rollout is None else rollout
+        scenario = auditing.Scenario(mdp, acting, time_limit=time_limit, rollout=length)
+    else:
+        _refuse("needs --model", option=option, policy=policy, time_limit=time_limit, rollout=rollout)
+    declared: dict[str, Any] = {"arguments": arguments, "returns": returns, "framework": framework}
+    declared |= {"lam": lam, "n": n, "rho_max": rho_max, "c_max": c_max, "nan_padding": nan_padding}
+    if collector:
+        _refuse("is not for a collector", **declared, gamma=None if model else gamma)
+    # What the target prints must not mix with the report.
+    with redirect_stdout(sys.stderr), loaded(target) as fn:
+        if collector:
+            report = auditing.audit_collector(fn, model=scenario, batch_major=layout in ("NT", "NT1"))
+        else:
+            report = auditing.audit(fn, model=scenario, layout=layout, gamma=gamma, **declared)
+    if json:
+        print_json(report.to_dict())
+    else:
+        print(report)
+    return 0 if report.ok else 1
+
+
+def _refuse(why: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise ValueError(f"--{name.replace('_', '-')} {why}")

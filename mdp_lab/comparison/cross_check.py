@@ -1,0 +1,143 @@
+"""Sampled figures beside exact ones. Each is a mean over independent episodes, so its interval is honest."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.sparse import block_diag, csr_array
+
+from mdp_lab.arrays import Floats
+from mdp_lab.comparison.entries import Entry
+from mdp_lab.comparison.question import Play, Question
+from mdp_lab.estimators.descriptions import Estimator
+from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.errors import Divergent
+from mdp_lab.exact.gradients.actor_critic import GradientMoments
+from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.moments import Moments
+from mdp_lab.exact.terms import weighted
+from mdp_lab.sampling.sampler import MAX_STEPS, Sampler
+
+Z_95 = 1.959964
+FADED = 1e-9  # An episode is cut, with a bootstrap, once its discount is this small.
+STEPS_AT_ONCE = 1_000_000
+
+
+class Sampled(NamedTuple):
+    """`margin` is half the width of a 95% interval around `sampled`."""
+
+    exact: float
+    sampled: float
+    margin: float
+
+
+class SampledRow(NamedTuple):
+    name: str
+    mean: Sampled
+    variance: Sampled
+
+
+class Measure(NamedTuple):
+    """`per_episode` gives [2, episodes]: samples whose means are `mean` and `variance`."""
+
+    name: str
+    mean: float
+    variance: float
+    per_episode: Callable[[Play], Floats | None]
+    off_policy: bool
+
+
+Rows: TypeAlias = list[SampledRow | None]
+
+
+def estimate_measure(
+    question: Question, estimator: Estimator, exact: Moments, rng: np.random.Generator
+) -> Measure:
+    """The error, and the squared distance from the exact mean, averaged over discounted visits."""
+    setting, rollout = question.setting, question.rollout
+    occupancy = setting.chain(setting.mdp.gamma).solve_or_inf(setting.mdp.initial, transpose=True)
+    visits = np.nan_to_num(occupancy, posinf=0).clip(0)[:, None] * setting.behaviour
+    total = visits.sum() or 1.0
+
+    def per_episode(play: Play) -> Floats:
+        phases = rng.integers(rollout or 1, size=len(play.batch.starts))[play.episode]
+        cut = (play.time + phases) % rollout == 0 if rollout else False
+        estimates = play.estimate(estimator, question.critic(estimator), cut)
+        errors = np.stack([estimates - play.at(exact.truth), (estimates - play.at(exact.mean)) ** 2])
+        sums: Floats = np.add.reduceat(errors * play.discounts, play.batch.starts, axis=1) / total
+        return sums
+
+    mean, variance = (float(weighted(visits, table).sum() / total) for table in (exact.bias, exact.variance))
+    return Measure(exact.label, mean, variance, per_episode, not setting.on_policy)
+
+
+def gradient_measures(
+    question: Question, found: Sequence[tuple[Entry, GradientMoments]]
+) -> Iterator[Measure]:
+    """The gradient's length along the truth, and its squared distance from the exact mean."""
+    policy = question.setting.policy
+    scores = csr_array(block_diag(np.eye(policy.shape[1]) - policy[:, None]))
+
+    def measure(entry: Entry, exact: GradientMoments) -> Measure:
+        direction = exact.truth / (np.linalg.norm(exact.truth) or 1)
+
+        def per_episode(play: Play) -> Floats | None:
+            signal = entry.signal(play) if entry.signal else None
+            if signal is None or (play.batch.truncated.any() and not question.discount_visits):
+                return None
+            pairs = play.batch.observations * policy.shape[1] + play.batch.actions
+            offsets = np.append(play.batch.starts, len(pairs))
+            x = csr_array((signal, pairs, offsets), shape=(len(offsets) - 1, policy.size)) @ scores
+            return np.stack(
+                [x @ direction, x.power(2).sum(axis=1) - 2 * (x @ exact.mean) + exact.mean @ exact.mean]
+            )
+
+        return Measure(
+            entry.name, float(exact.mean @ direction), exact.variance, per_episode, entry.off_policy
+        )
+
+    return (measure(*pair) for pair in found)
+
+
+def sample(question: Question, measures: Sequence[Measure], episodes: int, rng: np.random.Generator) -> Rows:
+    """One row per measure, all from the same episodes, or None where samples cannot show it."""
+    parts: list[list[Floats | None]] = [[] for _ in measures]
+    for off_policy in sorted({measure.off_policy for measure in measures}):
+        for play in _plays(question, off_policy, episodes, rng):
+            for measure, kept in zip(measures, parts, strict=True):
+                if measure.off_policy == off_policy:
+                    kept.append(measure.per_episode(play))
+    return [_row(measure, kept) for measure, kept in zip(measures, parts, strict=True)]
+
+
+def _plays(question: Question, off_policy: bool, episodes: int, rng: np.random.Generator) -> Iterator[Play]:
+    setting, gamma = question.setting, question.setting.mdp.gamma
+    player = setting.behaviour if off_policy else setting.policy
+    chain = Chain(setting.mdp, player, 1.0)
+    endless = np.isinf(chain.solve_or_inf(setting.mdp.initial, transpose=True))
+    if gamma == 1 and endless.any():
+        raise Divergent.at(setting.mdp, endless, "an episode never ends", "at gamma 1 it cannot be cut short")
+    fades = gamma < 1 and (question.discount_visits or endless.any())
+    limit = math.ceil(math.log(FADED) / math.log(max(gamma, FADED))) if fades else None
+    sampler, count = Sampler(setting.mdp, seed=rng, time_limit=limit), 16
+    while episodes:
+        batch = sampler.episodes(player, min(count, episodes))
+        if (steps := int(episodes * batch.lengths.mean())) > MAX_STEPS:
+            raise TooLargeError(
+                f"{episodes:,} episodes need about {steps:,} steps, past the limit of {MAX_STEPS:,}"
+            )
+        yield Play(question, batch)
+        episodes -= len(batch.starts)
+        count = max(min(16 * count, int(STEPS_AT_ONCE / batch.lengths.mean())), 1)
+
+
+def _row(measure: Measure, parts: Sequence[Floats | None]) -> SampledRow | None:
+    kept = [part for part in parts if part is not None]
+    if len(kept) < len(parts):
+        return None
+    samples = np.concatenate(kept, axis=1)
+    means, margins = samples.mean(axis=1), Z_95 * samples.std(axis=1, ddof=1) / math.sqrt(samples.shape[1])
+    return SampledRow(
+        measure.name, *map(Sampled, (measure.mean, measure.variance), means.tolist(), margins.tolist())
+    )

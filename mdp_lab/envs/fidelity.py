@@ -1,0 +1,122 @@
+"""Decide whether an environment's table is what its `step` and `reset` really do."""
+
+import copy
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+
+from mdp_lab.envs.model_env import MDPEnv
+from mdp_lab.model.mdp import MDP
+
+# Their step draws from the table and does nothing else, but for Taxi's fickle passenger.
+TABLE_DRIVEN = (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv, MDPEnv)
+
+# Wrappers that only watch, as (package, class). Naming them spares importing the packages.
+WATCHERS = {
+    ("gymnasium", "Wrapper"),
+    ("gymnasium", "PassiveEnvChecker"),
+    ("gymnasium", "OrderEnforcing"),
+    ("gymnasium", "TimeLimit"),
+    ("gymnasium", "RecordEpisodeStatistics"),
+    ("gymnasium", "RenderCollection"),
+    ("gymnasium", "RecordVideo"),
+    ("gymnasium", "HumanRendering"),
+    ("stable_baselines3", "Monitor"),
+}
+
+TRIAL_STEPS = 20_000
+TRIAL_EPISODE = 200
+SURPRISE = 30  # By Chernoff's bound, an honest frequency is this surprising with probability below 2 e^-30.
+
+
+class NoTableError(ValueError):
+    """The environment has no table, or one that cannot be trusted."""
+
+
+def check_wrappers(env: gym.Env[Any, Any], name: str) -> list[int]:
+    """Refuse any wrapper that could change a step, and return the time limits."""
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        for method in "step", "reset":
+            author = _author(env, method)
+            if author is None or (author.__module__.partition(".")[0], author.__name__) not in WATCHERS:
+                raise NoTableError(
+                    f"{name} is wrapped in {type(env).__name__}, which may change rewards, actions or "
+                    "observations, so its table is not the truth; env.unwrapped gives the bare table"
+                )
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return limits
+
+
+def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:
+    """True if its source shows that it does, an error if it does not, and False for an unknown class."""
+    if not isinstance(core, TABLE_DRIVEN):
+        return False
+    for method in "step", "reset":
+        if _author(core, method) not in TABLE_DRIVEN:
+            raise NoTableError(
+                f"{type(core).__name__} overrides {method}, so its inherited table is not the truth"
+            )
+    if isinstance(core, TaxiEnv) and core.fickle_passenger and core.fickle_probability > 0:
+        raise NoTableError(
+            f"{name} with fickle_passenger=True changes the destination inside step, "
+            "so its table is not the truth"
+        )
+    return True
+
+
+def check_by_playing(core: gym.Env[Any, Any], mdp: MDP) -> None:
+    """Play a copy at random, and refuse the table if the starts or the outcomes contradict it."""
+    try:
+        env = copy.deepcopy(core)
+    except TypeError as error:
+        raise NoTableError(f"{mdp.name} cannot be copied, so its table cannot be tested: {error}") from None
+    starts: Counter[Any] = Counter()
+    seen: defaultdict[int, Counter[Any]] = defaultdict(Counter)
+    state, clock = 0, 0
+    actions = np.random.default_rng(0).integers(mdp.n_actions, size=TRIAL_STEPS).tolist()
+    for step, action in enumerate(actions):
+        if clock == 0:
+            state = int(env.reset(seed=None if step else 0)[0])
+            starts[state] += 1
+        next_state, reward, terminated, truncated, _ = env.step(action)
+        seen[state * mdp.n_actions + action][_outcome(next_state, reward, terminated)] += 1
+        state, clock = int(next_state), 0 if terminated or truncated else (clock + 1) % TRIAL_EPISODE
+    _compare(starts, dict(enumerate(mdp.initial.tolist())), f"{mdp.name}: reset gave state")
+    # In order of first visit, so a state outside the table is first met as an outcome.
+    for pair, counts in seen.items():
+        listed: defaultdict[Any, float] = defaultdict(float)
+        for row in range(mdp.offsets[pair], mdp.offsets[pair + 1]):
+            outcome = _outcome(mdp.next_state[row], mdp.reward[row], mdp.terminated[row])
+            listed[outcome] += mdp.probability[row]
+        state, action = divmod(pair, mdp.n_actions)
+        what = f"{mdp.name}: state {state}, action {action} gave (next_state, reward, terminated)"
+        _compare(counts, listed, what)
+
+
+def _author(env: object, method: str) -> type | None:
+    """The class whose code runs for `method`, or None if it was patched onto the instance."""
+    return None if method in vars(env) else next(kind for kind in type(env).__mro__ if method in vars(kind))
+
+
+def _outcome(next_state: Any, reward: Any, terminated: Any) -> tuple[int, float, bool]:
+    return int(next_state), float(np.float32(reward)), bool(terminated)  # A step may round its reward.
+
+
+def _compare(counts: Counter[Any], listed: Mapping[Any, float], what: str) -> None:
+    total = counts.total()
+    for outcome in sorted({*counts, *listed}, key=listed.__contains__):
+        count, probability = counts[outcome], min(listed.get(outcome, 0.0), 1.0)
+        sides = (count, total * probability), (total - count, total * (1 - probability))
+        if sum(n * math.log(n / expected) if expected else math.inf for n, expected in sides if n) > SURPRISE:
+            raise NoTableError(
+                f"{what} {outcome} in {count} of {total} tries, but the table gives it probability "
+                f"{probability:.6g}, so the table is not the truth"
+            )

@@ -1,0 +1,106 @@
+"""The table of a Gymnasium environment, as an MDP."""
+
+import inspect
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+
+from mdp_lab.envs.fidelity import NoTableError, check_by_playing, check_wrappers, follows_its_table
+from mdp_lab.envs.model_env import MDPEnv
+from mdp_lab.model.grid import WALL, Grid
+from mdp_lab.model.mdp import DEFAULT_GAMMA, MDP
+from mdp_lab.validation import shown
+
+__all__ = ["NoTableError", "from_gym", "make_env"]
+
+
+def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **options: Any) -> MDP:
+    """The model behind an environment, or behind an id and `gym.make`'s keywords.
+
+    `gamma` defaults to 0.99, or to the model's own if `to_gym` made the environment. Raises `NoTableError`
+    if there is no table, or if the table is not what `step` and `reset` do. `env` is left as it was.
+
+    >>> from_gym("FrozenLake-v1", is_slippery=False)
+    FrozenLake-v1: 16 states, 4 actions, 64 outcomes, gamma 0.99
+    """
+    if isinstance(env, str):
+        with make_env(env, **options) as made:
+            return from_gym(made, gamma)
+    if not isinstance(env, gym.Env):
+        raise NoTableError(f"expected a Gymnasium id or a single environment, not {type(env).__name__}")
+    if options:
+        raise ValueError(f"options go with an id, not with an environment already made: {', '.join(options)}")
+    core = env.unwrapped
+    name = core.spec.id if core.spec else type(core).__name__
+    if not isinstance(core, MDPEnv) and not hasattr(core, "P"):
+        raise NoTableError(f"{name} has no transition table")
+    limits = check_wrappers(env, name)
+    is_known = follows_its_table(core, name)
+    if isinstance(core, MDPEnv):
+        limits += [core.time_limit] if core.time_limit else []
+        mdp = replace(core.mdp, time_limit=min(limits)) if limits else core.mdp
+    else:
+        mdp = _read_table(core, name, min(limits, default=None))
+        if not is_known:
+            check_by_playing(core, mdp)
+    return mdp if gamma is None else mdp.with_gamma(gamma)
+
+
+def make_env(env_id: str, /, **options: Any) -> gym.Env[Any, Any]:
+    """`gym.make`, with a ValueError for a bad id or option."""
+    try:
+        env = gym.make(env_id, **options)
+    except (gym.error.Error, ImportError, TypeError, LookupError, AssertionError, ValueError) as error:
+        given = "".join(f", {key}={shown(value)}" for key, value in options.items())
+        raise ValueError(f"cannot make {env_id}{given}: {error}") from error
+    for key, parameter in inspect.signature(type(env.unwrapped)).parameters.items():
+        # Gymnasium would take the text "no" as true.
+        if isinstance(parameter.default, bool) and options.get(key, False) not in (False, True):
+            env.close()
+            raise ValueError(f"{env_id}: {key} must be true or false, not {shown(options[key])}")
+    return env
+
+
+def _read_table(core: Any, name: str, time_limit: int | None) -> MDP:
+    for space in core.observation_space, core.action_space:
+        if not isinstance(space, gym.spaces.Discrete) or space.start != 0:
+            raise NoTableError(f"{name} has no table over states and actions counted from 0: it uses {space}")
+    initial = getattr(core, "initial_state_distrib", getattr(core, "isd", None))
+    if initial is None:
+        raise NoTableError(f"{name} does not say where episodes start: it has no initial_state_distrib")
+    try:
+        rows = [
+            (state, action, next_state, probability, reward, terminated)
+            for state in range(core.observation_space.n)
+            for action in range(core.action_space.n)
+            for probability, next_state, reward, terminated in core.P[state][action] or [(0, state, 0, False)]
+        ]
+    except (LookupError, TypeError, ValueError) as error:
+        raise NoTableError(
+            f"{name}: P[state][action] must list (probability, next_state, reward, terminated) "
+            f"for every state and action ({type(error).__name__}: {error})"
+        ) from None
+    state, action, next_state, probability, reward, terminated = map(np.array, zip(*rows, strict=True))
+    labels = {"name": name, "time_limit": time_limit, **_layout(core)}
+    try:
+        return MDP.from_outcomes(
+            state, action, next_state, probability, reward, terminated, DEFAULT_GAMMA, initial, **labels
+        )
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _layout(core: Any) -> dict[str, Any]:
+    """The action names and the map, for the environments that have them."""
+    if isinstance(core, FrozenLakeEnv):
+        rows = tuple(row.tobytes().decode().replace(WALL, "F") for row in np.asarray(core.desc))
+        return {"action_names": ("left", "down", "right", "up"), "grid": Grid(rows, "<v>^")}
+    if isinstance(core, CliffWalkingEnv):
+        rows = ("." * 12,) * 3 + ("S" + "C" * 10 + "G",)
+        return {"action_names": ("up", "right", "down", "left"), "grid": Grid(rows, "^>v<")}
+    if isinstance(core, TaxiEnv):
+        return {"action_names": ("south", "north", "east", "west", "pickup", "dropoff")}
+    return {}

@@ -1,0 +1,127 @@
+"""An MDP as a Gymnasium environment. Importing this registers the zoo as `mdp_lab/<name>-v0`."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from numpy.typing import NDArray
+
+from mdp_lab.arrays import Floats
+from mdp_lab.model.grid import WALL
+from mdp_lab.model.mdp import MDP, require_mdp
+from mdp_lab.reporting.display import printable
+from mdp_lab.validation import shown, whole_number
+from mdp_lab.zoo import catalogue
+
+AGENT = "@"
+COLOURS = {AGENT: (0, 114, 178), WALL: (128, 128, 128), "G": (0, 158, 115), "H": (0, 0, 0), "C": (0, 0, 0)}
+FLOOR_COLOUR = 240, 240, 240
+FRAME = 256  # Pixels, about, on a picture's longer side.
+
+
+class MDPEnv(gym.Env[Any, Any]):
+    """Observations are state indices. `reset(options={"state": s})` starts anywhere, by index or name."""
+
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, mdp: MDP, time_limit: int | None = None, render_mode: str | None = None) -> None:
+        require_mdp(mdp)
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise ValueError(f"render_mode must be None, 'ansi' or 'rgb_array', not {shown(render_mode)}")
+        self.mdp = mdp
+        self.time_limit = None if time_limit is None else whole_number(time_limit, "time_limit")
+        self.render_mode = render_mode
+        self.observation_space = gym.spaces.Discrete(mdp.n_states)
+        self.action_space = gym.spaces.Discrete(mdp.n_actions)
+        self.state: int | None = None
+        self.clock = 0
+        self._cumulative_initial = mdp.initial.cumsum()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        if unknown := set(options or ()) - {"state"}:
+            raise ValueError(f"reset's only option is 'state', not {shown(unknown.pop())}")
+        self.state = (
+            self.mdp.state_index(options["state"]) if options else self._draw(self._cumulative_initial)
+        )
+        self.clock = 0
+        return self.state, {}
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        mdp = self.mdp
+        if self.state is None:
+            raise gym.error.ResetNeeded("call reset before step")
+        if type(action) is not int or not 0 <= action < mdp.n_actions:
+            action = mdp.action_index(action.item() if hasattr(action, "item") else action)
+        pair = self.state * mdp.n_actions + action
+        row, end = mdp.offsets[pair : pair + 2].tolist()
+        if end - row > 1:
+            row += self._draw(mdp.probability[row:end].cumsum())
+        self.state = int(mdp.next_state[row])
+        self.clock += 1
+        truncated = self.time_limit is not None and self.clock >= self.time_limit
+        return self.state, float(mdp.reward[row]), bool(mdp.terminated[row]), truncated, {}
+
+    def render(self) -> Any:
+        """The map with the agent on it. With no map, the state's label, or a picture with a cell each."""
+        if self.render_mode is None or self.state is None:
+            return None
+        mdp, side = self.mdp, math.ceil(math.sqrt(self.mdp.n_states))
+        if mdp.grid is None:
+            marks = np.where(np.arange(side**2) == self.state, AGENT, ".").reshape(side, side)
+        else:
+            marks = mdp.grid.marks.copy()
+            marks[tuple(mdp.grid.cells[self.state : self.state + 1].T)] = AGENT  # A death state has no cell.
+        if self.render_mode == "rgb_array":
+            return _picture(marks)
+        if mdp.grid is None or self.state >= len(mdp.grid.cells):
+            return f"state {mdp.state_label(self.state)}\n"
+        return "".join(printable("".join(row)) + "\n" for row in marks)
+
+    @property
+    def initial_state_distrib(self) -> Floats:
+        return self.mdp.initial
+
+    @cached_property
+    def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
+        """A copy of the table in the toy-text layout, for code that expects one."""
+        mdp = self.mdp
+        columns = mdp.probability, mdp.next_state, mdp.reward, mdp.terminated
+        rows = list(zip(*(column.tolist() for column in columns), strict=True))
+        spans = map(slice, mdp.offsets[:-1], mdp.offsets[1:])
+        return {s: {a: rows[next(spans)] for a in range(mdp.n_actions)} for s in range(mdp.n_states)}
+
+    def _draw(self, cumulative: Floats) -> int:
+        return int(cumulative.searchsorted(self.np_random.random() * cumulative[-1], side="right"))
+
+
+def to_gym(mdp: MDP, time_limit: int | None = None, render_mode: str | None = None) -> MDPEnv:
+    """An environment that steps through `mdp`, and truncates after `time_limit` steps if that is given."""
+    env = MDPEnv(mdp, time_limit, render_mode)
+    arguments = {"mdp": mdp, "render_mode": render_mode}
+    env.spec = EnvSpec(
+        "mdp_lab/model-v0", f"{__name__}:MDPEnv", max_episode_steps=env.time_limit, kwargs=arguments
+    )
+    return env
+
+
+def zoo_env(name: str, render_mode: str | None = None, **options: Any) -> MDPEnv:
+    """What `gym.make` calls for a zoo id."""
+    return MDPEnv(catalogue.make(name, **options), render_mode=render_mode)
+
+
+def _picture(marks: NDArray[np.str_]) -> NDArray[np.uint8]:
+    cells = np.full((*marks.shape, 3), FLOOR_COLOUR, dtype=np.uint8)
+    for mark, colour in COLOURS.items():
+        cells[marks == mark] = colour
+    pixels = max(FRAME // max(marks.shape), 1)
+    return cells.repeat(pixels, axis=0).repeat(pixels, axis=1)
+
+
+for _name in catalogue.names():
+    gym.register(catalogue.gym_id(_name), f"{__name__}:zoo_env", kwargs={"name": _name})

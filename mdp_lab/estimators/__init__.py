@@ -1,0 +1,1 @@
+"""Each estimator described once, its name as text, and the scans that run it on samples."""

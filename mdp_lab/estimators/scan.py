@@ -1,0 +1,148 @@
+"""Estimates from experience: an estimator's description, run backwards over samples with both masks.
+
+A terminated step has no next value. A truncated step keeps its next value, which must be the critic's at the
+episode's real last observation. No sum runs past either. If both flags are set, termination wins.
+"""
+
+import inspect
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.estimators.descriptions import (
+    GAE,
+    Estimator,
+    Step,
+    check_estimator,
+    check_fraction,
+    reading_terms,
+)
+from mdp_lab.estimators.scan_inputs import (
+    Experience,
+    as_array,
+    as_experience,
+    is_ready,
+    like,
+    require,
+    require_finite,
+    require_shape,
+)
+
+
+def gae(
+    rewards: Any,
+    values: Any,
+    next_values: Any,
+    terminated: Any,
+    truncated: Any,
+    gamma: float = 0.99,
+    lam: float = 0.95,
+) -> Any:
+    """Generalised advantage estimates, A_t = delta_t + gamma lam A_(t+1), within each episode.
+
+    The five arrays share one shape, [T] or [T, N]. The result is a new NumPy array, or a tensor with no
+    gradient if any input is a tensor. float32 stays float32. Value targets are the result plus `values`.
+
+    >>> gae([3, 1, 2, 5], [2, 4, 8, 16], [4, 12, 16, 32], [0, 1, 0, 0], [0, 0, 0, 0], gamma=0.5, lam=0.5)
+    array([ 2.25, -3.  ,  3.25,  5.  ])
+    """
+    if not (type(gamma) is type(lam) is float and 0 <= gamma <= 1 and 0 <= lam <= 1):
+        gamma, lam = _fraction("gamma", gamma), _fraction("lam", lam)
+    given = rewards, values, next_values, terminated, truncated
+    if is_ready(*given):
+        return _gae(*given, gamma, lam)
+    return like(_gae(*as_experience(*given), gamma, lam), *given)
+
+
+def estimate(
+    estimator: Estimator,
+    rewards: Any,
+    values: Any,
+    next_values: Any,
+    terminated: Any,
+    truncated: Any,
+    gamma: float = 0.99,
+    ratios: Any = None,
+    *,
+    target: bool = False,
+    compiled: bool = True,
+) -> Any:
+    """Any estimator's estimate at every step. Arguments and result are as in `gae`.
+
+    `ratios` holds policy(a | s) / behaviour(a | s) for each step; None means on-policy. With a Q critic,
+    `values` is critic(s, a) and `next_values` is the policy's mean of critic(s', .). `target=True`
+    gives the critic's regression targets instead of advantages. `compiled=False` runs the same scan as
+    plain Python, at a microsecond a step, which spares a short job the loading of compiled code.
+
+    >>> from mdp_lab.estimators.descriptions import NStep
+    >>> estimate(NStep(2), [1, 2, 4], [0, 0, 0], [0, 0, 8], [0, 0, 0], [0, 0, 0], gamma=0.5)
+    array([2., 6., 8.])
+    """
+    given = rewards, values, next_values, terminated, truncated
+    if compiled and type(estimator) is GAE and estimator.window is None and ratios is None and not target:
+        return gae(*given, gamma, estimator.lam)
+    check_estimator(estimator)
+    steps = as_experience(*given)
+    require_finite(steps)
+    ratios = np.ones_like(steps.rewards) if ratios is None else as_array("ratios", ratios)
+    require_shape("ratios", ratios, steps.rewards.shape)
+    require("ratios", ratios, np.isfinite(ratios) & (ratios >= 0), "finite and at least 0")
+    scan = _kernels().scan if compiled else inspect.unwrap(_kernels().scan)
+    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, scan, target)
+    require(f"{type(estimator).__name__}'s estimate", estimates, np.isfinite(estimates), "finite")
+    return like(estimates, *given)
+
+
+def run_description(
+    estimator: Estimator, steps: Experience, gamma: Any, ratios: Any, scan: Any, target: bool = False
+) -> Any:
+    """Apply the masks and run `scan`, with no checks: the proofs call this on arrays of symbols."""
+    shape, dtype = steps.rewards.shape, steps.rewards.dtype
+    columns = (shape[0], 1) if len(shape) == 1 else shape
+    arrays = steps.rewards, steps.values, np.where(steps.terminated, 0, steps.next_values), ratios
+    # Read-only views: a description that worked in place would spoil its own next call.
+    reward, value, next_value, ratio = (np.broadcast_to(array, shape) for array in arrays)
+    step = Step(reward, value, next_value, gamma, ratio)
+    first, rest = estimator.target(step) if target else estimator.first(step), estimator.rest(step)
+    terms = np.empty((4, *shape), dtype)
+    with reading_terms(estimator):
+        (terms[0], terms[1]), (terms[2], terms[3]) = first, rest
+    out = np.empty(shape, dtype)
+    ended = (steps.terminated | steps.truncated).reshape(columns)
+    window = int(min(estimator.steps or shape[0], shape[0]))
+    scan(*terms.reshape(4, *columns), ended, window, out.reshape(columns))
+    return out + steps.values if target and not estimator.q_critic else out
+
+
+def _gae(
+    rewards: Floats,
+    values: Floats,
+    next_values: Floats,
+    terminated: Any,
+    truncated: Any,
+    gamma: float,
+    lam: float,
+) -> Floats:
+    out = np.empty(rewards.shape, rewards.dtype)
+    # Flat arrays mean one compiled version per float type, whatever the shapes and strides.
+    flat = rewards.ravel(), values.ravel(), next_values.ravel(), terminated.ravel(), truncated.ravel()
+    if out.size and not _kernels().gae_scan(*flat, gamma, lam, len(out), out.ravel()):
+        require_finite(Experience(rewards, values, next_values, terminated, truncated))
+        raise ValueError(f"the advantages overflow {out.dtype}")
+    return out
+
+
+def _fraction(name: str, value: Any) -> float:
+    number = value.item() if getattr(value, "ndim", None) == 0 else value
+    check_fraction(name, number)
+    return float(number)
+
+
+@cache
+def _kernels() -> ModuleType:
+    from mdp_lab.estimators import scan_kernels
+
+    return scan_kernels

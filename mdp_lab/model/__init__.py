@@ -1,0 +1,1 @@
+"""The table of outcomes, with its names, grids, policies, transforms and files."""

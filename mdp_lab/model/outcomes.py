@@ -1,0 +1,163 @@
+"""Validate rows of outcomes, and put them in the order that an MDP keeps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.model.columns import Names, RowError, check_size, flags, float_column, index_columns
+from mdp_lab.model.naming import Axis, checked_names
+from mdp_lab.validation import rescale
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Valid outcomes, sorted by state and action."""
+
+    n_states: int
+    n_actions: int
+    offsets: Ints
+    next_state: Ints
+    probability: Floats
+    reward: Floats
+    terminated: Bools
+    state_names: Names
+    action_names: Names
+
+
+def tabulate(
+    state: Any,
+    action: Any,
+    next_state: Any,
+    probability: Any,
+    reward: Any,
+    terminated: Any,
+    state_names: Iterable[str] | None,
+    action_names: Iterable[str] | None,
+) -> Table:
+    """Check every row and every pair, give final states their rows, and sort. The inputs are not changed."""
+    length = _common_length(state=state, action=action, next_state=next_state)
+    (state, next_state), named_states = index_columns(
+        "state", checked_names(state_names, "state"), state=state, next_state=next_state
+    )
+    (action,), named_actions = index_columns("action", checked_names(action_names, "action"), action=action)
+    n_states = len(named_states) if named_states else int(max(state.max(), next_state.max())) + 1
+    n_actions = len(named_actions) if named_actions else int(action.max()) + 1
+    check_size(n_states, n_actions)
+    states, actions = Axis("state", n_states, named_states), Axis("action", n_actions, named_actions)
+
+    def place(pair: int) -> str:
+        return f"state {states.label(pair // n_actions)}, action {actions.label(pair % n_actions)}"
+
+    pair = state * np.int32(n_actions) + action
+    probability = float_column(probability, "probability", length)
+    reward = float_column(reward, "reward", length)
+    terminated = flags(terminated, "terminated")
+    if terminated.shape not in ((), (length,)):
+        raise ValueError(f"terminated has shape {terminated.shape}, but there are {length} rows")
+    terminated = np.full(length, terminated)
+    for title, values, valid, rule in (
+        ("probability", probability, (probability >= 0) & (probability < np.inf), "from 0 to 1"),
+        ("reward", reward, np.isfinite(reward), "finite"),
+    ):
+        if not valid.all():
+            row = int(np.argmin(valid))
+            raise RowError(f"{place(pair[row])}: the {title} is {values[row]:.10g}; it must be {rule}", row)
+
+    final = _final_states(state, next_state, terminated | (probability == 0), states)
+    del state, action
+    given_pair, columns = pair, [pair, next_state, probability, reward, terminated]
+    if final.size:
+        _refuse_missing_action(pair, actions, states)  # Before the final states' rows, which may be many.
+        check_size(n_states, n_actions, length + final.size * n_actions)
+        loops = (final[:, None] * n_actions + np.arange(n_actions)).ravel()
+        added = loops, loops // n_actions, 1, 0, True
+        columns = [
+            np.append(old, np.full(loops.size, new, old.dtype))
+            for old, new in zip(columns, added, strict=True)
+        ]
+    if (columns[0][1:] < columns[0][:-1]).any():
+        order = np.argsort(columns[0], kind="stable")
+        columns = [column[order] for column in columns]
+    offsets = _group_offsets(columns[0])
+    if offsets.size <= n_states * n_actions:
+        _refuse_missing_action(pair, actions, states)
+
+    def refuse_sum(pair: int, total: float) -> RowError:
+        message = f"{place(pair)}: the probabilities sum to {total:.10g}, not 1"
+        return RowError(message, int(np.argmax(given_pair == pair)))
+
+    if not columns[2].all():
+        possible = columns[2] > 0
+        if not (nonempty := np.logical_or.reduceat(possible, offsets[:-1])).all():
+            raise refuse_sum(int(np.argmin(nonempty)), 0)
+        columns = [column[possible] for column in columns]
+        offsets = _group_offsets(columns[0])
+    _, next_state, probability, reward, terminated = columns
+    rescale(probability, offsets, refuse_sum)
+    return Table(
+        n_states, n_actions, offsets, next_state, probability, reward, terminated, named_states, named_actions
+    )
+
+
+def _common_length(**columns: Any) -> int:
+    try:
+        lengths = {title: len(column) for title, column in columns.items()}
+    except TypeError:
+        raise ValueError("state, action and next_state must be lists, with one entry per row") from None
+    length = max(lengths.values())
+    if min(lengths.values()) != length:
+        raise ValueError(
+            "the columns differ in length: " + ", ".join(f"{t} has {n}" for t, n in lengths.items())
+        )
+    if length == 0:
+        raise ValueError("a model needs at least one outcome")
+    check_size(1, 1, length)
+    return length
+
+
+def _group_offsets(sorted_pair: Ints) -> Ints:
+    is_boundary = np.concatenate([[True], sorted_pair[1:] != sorted_pair[:-1], [True]])
+    return np.flatnonzero(is_boundary).astype(np.int32)
+
+
+def _final_states(state: Ints, next_state: Ints, stops: Bools, states: Axis) -> Ints:
+    """The states with no rows of their own. Each must be entered, and only by rows that stop there."""
+    # n rows mention at most 2n states, so one stray index shows up as a gap below that, at no cost in memory.
+    size = min(states.size, 2 * state.size + 1)
+    if size < states.size:
+        state, next_state = np.minimum(state, size), np.minimum(next_state, size)
+    has_rows = np.zeros(size + 1, dtype=bool)
+    has_rows[state] = True
+    if has_rows[:size].all():
+        return np.empty(0, dtype=np.int64)
+    has_rows[size] = True
+    stranded = ~(has_rows[next_state] | stops)
+    if stranded.any():
+        row = int(np.argmax(stranded))
+        raise RowError(
+            f"state {states.label(next_state[row])} has no outcomes, but is entered without terminating", row
+        )
+    mentioned = has_rows.copy()
+    mentioned[next_state] = True
+    if not mentioned.all():
+        raise ValueError(
+            f"state {states.label(int(np.argmin(mentioned)))} has no outcomes and is never entered "
+            f"(the last state is {states.label(states.size - 1)})"
+        )
+    return np.flatnonzero(~has_rows)
+
+
+def _refuse_missing_action(pair: Ints, actions: Axis, states: Axis) -> None:
+    state, action = np.divmod(np.unique(pair), actions.size)
+    listed, counts = np.unique(state, return_counts=True)
+    if (counts < actions.size).any():
+        short = int(listed[np.argmax(counts < actions.size)])
+        present = np.append(action[state == short], -1)
+        missing = int(np.argmax(present != np.arange(present.size)))
+        raise ValueError(
+            f"state {states.label(short)}, action {actions.label(missing)} has no outcomes; "
+            "every action must be defined in every state"
+        )

@@ -1,0 +1,1 @@
+"""Text and HTML tables, JSON, intervals and atomic writes."""

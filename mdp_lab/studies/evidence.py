@@ -1,0 +1,91 @@
+"""The evidence on a claim: one comparison, a tally of many, or paired runs with an interval."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from mdp_lab.studies.claims import Relation, Sides
+
+TIED = 1e-8  # Sides this close, relative to the largest entry of either, differ by rounding.
+NOISE = 1e-12  # So do sides this close relative to the model's values, or to their square.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The entry of the two sides that decides a comparison, and the gap that counts as a tie."""
+
+    left: float
+    relation: Relation
+    right: float
+    tolerance: float = 0.0
+
+    @classmethod
+    def of(cls, sides: Sides, relation: Relation, size: float = 1.0) -> Self:
+        """An order or an equation must hold at every entry, and ≠ at one.
+
+        >>> Outcome.of(([1, 5], [2, 3]), "≤").left
+        5.0
+        """
+        left, right = (side.ravel() for side in np.broadcast_arrays(*(np.asarray(s, float) for s in sides)))
+        if np.isnan(left).any() or np.isnan(right).any():
+            raise ValueError("one side of the comparison is not a number")
+        gap = np.subtract(left, right, out=np.zeros(len(left)), where=left != right)
+        at = np.argmax(gap if relation in "<≤" else np.abs(gap))
+        both = np.abs([left, right])
+        tolerance = TIED * both[np.isfinite(both)].max(initial=0) + NOISE * min(size, size * size)
+        return cls(float(left[at]), relation, float(right[at]), float(tolerance))
+
+    @property
+    def holds(self) -> bool:
+        tied = self.left == self.right or abs(self.left - self.right) <= self.tolerance
+        less = self.left < self.right and not tied
+        return {"<": less, "≤": less or tied, "=": tied, "≠": not tied}[self.relation]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One trial's outcomes on the random models, and on the user's: an outcome, or why there is none."""
+
+    setting: str
+    outcomes: tuple[Outcome, ...]
+    own: Outcome | str | None = None
+
+    @property
+    def held(self) -> int:
+        return sum(outcome.holds for outcome in self.outcomes)
+
+    @property
+    def always(self) -> bool:
+        return 0 < self.held == len(self.outcomes)
+
+    @property
+    def share(self) -> str:
+        return f"{self.held}/{len(self.outcomes)}"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A claim that left is below right on average, with both measured once for each seed."""
+
+    setting: str
+    left: tuple[float, ...]
+    right: tuple[float, ...]
+
+    @cached_property
+    def gap(self) -> tuple[float, float, float]:
+        """The mean of right - left, and its interval."""
+        from mdp_lab.reporting.intervals import across_seeds
+
+        mean, low, high = across_seeds(np.subtract(self.right, self.left))
+        return float(mean), float(low), float(high)
+
+    @property
+    def means(self) -> tuple[float, float]:
+        return math.fsum(self.left) / len(self.left), math.fsum(self.right) / len(self.right)
+
+    @property
+    def share(self) -> str:
+        return f"{np.less(self.left, self.right).sum()}/{len(self.left)}"

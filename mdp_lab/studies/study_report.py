@@ -1,0 +1,115 @@
+"""The results of some studies: as text, as JSON, as a table for a manual, and as a folder with a page."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.atomic import replacing
+from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.strict_json import strict_json
+from mdp_lab.studies.charts import Chart
+from mdp_lab.studies.claims import Study
+from mdp_lab.studies.judging import Finding
+
+FORMAT, VERSION = "mdp-lab study", 1
+PAGE, DATA = "index.html", "results.json"
+# How each of our files begins. A file that begins otherwise is someone else's.
+OPENINGS = {PAGE: f"<!DOCTYPE html>\n<!-- {FORMAT} -->", DATA: f'{{"format": "{FORMAT}"'}
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """One study's results. `missing` says why a chart or an experiment is left out for the user's model."""
+
+    study: Study
+    findings: tuple[Finding, ...]
+    charts: tuple[Chart, ...]
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyReport(Displayed):
+    """`random` models were drawn from `seed`. `model` is the user's, if there is one."""
+
+    sections: tuple[Section, ...]
+    random: int
+    seed: int
+    model: MDP | None = None
+
+    @property
+    def findings(self) -> dict[str, Finding]:
+        return {finding.claim.key: finding for section in self.sections for finding in section.findings}
+
+    @property
+    def charts(self) -> dict[str, Chart]:
+        return {chart.key: chart for section in self.sections for chart in section.charts}
+
+    def to_json(self) -> dict[str, Any]:
+        studies = [
+            {
+                "name": section.study.name,
+                "title": section.study.title,
+                "claims": [finding.to_json() for finding in section.findings],
+                "charts": [asdict(chart) for chart in section.charts],
+                "missing": section.missing,
+            }
+            for section in self.sections
+        ]
+        settings = {"random": self.random, "seed": self.seed, "model": self.model and self.model.name}
+        return {"format": FORMAT, "version": VERSION, **settings, "studies": studies}
+
+    def markdown(self) -> str:
+        """A table with a row for each claim."""
+        lines = ["| Claim | Verdict | Held on | Counterexample |", "|---|---|---|---|"]
+        for finding in self.findings.values():
+            name = finding.counterexample and f"`{finding.counterexample}`"
+            lines.append(f"| {finding.claim.statement} | {finding.ruling} | {finding.shares} | {name} |")
+        return "\n".join(lines)
+
+    def write(self, folder: str | os.PathLike[str]) -> Path:
+        """Write index.html and results.json, and return the page's path. Only an old report is replaced."""
+        from mdp_lab.studies.page import render
+
+        texts = {DATA: strict_json(self.to_json()), PAGE: render(self)}
+        folder = prepare_folder(folder)
+        for name, text in texts.items():
+            with replacing(folder / name) as scratch:
+                scratch.write_text(text, encoding="utf-8", newline="\n")
+        return folder / PAGE
+
+    def __str__(self) -> str:
+        lines = [f"{self.random:,} random models, seed {self.seed}. In brackets: with the claim's condition."]
+        for section in self.sections:
+            lines += ["", f"{section.study.title} ({section.study.name})"]
+            for finding in section.findings:
+                details = [
+                    finding.ruling,
+                    finding.shares,
+                    finding.counterexample and f"see {finding.counterexample}",
+                ]
+                lines += [f"  {finding.claim.statement}", f"      {'   '.join(filter(None, details))}"]
+                if self.model is not None and finding.on_own_model:
+                    lines.append(f"      on {printable(self.model.name)}: {finding.on_own_model}")
+            lines += [f"  left out: {printable(reason)}" for reason in section.missing]
+        return "\n".join(lines)
+
+
+def prepare_folder(folder: str | os.PathLike[str]) -> Path:
+    """Make the folder, or refuse it if a report would replace a file that is not a report's."""
+    folder = Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"cannot write a report into {folder}: it is not a folder")
+    for name, opening in OPENINGS.items():
+        if os.path.lexists(path := folder / name) and not _begins(path, opening.encode()):
+            raise ValueError(f"{path} exists and is not part of a report; move it, or choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _begins(path: Path, opening: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(opening)) == opening

@@ -1,0 +1,172 @@
+import copy
+import subprocess
+import sys
+
+import pytest
+import threadpoolctl
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from deep.learners.optimisers import Adam
+from deep.tape.recording import MOST_TAPES, Taped
+from deep.training import start
+
+LOSSES = {
+    "squared": lambda y, g: F.mse_loss(y, torch.ones_like(y)),
+    "huber": lambda y, g: F.smooth_l1_loss(y[:, 0], y[:, 1].detach() + 0.5),
+    "score": lambda y, g: y.log_softmax(-1).gather(1, y.argmax(1, keepdim=True)).mean(),
+    "clipped": lambda y, g: torch.minimum(y.exp() * 2, y.exp().clamp(0.8, 1.2)).sum(),
+    "noisy": lambda y, g: (1 - torch.tanh(y + torch.randn(y.shape, generator=g)) ** 2).mean(),
+    "unused draw": lambda y, g: (torch.rand(3, generator=g), y * torch.rand(3, generator=g))[1].sum(),
+    "sampled": lambda y, g: y.gather(1, torch.multinomial(y.detach().softmax(1), 1, generator=g)).sum(),
+    "several results": lambda y, g: y.max(1).values.mean() + y.min(0).values.sum() + y.std() / 3,
+    "pieces": lambda y, g: torch.cat([F.softplus(y[:, 1:]), y[:, :1].abs()], 1).chunk(3, 1)[1].square().sum(),
+    "literal changed in place": lambda y, g: (torch.tensor([1.0, 2.0, 3.0]).add_(1) * y).sum(),
+    "zeros changed in place": lambda y, g: (torch.zeros(3).add_(y.detach()[0]) * y).sum(),
+    "masks": lambda y, g: (torch.where(y > 0, y, 0.1 * y) * (y < 1).float()).sum(),
+    "vector product": lambda y, g: (y[0] @ y.T).sum() + y[torch.arange(2), torch.tensor([2, 0])].sum(),
+    "doubles": lambda y, g: (y.double() * 0.1).logsumexp(1).sum() + F.layer_norm(y, (3,))[0, 0],
+}
+
+
+def train(loss, enabled):
+    generator = torch.Generator().manual_seed(0)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 3))
+    optimiser = Adam(network.parameters(), 0.01, max_norm=0.5)
+
+    def update(x):
+        value = loss(network(x), generator)
+        optimiser.apply(optimiser.gradient(value))
+        return value
+
+    step = Taped(update, enabled)
+    losses = []
+    for k in range(10):
+        optimiser.set_lr(0.01 / (1 + k))
+        losses.append(step(torch.randn(4, 5 + k % 2, generator=generator).T).item())
+    return losses, optimiser.weights
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_replay_is_bit_identical_to_eager_torch(name):
+    taped, eager = train(LOSSES[name], True), train(LOSSES[name], False)
+    assert taped[0] == eager[0]
+    assert torch.equal(taped[1], eager[1])
+
+
+def test_the_function_is_no_longer_run_once_recorded():
+    calls = []
+    step = Taped(lambda x: (calls.append(1), x + 1)[1])
+    assert [step(torch.tensor(k)).item() for k in range(5)] == [1, 2, 3, 4, 5]
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("function", [lambda x: x * x.sum().item(), lambda x: x[x > 0], torch.nonzero])
+def test_reading_values_is_refused_and_not_baked_in(function):
+    step = Taped(function)
+    step(torch.ones(2))
+    with pytest.raises(RuntimeError, match="depends on a tensor's values"):
+        step(torch.ones(2))
+
+
+def test_ever_changing_shapes_stay_right_and_hold_few_buffers():
+    step = Taped(torch.sum)
+    for size in range(1, 3 * MOST_TAPES):
+        assert [step(torch.full((size,), k)).item() for k in range(3)] == [0, size, 2 * size]
+    assert len(step._tapes) == MOST_TAPES
+
+
+def test_adam_matches_torch_optim():
+    torch.manual_seed(0)
+    ours = nn.Linear(3, 2)
+    theirs = copy.deepcopy(ours)
+    optimiser, reference = (
+        Adam(ours.parameters(), 0.1, max_norm=0.5),
+        torch.optim.Adam(theirs.parameters(), 0.1),
+    )
+    for x in torch.randn(6, 4, 3, generator=torch.Generator().manual_seed(0)):
+        optimiser.apply(optimiser.gradient(ours(x).square().sum()))
+        reference.zero_grad()
+        theirs(x).square().sum().backward()
+        nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        reference.step()
+    torch.testing.assert_close(optimiser.weights, nn.utils.parameters_to_vector(theirs.parameters()))
+
+
+def test_adam_resumes_with_its_moments():
+    weight = nn.Parameter(torch.zeros(1))
+    before = Adam([weight], 0.1)
+    before.apply(torch.ones(1))
+    after = Adam([weight], 0.1)
+    after.load_state_dict(before.state_dict())
+    after.apply(-torch.ones(1))
+    assert weight.item() == pytest.approx(-0.094737, abs=1e-6)
+
+
+def test_training_does_not_import_the_compiler():
+    program = (
+        "import sys, torch; from deep.tape.recording import Taped; from deep.learners.optimisers import Adam;"
+        "w = torch.nn.Parameter(torch.ones(2)); o = Adam([w], 0.1);"
+        "step = Taped(lambda x: o.apply(o.gradient((w * x).sum())));"
+        "[step(torch.ones(2)) for _ in range(3)]; sys.exit('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(256, 64, 1), (64, 256, 12), (256, 64, 64), (256, 1, 300), (128, 128, 128), (300, 90, 100), (5, 4, 3)],
+)
+@pytest.mark.parametrize("layout", ["plain", "transposed", "strided"])
+def test_every_product_kernel_is_right_and_rounds_alike_in_each_call(shape, layout, monkeypatch):
+    for module in ("deep.tape.recording", "deep.tape.products"):  # So that any processor tests them.
+        monkeypatch.setattr(f"{module}.mkl_is_slow", lambda: True)
+    generator = torch.Generator().manual_seed(0)
+    left, right, bias = (torch.randn(size, generator=generator) for size in (shape[:2], shape[1:], shape[2:]))
+
+    def laid_out(x):
+        if layout == "strided":
+            return x.repeat_interleave(2, 1)[:, ::2]
+        return x if layout == "plain" else x.T.contiguous().T
+
+    def products(a, b):
+        a, b = laid_out(a), laid_out(b)
+        return torch.stack([a @ b, torch.addmm(bias, a, b), torch.addmm(bias, a, b, beta=2, alpha=3)])
+
+    step = Taped(products)
+    first = step(left, right).clone()
+    step(-left, right)
+    assert torch.equal(step(left, right), first)
+    exact = left.double() @ right.double()
+    expected = torch.stack([exact, exact + bias, 3 * exact + 2 * bias])
+    torch.testing.assert_close(first.double(), expected, atol=1e-3, rtol=0)
+
+
+def test_a_result_overwrites_an_input_only_entry_for_entry():
+    def tangle(x):
+        y = x + 1
+        z = (y * y.T).exp()
+        return ((z - z[0]).tanh() * 2).sum(0)
+
+    step, x = Taped(tangle), torch.rand(20, 20, generator=torch.Generator().manual_seed(0))
+    assert all(torch.equal(step(x * k), tangle(x * k)) for k in (1, 0.5, 0.25, 0.125))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_is_as_silent_as_in_torch():
+    step = Taped(lambda x: (x @ x.T)[0] * x[:, 0] - x[:, 1] * x[:, 1])
+    assert all(step(torch.full((64, 64), 1e30)).isnan().all() for _ in range(3))
+
+
+def test_a_run_adds_no_threads_of_numpys_to_torchs():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threads()
+        with start("sac", "Pendulum-v1", threads=2):
+            assert threads() <= {1}
+        assert threads() == before
