@@ -69,6 +69,7 @@ class Estimator:
     @property
     def steps(self) -> int | None:
         """The window: how many steps an estimate uses, the first included. None is all of them."""
+        # Not a class attribute: a user's dataclass would take that as the default of its `window` field.
         return getattr(self, "window", None)
 
     def rest(self, step: Step) -> Terms:
@@ -82,6 +83,15 @@ class Estimator:
     def target(self, step: Step) -> Terms:
         """(c0, w0) for the critic's target, less critic(s_0); for a Q critic, the target itself."""
         return self.first(step)
+
+    def first_weight(self, step: Step) -> Quantity:
+        """What the step's term in the policy gradient is multiplied by. It is no part of the estimate."""
+        return 1
+
+    @property
+    def weighs_first(self) -> bool:
+        """Whether it has a `first_weight` of its own, which then stands in for the step's plain ratio."""
+        return type(self).first_weight is not Estimator.first_weight
 
 
 @dataclass(frozen=True)
@@ -160,6 +170,9 @@ class VTrace(Estimator):
     def target(self, step: Step) -> Terms:
         return self.rest(step)
 
+    def first_weight(self, step: Step) -> Quantity:
+        return clip(step.ratio, self.rho_max)
+
 
 @dataclass(frozen=True)
 class Retrace(Estimator):
@@ -191,13 +204,13 @@ def check_estimator(estimator: object) -> None:
 
 
 @contextmanager
-def reading_terms(estimator: Estimator) -> Iterator[None]:
-    """Blame the estimator if what it returned cannot be read as (c, w)."""
+def reading_terms(estimator: Estimator, expected: str = "(c, w), each") -> Iterator[None]:
+    """Blame the estimator if what it returned cannot be read as numbers."""
     try:
         yield
     except (TypeError, ValueError) as error:
         name = type(estimator).__name__
-        raise ValueError(f"{name} must return (c, w), each a number or one per step: {error}") from None
+        raise ValueError(f"{name} must return {expected} a number or one per step: {error}") from None
 
 
 def check_fraction(name: str, value: Quantity) -> None:

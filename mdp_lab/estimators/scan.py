@@ -68,14 +68,16 @@ def estimate(
     ratios: Any = None,
     *,
     target: bool = False,
+    weighted: bool = False,
     compiled: bool = True,
 ) -> Any:
     """Any estimator's estimate at every step. Arguments and result are as in `gae`.
 
     `ratios` holds policy(a | s) / behaviour(a | s) for each step; None means on-policy. With a Q critic,
     `values` is critic(s, a) and `next_values` is the policy's mean of critic(s', .). `target=True`
-    gives the critic's regression targets instead of advantages. `compiled=False` runs the same scan as
-    plain Python, at a microsecond a step, which spares a short job the loading of compiled code.
+    gives the critic's regression targets instead of advantages. `weighted=True` multiplies each estimate by
+    its `first_weight`, as the policy gradient does. `compiled=False` runs the same scan as plain Python,
+    at a microsecond a step, which spares a short job the loading of compiled code.
 
     >>> from mdp_lab.estimators.descriptions import NStep
     >>> estimate(NStep(2), [1, 2, 4], [0, 0, 0], [0, 0, 8], [0, 0, 0], [0, 0, 0], gamma=0.5)
@@ -85,19 +87,27 @@ def estimate(
     if compiled and type(estimator) is GAE and estimator.window is None and ratios is None and not target:
         return gae(*given, gamma, estimator.lam)
     check_estimator(estimator)
+    if target and weighted:
+        raise ValueError("weighted=True is for advantages: a target already weights its own first step")
     steps = as_experience(*given)
     require_finite(steps)
     ratios = np.ones_like(steps.rewards) if ratios is None else as_array("ratios", ratios)
     require_shape("ratios", ratios, steps.rewards.shape)
     require("ratios", ratios, np.isfinite(ratios) & (ratios >= 0), "finite and at least 0")
     scan = _kernels().scan if compiled else inspect.unwrap(_kernels().scan)
-    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, scan, target)
+    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, scan, target, weighted)
     require(f"{type(estimator).__name__}'s estimate", estimates, np.isfinite(estimates), "finite")
     return like(estimates, *given)
 
 
 def run_description(
-    estimator: Estimator, steps: Experience, gamma: Any, ratios: Any, scan: Any, target: bool = False
+    estimator: Estimator,
+    steps: Experience,
+    gamma: Any,
+    ratios: Any,
+    scan: Any,
+    target: bool = False,
+    weighted: bool = False,
 ) -> Any:
     """Apply the masks and run `scan`, with no checks: the proofs call this on arrays of symbols."""
     shape, dtype = steps.rewards.shape, steps.rewards.dtype
@@ -114,6 +124,10 @@ def run_description(
     ended = (steps.terminated | steps.truncated).reshape(columns)
     window = int(min(estimator.steps or shape[0], shape[0]))
     scan(*terms.reshape(4, *columns), ended, window, out.reshape(columns))
+    if weighted and estimator.weighs_first:
+        weight = estimator.first_weight(step)
+        with reading_terms(estimator, "from first_weight"):
+            out *= weight
     return out + steps.values if target and not estimator.q_critic else out
 
 

@@ -140,6 +140,19 @@ class Setting:
             first = rest
         return Terms(first, rest, estimator.steps, (step.reward, step.value))
 
+    def first_weight(self, estimator: Estimator, step: Step) -> Floats:
+        """The estimator's weight on a step's term in the gradient, [S, A]."""
+        given = estimator.first_weight(step)
+        with reading_terms(estimator, "from first_weight"):
+            weight = np.broadcast_to(np.asarray(given, dtype=np.float64), self.mdp.reward.shape)
+        by_pair: Floats = weight[self.mdp.offsets[:-1]].reshape(self.policy.shape)
+        if not (np.isfinite(by_pair) & (by_pair >= 0)).all() or (self.rows(by_pair) != weight).any():
+            raise ValueError(
+                f"{type(estimator).__name__}.first_weight must be finite and at least 0, "
+                "and depend on the state and action but not on the outcome"
+            )
+        return by_pair
+
     def rows(self, table: Floats) -> Floats:
         """An [S, A] table, with one entry per row."""
         return to_rows(self.mdp, table)

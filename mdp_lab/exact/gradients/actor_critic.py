@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators.descriptions import Estimator
+from mdp_lab.estimators.descriptions import Estimator, Step
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, true_gradient_of
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
@@ -38,8 +38,8 @@ def gradient_moments(
     `critic=None` is the exact critic, and `scores=None` a tabular softmax.
 
     If `behaviour` plays the episode, `correction` weights step t by nothing, by its own ratio
-    policy / behaviour, or by the product of the ratios up to it. Each ratio is clipped at `ratio_max`,
-    which defaults to the estimator's `rho_max` if it has one.
+    policy / behaviour, or by the product of the ratios up to it. An estimator's own `first_weight` stands in
+    for each ratio, unless `ratio_max` says where to clip them.
 
     >>> from mdp_lab.estimators.descriptions import TD
     >>> bandit = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, [1, 0], True)
@@ -47,9 +47,10 @@ def gradient_moments(
     0.028...
     """
     setting = Setting(mdp, policy, behaviour)
-    factors = _factors(setting, estimator, correction, ratio_max)
+    step = setting.step(setting.critic(estimator, critic))
+    factors = _factors(setting, estimator, step, correction, ratio_max)
     episode = EpisodeGradient(as_scores(setting, scores), discount_visits, *factors)
-    return episode.moments(setting.terms(estimator, setting.step(setting.critic(estimator, critic))))
+    return episode.moments(setting.terms(estimator, step))
 
 
 def gradient_weights(
@@ -68,9 +69,10 @@ def gradient_weights(
     So a network's expected gradient takes one backward pass, on a model of any size.
     """
     setting = Setting(mdp, policy, behaviour)
-    factors = _factors(setting, estimator, correction, ratio_max)
+    step = setting.step(setting.critic(estimator, critic))
+    factors = _factors(setting, estimator, step, correction, ratio_max)
     episode = EpisodeGradient(as_scores(setting, None), discount_visits, *factors, mean_only=True)
-    terms = setting.terms(estimator, setting.step(setting.critic(estimator, critic)))
+    terms = setting.terms(estimator, step)
     return episode.weights(terms, estimate_spread(setting, terms)[0])
 
 
@@ -94,13 +96,16 @@ def softmax_ascent(mdp: MDP, policy: Any, updates: int, lr: float) -> Floats:
 
 
 def _factors(
-    setting: Setting, estimator: Estimator, correction: str, ratio_max: float | None
+    setting: Setting, estimator: Estimator, step: Step, correction: str, ratio_max: float | None
 ) -> tuple[PerRow, PerRow]:
     """The weight of a step's own term, and how much of it the later steps inherit."""
     if correction not in ("none", "action", "trajectory"):
         raise ValueError(f"correction must be 'none', 'action' or 'trajectory', not {shown(correction)}")
-    limit = getattr(estimator, "rho_max", math.inf) if ratio_max is None else ratio_max
+    limit = math.inf if ratio_max is None else ratio_max
     if not (isinstance(limit, Real) and float(limit) > 0):
         raise ValueError(f"ratio_max must be above 0, not {shown(limit)}")
-    eta = 1.0 if correction == "none" else np.minimum(setting.ratio, float(limit))
+    if correction == "none":
+        return 1.0, 1.0
+    is_own = estimator.weighs_first and ratio_max is None
+    eta = setting.first_weight(estimator, step) if is_own else np.minimum(setting.ratio, float(limit))
     return eta, eta if correction == "trajectory" else 1.0

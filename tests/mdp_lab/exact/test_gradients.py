@@ -6,6 +6,7 @@ from hypothesis import given, settings
 
 from mdp_lab import zoo
 from mdp_lab.estimators.descriptions import GAE, TD, MonteCarlo, NStep, Retrace, VTrace
+from mdp_lab.estimators.scan import estimate
 from mdp_lab.exact.gradients.actor_critic import (
     gradient_moments,
     gradient_weights,
@@ -15,6 +16,7 @@ from mdp_lab.exact.gradients.actor_critic import (
 from mdp_lab.exact.gradients.tuning import best_lambda, best_n
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.values import evaluate
+from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import uniform_policy
 from tests.support.paths import (
     SHAPES,
@@ -140,6 +142,30 @@ def test_an_absorbing_state_that_pays_nothing_is_as_good_as_an_end(gamma, estima
 def test_an_undiscounted_sum_that_never_ends_is_an_error():
     with pytest.raises(ValueError, match="gradient diverges at state 0"):
         gradient_moments(TREADMILL, [[0.5, 0.5]], TD(), discount_visits=False)
+
+
+def test_an_estimators_own_first_weight_is_the_same_on_samples_and_in_the_exact_gradient():
+    class Rooted(TD):
+        def first_weight(self, step):
+            return step.ratio**0.5
+
+    bandit = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, [1, 3], True)
+    expected = np.array([1 * 1.6**0.5, 3 * 0.4**0.5])
+    steps = [1, 3], [0, 0], [0, 0], [1, 1], [0, 0]
+    assert_close(estimate(Rooted(), *steps, ratios=[1.6, 0.4], weighted=True), expected)
+    assert_close(estimate(Rooted(), *steps, ratios=[1.6, 0.4]), [1, 3])
+    exact = gradient_weights(bandit, [[0.8, 0.2]], Rooted(), [0], behaviour=[[0.5, 0.5]])
+    assert_close(exact[0], expected / 2)
+
+
+def test_a_first_weight_that_depends_on_the_outcome_is_refused():
+    class Greedy(TD):
+        def first_weight(self, step):
+            return step.reward
+
+    coin = MDP.from_outcomes([0, 0], [0, 0], [0, 0], 0.5, [1, 3], True)
+    with pytest.raises(ValueError, match="not on the outcome"):
+        gradient_moments(coin, [0], Greedy())
 
 
 def test_infinite_variance_is_infinite():
