@@ -40,8 +40,8 @@ def estimator_entries(question: Question, estimators: Sequence[Estimator]) -> It
     setting = question.setting
 
     def signal(estimator: Estimator, play: Play) -> Floats:
-        weights: Floats = play.kappa * np.minimum(play.ratios, getattr(estimator, "rho_max", math.inf))
-        return weights * play.estimate(estimator, question.critic(estimator))
+        weights: Floats = play.kappa * (1 if estimator.weighs_first else play.ratios)
+        return weights * play.estimate(estimator, question.critic(estimator), weighted=True)
 
     for estimator in estimators:
         arguments = setting.mdp, setting.policy, estimator, question.critic(estimator), None

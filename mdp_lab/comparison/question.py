@@ -75,10 +75,14 @@ class Play:
         entries: Floats = table[states] if table.ndim == 1 else table[states, self.batch.actions]
         return entries
 
-    def estimate(self, estimator: Estimator, critic: Floats, cut: Bools | bool = False) -> Floats:
+    def estimate(
+        self, estimator: Estimator, critic: Floats, cut: Bools | bool = False, *, weighted: bool = False
+    ) -> Floats:
         batch, setting = self.batch, self.question.setting
         v = critic if critic.ndim == 1 else (setting.policy * critic).sum(axis=1)
         steps = batch.rewards, self.at(critic), v[batch.next_observations], batch.terminated
         ratios = None if setting.on_policy else self.ratios
-        estimates: Floats = estimate(estimator, *steps, batch.truncated | cut, setting.mdp.gamma, ratios)
+        estimates: Floats = estimate(
+            estimator, *steps, batch.truncated | cut, setting.mdp.gamma, ratios, weighted=weighted
+        )
         return estimates
