@@ -1,10 +1,51 @@
-"""Names for the array types that the signatures use."""
+"""Names for the array types that the signatures use, and a caller's values as such arrays."""
 
+import sys
+from collections.abc import Callable
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mdp_lab.validation import shown
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+# Wide enough for float32 and for six printed decimals. What passes is rescaled to sum to 1.
+SUM_TOLERANCE = 5e-6
+EPSILON = sys.float_info.epsilon
+
+
+def as_floats(values: Any, name: str) -> Floats:
+    """A float64 array from nested lists, an array or a tensor. It may share the caller's memory."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double()
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biuf" or all(isinstance(item, Real) for item in array.flat):
+            return array.astype(np.float64, copy=False)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    given = np.asarray(values, dtype=object)  # As typed: one string has turned all of `array` into strings.
+    place = next((at for at in np.ndindex(given.shape) if not isinstance(given[at], Real)), ())
+    raise ValueError(f"{name}{list(place) or ''} must be a number, not {shown(given[place])}")
+
+
+def rescale(probability: Floats, offsets: Ints, refuse: Callable[[int, float], ValueError]) -> None:
+    """Make each group `offsets[k]:offsets[k + 1]` sum to 1, in place, or raise `refuse(k, its sum)`.
+
+    A group that already sums to 1 up to rounding keeps its bits, so doing this twice changes nothing.
+    """
+    with np.errstate(over="ignore"):
+        sums = np.add.reduceat(probability, offsets[:-1])
+    gaps = np.abs(sums - 1)
+    if gaps.max() > SUM_TOLERANCE:
+        group = int(np.argmax(gaps > SUM_TOLERANCE))
+        raise refuse(group, float(sums[group]))
+    sizes = np.diff(offsets)
+    inexact = gaps > EPSILON * sizes
+    if inexact.any():
+        probability /= np.repeat(np.where(inexact, sums, 1.0), sizes)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from mdp_lab.estimators.descriptions import check_fraction
+from mdp_lab.estimators.descriptions import check_number
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic, as_policy, uniform_policy
+from mdp_lab.validation import fraction
 from proofs.language import Expr
 
 
@@ -36,7 +37,7 @@ def expression(name: str, value: Any) -> Expr:
 
 def discount(name: str, value: Any) -> Expr:
     """A gamma or a lambda."""
-    check_fraction(name, value)
+    check_number(fraction, value, name)
     return expression(name, value)
 
 

@@ -3,29 +3,20 @@
 The command line is generated from the configs, so they import neither torch nor numpy.
 """
 
-import math
-import sys
 from dataclasses import dataclass, fields
-from numbers import Real
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
 
+from mdp_lab.validation import fraction, non_negative, positive, whole_number
 
-@dataclass(frozen=True)
-class Range:
-    """The numbers that an option accepts, and how a message says so."""
-
-    low: float
-    high: float
-    words: str
-
-
-Fraction = Annotated[float, Range(0, 1, "a number from 0 to 1")]
-Positive = Annotated[float, Range(math.ulp(0), sys.float_info.max, "a finite number above 0")]
-NonNegative = Annotated[float, Range(0, sys.float_info.max, "a finite number, at least 0")]
-Count = Annotated[int, Range(1, 2**62, "a whole number, at least 1")]
-Whole = Annotated[int, Range(0, 2**62, "a whole number, at least 0")]
-Widths = Annotated[tuple[int, ...], Range(1, 16_384, "a whole number from 1 to 16,384")]
-Threads = Annotated[int, Range(1, 1024, "a whole number from 1 to 1,024")]
+# An option's type carries the function that checks it.
+Fraction = Annotated[float, fraction]
+Positive = Annotated[float, positive]
+NonNegative = Annotated[float, non_negative]
+Count = Annotated[int, partial(whole_number, most=2**62)]
+Whole = Annotated[int, partial(whole_number, least=0, most=2**62)]
+Widths = Annotated[tuple[int, ...], partial(whole_number, most=16_384)]
+Threads = Annotated[int, partial(whole_number, most=1024)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,18 +73,11 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         if value not in (True, False):
             raise ValueError(f"{name} must be True or False, got {value!r}")
         return bool(value)
-    if origin is not Annotated or not isinstance(arguments[1], Range):
+    if origin is not Annotated:
         return value
-    kind, accepted = arguments[:2]
+    kind, check = arguments[:2]
     if get_origin(kind) is not tuple:
-        return _number(name, value, kind, accepted)
+        return check(value, name)
     if not isinstance(value, tuple | list):
         raise ValueError(f"{name} must be a tuple of widths, such as (64, 64), got {value!r}")
-    return tuple(_number(f"each of {name}", item, int, accepted) for item in value)
-
-
-def _number(name: str, value: Any, kind: type, accepted: Range) -> Any:
-    real = isinstance(value, Real) and not isinstance(value, bool)
-    if not (real and accepted.low <= value <= accepted.high and (kind is float or value % 1 == 0)):
-        raise ValueError(f"{name} must be {accepted.words}, got {value!r}")
-    return kind(value)
+    return tuple(check(item, f"each of {name}") for item in value)

@@ -1,16 +1,17 @@
 """The options of the agents that learn from a replay buffer."""
 
-import sys
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 
-from deep.configs.base import Config, Count, Fraction, NonNegative, Positive, Range, Whole
+from deep.configs.base import Config, Count, Fraction, NonNegative, Positive, Whole
 from deep.configs.on_policy_configs import ActorCriticConfig
+from mdp_lab.validation import finite, share, whole_number
 
-Rows = Annotated[int, Range(1, 2**20, "a whole number from 1 to 1,048,576")]
-Window = Annotated[int, Range(1, 1000, "a whole number from 1 to 1,000")]
-Share = Annotated[float, Range(sys.float_info.min, 1, "a number above 0, at most 1")]
-Finite = Annotated[float, Range(-sys.float_info.max, sys.float_info.max, "a finite number")]
+Rows = Annotated[int, partial(whole_number, most=2**20)]
+Window = Annotated[int, partial(whole_number, most=1000)]
+Share = Annotated[float, share]
+Finite = Annotated[float, finite]
 RECIPES = "deep.algorithms.off_policy_recipes"
 
 

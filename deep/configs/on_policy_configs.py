@@ -1,9 +1,11 @@
 """The options of the agents whose critic is V."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from deep.configs.base import Config, Count, Fraction, NonNegative, Positive, Range
+from deep.configs.base import Config, Count, Fraction, NonNegative, Positive
+from mdp_lab.validation import whole_number
 
 if TYPE_CHECKING:
     from mdp_lab.estimators.descriptions import Estimator
@@ -12,9 +14,9 @@ if TYPE_CHECKING:
 else:
     EstimatorChoice = str  # All that a command line can give, and it spares `--help` the import of numpy.
 
-Copies = Annotated[int, Range(1, 65_536, "a whole number from 1 to 65,536")]
-Helpers = Annotated[int, Range(0, 256, "a whole number from 0 to 256")]
-Processes = Annotated[int, Range(1, 256, "a whole number from 1 to 256")]
+Copies = Annotated[int, partial(whole_number, most=65_536)]
+Helpers = Annotated[int, partial(whole_number, least=0, most=256)]
+Processes = Annotated[int, partial(whole_number, most=256)]
 Critic = Literal["learned", "oracle", "none"]
 MOST_BATCH_STEPS = 2**24
 RECIPES = "deep.algorithms.on_policy_recipes"

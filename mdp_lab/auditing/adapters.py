@@ -16,7 +16,8 @@ from mdp_lab.auditing.definition import KINDS, Reading, forward
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.signatures import declared_arguments, inferred_arguments
 from mdp_lab.auditing.subject import Outcome, Subject
-from mdp_lab.estimators.descriptions import NStep, VTrace, check_fraction
+from mdp_lab.estimators.descriptions import VTrace
+from mdp_lab.validation import fraction, whole_number
 
 SKIP = "_"  # In `returns`, a result that is not to be audited.
 _WHEN_ABSENT = {"lam": 1.0, "n": None, "rho_max": 1.0, "c_max": 1.0}
@@ -34,9 +35,10 @@ def declare(
     if layout is not None and layout not in LAYOUTS:
         raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, got {layout!r}")
     held = {name: value for name, value in given.items() if value is not None}
-    check_fraction("gamma", held.get("gamma", 1))
-    NStep(held.get("n", 1))  # These two refuse bad values.
-    VTrace(*(held.get(name, 1) for name in ("lam", "rho_max", "c_max")))
+    fraction(held.get("gamma", 1), "gamma")
+    if "n" in held:
+        held["n"] = whole_number(held["n"], "n")
+    VTrace(*(held.get(name, 1) for name in ("lam", "rho_max", "c_max")))  # It refuses bad values.
     conventions = []
     for reading in inferred_arguments(fn) if arguments is None else [declared_arguments(fn, arguments)]:
         roles = {argument.role for argument in reading}

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, as_floats
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic, as_policy
-from mdp_lab.validation import as_floats
 
 
 def policy_table(mdp: MDP, policy: Any) -> Floats:

@@ -40,7 +40,7 @@ def estimator_entries(question: Question, estimators: Sequence[Estimator]) -> It
     setting = question.setting
 
     def signal(estimator: Estimator, play: Play) -> Floats:
-        weights: Floats = play.kappa * (1 if estimator.weighs_first else play.ratios)
+        weights = play.kappa if estimator.weighs_first else play.kappa * play.ratios
         return weights * play.estimate(estimator, question.critic(estimator), weighted=True)
 
     for estimator in estimators:

@@ -9,13 +9,14 @@ symbols. So a description sticks to + - * / and `clip`, which suit floats, array
 """
 
 import math
-import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from mdp_lab.validation import clip_limit, fraction, whole_number
 
 Quantity: TypeAlias = Any  # A float, an array with one entry per step, or a sympy expression.
 Terms: TypeAlias = tuple[Quantity, Quantity]
@@ -70,7 +71,8 @@ class Estimator:
     def steps(self) -> int | None:
         """The window: how many steps an estimate uses, the first included. None is all of them."""
         # Not a class attribute: a user's dataclass would take that as the default of its `window` field.
-        return getattr(self, "window", None)
+        window = getattr(self, "window", None)
+        return None if window is None else whole_number(window, "window")
 
     def rest(self, step: Step) -> Terms:
         """(c, w) for every step after the first."""
@@ -109,7 +111,7 @@ class NStep(Estimator):
     n: int
 
     def __post_init__(self) -> None:
-        _check_steps("n", self.n)
+        vars(self)["n"] = whole_number(self.n, "n")
 
     @property
     def steps(self) -> int:
@@ -135,9 +137,8 @@ class GAE(Estimator):
     window: int | None = None
 
     def __post_init__(self) -> None:
-        _accept_lam(self)
-        if self.window is not None:
-            _check_steps("window", self.window)
+        _accept(self, lam=fraction)
+        vars(self)["window"] = self.steps
 
     def rest(self, step: Step) -> Terms:
         return gae_terms(step, self.lam)
@@ -156,9 +157,7 @@ class VTrace(Estimator):
     c_max: float = 1
 
     def __post_init__(self) -> None:
-        _accept_lam(self)
-        _check_clip("rho_max", self.rho_max)
-        _check_clip("c_max", self.c_max)
+        _accept(self, lam=fraction, rho_max=clip_limit, c_max=clip_limit)
 
     def first(self, step: Step) -> Terms:
         return gae_terms(step, self.lam)
@@ -185,7 +184,7 @@ class Retrace(Estimator):
     q_critic = True
 
     def __post_init__(self) -> None:
-        _accept_lam(self)
+        _accept(self, lam=fraction)
 
     def first(self, step: Step) -> Terms:
         return step.value + td_error(step), step.gamma
@@ -200,7 +199,7 @@ def check_estimator(estimator: object) -> None:
     if not isinstance(estimator, Estimator):
         raise ValueError(f"expected an Estimator, such as GAE(0.95) or TD(), got {estimator!r}")
     if estimator.steps is not None:
-        _check_steps("window", estimator.steps)
+        whole_number(estimator.steps, "window")
 
 
 @contextmanager
@@ -213,26 +212,18 @@ def reading_terms(estimator: Estimator, expected: str = "(c, w), each") -> Itera
         raise ValueError(f"{name} must return {expected} a number or one per step: {error}") from None
 
 
-def check_fraction(name: str, value: Quantity) -> None:
-    """Refuse a gamma or a lambda outside [0, 1]."""
-    if not (_is_symbolic(value) or (isinstance(value, numbers.Real) and 0 <= float(value) <= 1)):
-        raise ValueError(f"{name} must be a number in [0, 1], got {value!r}")
+def check_number(rule: Callable[[Any, str], float], value: Quantity, name: str) -> None:
+    """Hold a number to the rule. A symbol may stand for any."""
+    if not _is_symbolic(value):
+        rule(value, name)
 
 
-def _accept_lam(estimator: GAE | VTrace | Retrace) -> None:
-    check_fraction("lam", estimator.lam)
-    if isinstance(estimator.lam, np.generic):  # A float32 would drag gamma * lam down to its own precision.
-        vars(estimator)["lam"] = estimator.lam.item()
-
-
-def _check_clip(name: str, value: Quantity) -> None:
-    if not (_is_symbolic(value) or (isinstance(value, numbers.Real) and float(value) > 0)):
-        raise ValueError(f"{name} must be above 0 (math.inf for no clip), got {value!r}")
-
-
-def _check_steps(name: str, value: Quantity) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
-        raise ValueError(f"{name} must be a whole number of steps, at least 1, got {value!r}")
+def _accept(estimator: Estimator, **rules: Callable[[Any, str], float]) -> None:
+    fields = vars(estimator)
+    for name, rule in rules.items():
+        check_number(rule, fields[name], name)
+        if isinstance(fields[name], np.generic):  # A float32 would drag gamma * lam down to its precision.
+            fields[name] = fields[name].item()
 
 
 def _is_symbolic(value: Quantity) -> bool:

@@ -12,14 +12,7 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators.descriptions import (
-    GAE,
-    Estimator,
-    Step,
-    check_estimator,
-    check_fraction,
-    reading_terms,
-)
+from mdp_lab.estimators.descriptions import GAE, Estimator, Step, check_estimator, reading_terms
 from mdp_lab.estimators.scan_inputs import (
     Experience,
     as_array,
@@ -30,6 +23,7 @@ from mdp_lab.estimators.scan_inputs import (
     require_finite,
     require_shape,
 )
+from mdp_lab.validation import fraction
 
 
 def gae(
@@ -150,9 +144,7 @@ def _gae(
 
 
 def _fraction(name: str, value: Any) -> float:
-    number = value.item() if getattr(value, "ndim", None) == 0 else value
-    check_fraction(name, number)
-    return float(number)
+    return fraction(value.item() if getattr(value, "ndim", None) == 0 else value, name)
 
 
 @cache

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, as_floats
 from mdp_lab.exact.bellman import average, backup, best, bonus_limit, earned, greedy, largest, precision
 from mdp_lab.exact.errors import Uncertified
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy
-from mdp_lab.validation import as_floats, whole_number
+from mdp_lab.validation import whole_number
 
 LONGEST_HORIZON = 1_000_000
 LARGEST_SCHEDULE = 2**28  # Entries, or 2 GB.

@@ -1,6 +1,5 @@
 """An LQG system as a Gymnasium environment."""
 
-import numbers
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +7,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.lqg.system import LQG, double_integrator
+from mdp_lab.validation import whole_number
 
 TIME_LIMIT = 10  # Short, so that a bad policy cannot carry the state far before a reset.
 
@@ -45,9 +45,7 @@ def to_gym(system: LQG, time_limit: int | None = TIME_LIMIT) -> gym.Env[Floats, 
     """The time limit only truncates: agents bootstrap there, and the exact values have no limit."""
     if time_limit is None:
         return LQGEnv(system)
-    if not isinstance(time_limit, numbers.Integral) or time_limit < 1:
-        raise ValueError(f"time_limit must be a whole number of steps, at least 1, got {time_limit!r}")
-    return gym.wrappers.TimeLimit(LQGEnv(system), int(time_limit))
+    return gym.wrappers.TimeLimit(LQGEnv(system), whole_number(time_limit, "time_limit"))
 
 
 def _root(covariance: Floats) -> Floats:

@@ -1,11 +1,10 @@
 """A linear-quadratic-Gaussian system and its linear policies, validated and read-only."""
 
-import numbers
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mdp_lab.arrays import Floats
+from mdp_lab.validation import fraction
 
 ROUNDING = 1e-6  # Relative slack for symmetry and signs, enough for matrices made in float32.
 
@@ -33,7 +32,7 @@ class LQG:
         initial_mean: ArrayLike = 0.0,
         initial_covariance: ArrayLike = 1.0,
     ) -> None:
-        if not (isinstance(gamma, numbers.Real) and 0 <= gamma < 1):
+        if fraction(gamma, "gamma") == 1:
             raise ValueError(f"gamma must be in [0, 1), since an LQG episode never ends, got {gamma!r}")
         self.gamma: float = float(gamma)
         self.control: Floats = _matrix("control", control)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.arrays import Bools, Floats, Ints, as_floats
 from mdp_lab.model.naming import Axis, checked_names
-from mdp_lab.validation import as_floats, shown
+from mdp_lab.validation import shown
 
 MAX_PAIRS = 50_000_000
 MAX_OUTCOMES = 250_000_000

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
-from mdp_lab.validation import as_floats
+from mdp_lab.arrays import Floats, as_floats
 
 
 def as_features(features: Any, keys: tuple[int, ...] | None = None) -> Floats:

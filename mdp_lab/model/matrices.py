@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from mdp_lab.arrays import as_floats
 from mdp_lab.model.columns import check_size, flags
-from mdp_lab.validation import as_floats
 
 
 def outcome_columns(P: Any, R: Any, terminated: Any) -> tuple[Any, ...]:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, Ints
+from mdp_lab.arrays import Floats, Ints, as_floats, rescale
 from mdp_lab.model.grid import Grid
 from mdp_lab.model.matrices import outcome_columns
 from mdp_lab.model.naming import Axis, checked_names
 from mdp_lab.model.outcomes import Table, tabulate
 from mdp_lab.reporting.display import Displayed, printable
-from mdp_lab.validation import as_floats, fraction, rescale, shown, whole_number
+from mdp_lab.validation import fraction, shown, whole_number
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

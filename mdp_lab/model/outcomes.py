@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.arrays import Bools, Floats, Ints, rescale
 from mdp_lab.model.columns import Names, RowError, check_size, flags, float_column, index_columns
 from mdp_lab.model.naming import Axis, checked_names
-from mdp_lab.validation import rescale
 
 
 @dataclass(frozen=True, eq=False, repr=False)

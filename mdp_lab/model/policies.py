@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats
+from mdp_lab.arrays import Bools, Floats, as_floats, rescale
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.naming import Axis
-from mdp_lab.validation import as_floats, rescale, shown
+from mdp_lab.validation import shown
 
 
 def uniform_policy(mdp: MDP) -> Floats:

@@ -9,13 +9,12 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, as_floats
 from mdp_lab.model import naming
 from mdp_lab.model.grid import STEPS, Grid
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy, final_states
 from mdp_lab.plots.style import DIVERGING, PALETTE, SEQUENTIAL, canvas, plain
-from mdp_lab.validation import as_floats
 
 WALL_COLOUR = "#808080"
 MOST_NUMBERED = 12  # Cells a side, past which numbers and letters would overlap.

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from mdp_lab.arrays import Floats, Ints
+from mdp_lab.arrays import Floats, Ints, as_floats
 from mdp_lab.estimators.descriptions import Estimator, check_estimator
 from mdp_lab.estimators.scan import estimate
 from mdp_lab.estimators.scan_inputs import as_experience, require, require_finite, require_shape
@@ -23,7 +23,7 @@ from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy
 from mdp_lab.sampling.batch import Batch
 from mdp_lab.sampling.sampler import MAX_STEPS, Sampler, Seed
-from mdp_lab.validation import as_floats, fraction, whole_number
+from mdp_lab.validation import fraction, whole_number
 
 BLOCK = 2**18  # Steps that are sampled at once.
 FADED = 1e-12  # A rollout is not followed once its discount is below this.

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from mdp_lab.arrays import Floats, Ints
+from mdp_lab.arrays import SUM_TOLERANCE, Floats, Ints
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import as_policy
 from mdp_lab.sampling.batch import Batch
-from mdp_lab.validation import SUM_TOLERANCE, fraction, whole_number
+from mdp_lab.validation import fraction, whole_number
 
 MAX_STEPS = 200_000_000  # In one call; a step takes 34 bytes.
 PATIENCE = 5_000_000  # Steps after which the episodes so far are taken to show how long the rest will be.

@@ -1,7 +1,6 @@
 """The exact mean and variance of the policy gradient of one episode, for any estimator."""
 
 import math
-from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,7 +12,7 @@ from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
 from mdp_lab.exact.terms import PerRow, Setting
 from mdp_lab.model.mdp import MDP
-from mdp_lab.validation import shown, whole_number
+from mdp_lab.validation import clip_limit, finite, shown, whole_number
 
 __all__ = ["GradientMoments", "gradient_moments", "gradient_weights", "softmax_ascent", "true_gradient"]
 
@@ -83,8 +82,7 @@ def true_gradient(mdp: MDP, policy: Any, scores: Any = None) -> Floats:
 
 def softmax_ascent(mdp: MDP, policy: Any, updates: int, lr: float) -> Floats:
     """A tabular softmax policy after that many steps along the exact gradient, [S, A]."""
-    if not (isinstance(lr, Real) and math.isfinite(lr)):
-        raise ValueError(f"lr must be a finite number, not {shown(lr)}")
+    lr = finite(lr, "lr")
     current = Setting(mdp, policy).policy
     with np.errstate(divide="ignore"):
         logits = np.log(current)
@@ -101,11 +99,9 @@ def _factors(
     """The weight of a step's own term, and how much of it the later steps inherit."""
     if correction not in ("none", "action", "trajectory"):
         raise ValueError(f"correction must be 'none', 'action' or 'trajectory', not {shown(correction)}")
-    limit = math.inf if ratio_max is None else ratio_max
-    if not (isinstance(limit, Real) and float(limit) > 0):
-        raise ValueError(f"ratio_max must be above 0, not {shown(limit)}")
+    limit = math.inf if ratio_max is None else clip_limit(ratio_max, "ratio_max")
     if correction == "none":
         return 1.0, 1.0
     is_own = estimator.weighs_first and ratio_max is None
-    eta = setting.first_weight(estimator, step) if is_own else np.minimum(setting.ratio, float(limit))
+    eta = setting.first_weight(estimator, step) if is_own else np.minimum(setting.ratio, limit)
     return eta, eta if correction == "trajectory" else 1.0

@@ -16,12 +16,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.arrays import Bools, Floats, Ints, as_floats
 from mdp_lab.exact import graphs
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.limits import MOST_ENTRIES, require_room
 from mdp_lab.exact.terms import Setting
-from mdp_lab.validation import as_floats
 
 OFF_CENTRE = 1e-4  # Relative to the largest score; float32 networks stay well within it.
 

@@ -5,8 +5,6 @@ E[Z R^k | s] and E[|Z|^2 R^k | s], for k up to 2, each solve a linear system tha
 R is the return less V, a sum of exact TD errors r, so that a large reward cancels nothing.
 """
 
-import math
-from numbers import Real
 from typing import Any
 
 from mdp_lab.arrays import Floats
@@ -16,15 +14,14 @@ from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
 from mdp_lab.exact.terms import PerRow, Setting, ahead, onward
 from mdp_lab.model.mdp import MDP
-from mdp_lab.validation import shown
+from mdp_lab.validation import finite
 
 
 def whole_return_gradient(
     mdp: MDP, policy: Any, baseline: float = 0.0, *, scores: Any = None
 ) -> GradientMoments:
     """(the sum of psi_t) x (the discounted return - baseline). Episodes must end."""
-    if not (isinstance(baseline, Real) and math.isfinite(baseline)):
-        raise ValueError(f"the whole return's baseline must be one finite number, not {shown(baseline)}")
+    baseline = finite(baseline, "the whole return's baseline")
     setting = Setting(mdp, policy)
     psi = as_scores(setting, scores)
     psi.require_centred()

@@ -69,7 +69,7 @@ def test_a_models_name_stays_text(cli, treadmill):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--estimator", "gae:1.5"], "lam must be a number in [0, 1], got 1.5"),
+        (["--estimator", "gae:1.5"], "lam must be a number from 0 to 1, got 1.5"),
         (["--estimator", "sarsa"], "--estimator must be mc, td"),
         (["--estimator", "own.py:Missing"], "cannot import"),
         (["--estimator", "builtins:dict"], "expected an Estimator"),

@@ -164,7 +164,7 @@ def test_a_value_that_is_not_finite_is_named(position, name, bad, width):
         ({"rewards": np.zeros((4, 1, 1))}, "time-major"),
         ({"terminated": [0, 0.99, 0, 0]}, r"terminated\[1\] is 0.99, but must be 0 or 1"),
         ({"truncated": None}, "truncated must hold real numbers"),
-        ({"lam": 2}, r"lam must be a number in \[0, 1\], got 2"),
+        ({"lam": 2}, "lam must be a number from 0 to 1, got 2"),
         ({"gamma": math.nan}, "gamma must be"),
     ],
 )

@@ -265,7 +265,7 @@ def test_a_large_reward_that_a_baseline_removes_changes_no_variance():
         (reinforce_gradient, {"scores": [[[1], [1]]], "add_back": True}, "must average 0"),
         (best_baseline, {"kind": "pair"}, "kind must be"),
         (best_baseline, {"scores": [[[1], [1]]]}, "must average 0"),
-        (whole_return_gradient, {"baseline": [1]}, "one finite number"),
+        (whole_return_gradient, {"baseline": [1]}, "a finite number"),
         (whole_return_gradient, {}, "sum of the scores diverges at state 0"),
         (batch_mean_gradient, {"episodes": 1, "leave_out": True}, "at least 2"),
         (batch_mean_gradient, {"episodes": 4, "discount_visits": False}, "no last step"),

@@ -179,7 +179,7 @@ def test_a_state_where_the_episode_is_over_earns_no_entropy():
     ("options", "message"),
     [
         ({"horizon": 0}, "horizon must be a whole number"),
-        ({"horizon": 2.5}, "not 2.5"),
+        ({"horizon": 2.5}, "got 2.5"),
         ({"horizon": 10**12}, "past the limit"),
         ({"temperature": -1}, "temperature must be 0 or more"),
         ({"temperature": np.nan}, "temperature must be a finite number"),
