@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from os import PathLike
-from typing import Any
 
 import gymnasium as gym
 
@@ -10,7 +9,7 @@ from deep.agent import Agent
 from deep.configs import configure
 from deep.configs.base import Config
 from deep.envs.spaces import rebuild
-from deep.envs.tasks import EnvChoice, Task, resolve_task
+from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Environment, describe_agent, fingerprint
 from deep.runs.run_folder import MODEL, RunFolder
@@ -60,20 +59,6 @@ def load(
         agent.load_state_dict(state["agent"])
         agent.history[:] = state["history"]
     return agent
-
-
-def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
-    """Refuse an environment that the agent cannot act in. The bounds of observations do not matter."""
-    given = task.observation_space
-    are_boxes = isinstance(given, gym.spaces.Box) and isinstance(observations, gym.spaces.Box)
-    if (
-        not (given.shape == observations.shape if are_boxes else given == observations)
-        or task.action_space != actions
-    ):
-        raise ValueError(
-            f"the agent was trained with {observations} and {actions}, "
-            f"but {task.name} has {given} and {task.action_space}"
-        )
 
 
 def _saved_task(folder: RunFolder, env: Environment, config: Config) -> Task | None:

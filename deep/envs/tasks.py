@@ -72,6 +72,20 @@ def resolve_task(
     raise _not_an_environment(env)
 
 
+def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
+    """Refuse an environment that the agent cannot act in. The bounds of observations do not matter."""
+    given = task.observation_space
+    are_boxes = isinstance(given, gym.spaces.Box) and isinstance(observations, gym.spaces.Box)
+    if (
+        not (given.shape == observations.shape if are_boxes else given == observations)
+        or task.action_space != actions
+    ):
+        raise ValueError(
+            f"the agent was trained with {observations} and {actions}, "
+            f"but {task.name} has {given} and {task.action_space}"
+        )
+
+
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
     mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
     time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
