@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from mdp_lab.cli.inputs import Gamma, Options, read_critic, read_model, read_policy
-from mdp_lab.cli.output import JsonFlag, print_json, progress_bar
+from mdp_lab.cli.output import JsonFlag, print_json
 from mdp_lab.reporting.display import printable
 
 
@@ -65,6 +65,8 @@ def study(
         raise ValueError("--policy, --critic, --gamma and --option need a --model")
     if out is not None:
         prepare_folder(out)  # Before the work, not after it.
+    from mdp_lab.reporting.progress import progress_bar
+
     with progress_bar() as bar:
         task = bar.add_task("", total=None)
         settings["progress"] = lambda step: bar.update(task, description=step, advance=1)

@@ -133,7 +133,7 @@ def _orders(
 
 
 def _progress(stack: ExitStack, total: int, earlier: Mapping[str, Record]) -> Callable[[Record], None]:
-    from mdp_lab.cli.output import progress_bar
+    from mdp_lab.reporting.progress import progress_bar
 
     bar, failed = stack.enter_context(progress_bar()), sum(bool(record.error) for record in earlier.values())
     task = bar.add_task("runs", total=total, completed=len(earlier))

@@ -71,7 +71,7 @@ class _Recorder:
         self.log = stack.enter_context(folder.logging(self.agent))
 
     def show_progress(self, stack: ExitStack) -> None:
-        from mdp_lab.cli.output import progress_bar
+        from mdp_lab.reporting.progress import progress_bar
 
         bar, name = stack.enter_context(progress_bar()), self.agent.name
         task = bar.add_task(

@@ -1,15 +1,12 @@
-"""Tables for people and JSON for programs, on stdout; progress on stderr."""
+"""Tables for people and JSON for programs, on stdout."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
 from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.strict_json import strict_json
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 JsonFlag: TypeAlias = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON for programs.")]
 
@@ -39,13 +36,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
         print(printable(title))
     console = Console()
     (console if console.is_terminal else Console(width=10_000)).print(table)
-
-
-def progress_bar() -> "Progress":
-    """A progress display on stderr, to use in a `with` block. Descriptions are plain text."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-    description = TextColumn("{task.description}", markup=False)
-    columns = description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
