@@ -13,6 +13,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from deep.checking.readout import Mode, Readout
 from mdp_lab.arrays import Floats
 from mdp_lab.envs import snapshots
+from mdp_lab.envs.gym_internals import lift_time_limit
 
 TAIL = 1e-3  # A rollout stops once the discount falls below this.
 LONGEST = 20_000  # Steps of one episode or rollout.
@@ -53,7 +54,8 @@ class Rollouts:
                 "a check needs its own environments: the function must make a new one at each call"
             )
         self.readout, self.envs, self.rng = readout, envs, rng
-        self.limit = min((limit for env in envs for limit in _lift_time_limits(env)), default=None)
+        # Values have no time limit, so the check keeps the clock itself.
+        self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
         gamma = readout.gamma
         self.horizon = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))
         # For each batch of returns, the mean discount at which the environment cut them off by itself.
@@ -142,16 +144,6 @@ class Rollouts:
                 f"{self.envs[0].unwrapped} gave the reward {reward} at step {step + 1} of a check"
             )
         return number
-
-
-def _lift_time_limits(env: gym.Env[Any, Any]) -> list[int]:
-    """Values have no time limit, so the check keeps the clock itself."""
-    limits = []
-    for layer in snapshots.layers(env):
-        if isinstance(layer, gym.wrappers.TimeLimit):
-            limits.append(layer._max_episode_steps)
-            layer._max_episode_steps = 2**62
-    return limits
 
 
 def _go_back(env: gym.Env[Any, Any], visit: Visit) -> None:

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.utils import EzPickle
 
+from mdp_lab.envs.by_id import make_env
+from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
-from mdp_lab.envs.snapshots import layers
 from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
 from mdp_lab.lqg.system import LQG
 from mdp_lab.model.mdp import MDP
@@ -64,7 +65,13 @@ def resolve_task(
 
             if is_explicit(env):
                 return replace(_explicit(resolve(env, **options), time_limit, gamma), options=options)
-        return replace(_simulated(partial(_make_by_id, env, time_limit, options), env), options=options)
+        # Gymnasium's checker is a wrapper, so a checkpoint depends on whether it is there.
+        defaults: dict[str, Any] = {
+            "max_episode_steps": time_limit,
+            "disable_env_checker": None if options else True,
+        }
+        make = partial(make_env, env, options, f" An environment is {ACCEPTED}.", **defaults)
+        return replace(_simulated(make, env), options=options)
     if isinstance(env, gym.Env):
         return _simulated(partial(_make_by_call, partial(_copy, env), time_limit))
     if callable(env):
@@ -104,15 +111,10 @@ def _effective_horizon(gamma: float) -> int:
 def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
     with closing(make()) as env:
         name = env_id or (env.spec.id if env.spec else type(env.unwrapped).__name__)
-        time_limit, gamma = _own_limit(env), _own_discount(env.unwrapped)
+        time_limit, gamma = time_limit_of(env), _own_discount(env.unwrapped)
         return Task(
             name, make, env.observation_space, env.action_space, time_limit, env_id=env_id, gamma=gamma
         )
-
-
-def _own_limit(env: Env) -> int | None:
-    limits = (layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit))
-    return min(limits, default=None)
 
 
 def _own_discount(core: Env) -> float | None:
@@ -121,27 +123,13 @@ def _own_discount(core: Env) -> float | None:
     return core.mdp.gamma if isinstance(core, MDPEnv) else None
 
 
-def _make_by_id(env_id: str, time_limit: int | None, options: dict[str, Any]) -> Env:
-    if options:
-        from mdp_lab.envs.gym_tables import make_env
-
-        return make_env(env_id, **({"max_episode_steps": time_limit} if time_limit else {}) | options)
-    try:
-        return gym.make(env_id, max_episode_steps=time_limit, disable_env_checker=True)
-    except (gym.error.DependencyNotInstalled, ImportError) as error:
-        extras = "Box2D and MuJoCo come with the extras mdp-lab[box2d] and mdp-lab[mujoco]"
-        raise ValueError(f"cannot make {env_id!r}: {error} ({extras})") from None
-    except gym.error.Error as error:
-        raise ValueError(f"cannot make {env_id!r}: {error} An environment is {ACCEPTED}.") from None
-
-
 def _make_by_call(function: Callable[[], Env], time_limit: int | None) -> Env:
     env = function()
     if not isinstance(env, gym.Env):
         raise _not_an_environment(env)
     if time_limit is None:
         return env
-    if time_limit > (own := _own_limit(env) or time_limit):
+    if time_limit > (own := time_limit_of(env) or time_limit):
         raise ValueError(f"time_limit={time_limit} would have no effect: {env} has its own limit of {own}")
     return gym.wrappers.TimeLimit(env, time_limit)
 

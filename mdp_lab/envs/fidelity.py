@@ -10,24 +10,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from mdp_lab.envs.gym_internals import author, meddler
 from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.model.mdp import MDP
 
 # Their step draws from the table and does nothing else, but for Taxi's fickle passenger.
 TABLE_DRIVEN = (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv, MDPEnv)
-
-# Wrappers that only watch, as (package, class). Naming them spares importing the packages.
-WATCHERS = {
-    ("gymnasium", "Wrapper"),
-    ("gymnasium", "PassiveEnvChecker"),
-    ("gymnasium", "OrderEnforcing"),
-    ("gymnasium", "TimeLimit"),
-    ("gymnasium", "RecordEpisodeStatistics"),
-    ("gymnasium", "RenderCollection"),
-    ("gymnasium", "RecordVideo"),
-    ("gymnasium", "HumanRendering"),
-    ("stable_baselines3", "Monitor"),
-}
 
 TRIAL_STEPS = 20_000
 TRIAL_EPISODE = 200
@@ -38,21 +26,13 @@ class NoTableError(ValueError):
     """The environment has no table, or one that cannot be trusted."""
 
 
-def check_wrappers(env: gym.Env[Any, Any], name: str) -> list[int]:
-    """Refuse any wrapper that could change a step, and return the time limits."""
-    limits = []
-    while isinstance(env, gym.Wrapper):
-        for method in "step", "reset":
-            author = _author(env, method)
-            if author is None or (author.__module__.partition(".")[0], author.__name__) not in WATCHERS:
-                raise NoTableError(
-                    f"{name} is wrapped in {type(env).__name__}, which may change rewards, actions or "
-                    "observations, so its table is not the truth; env.unwrapped gives the bare table"
-                )
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return limits
+def check_wrappers(env: gym.Env[Any, Any], name: str) -> None:
+    """Refuse any wrapper that could change a step."""
+    if (wrapper := meddler(env)) is not None:
+        raise NoTableError(
+            f"{name} is wrapped in {type(wrapper).__name__}, which may change rewards, actions or "
+            "observations, so its table is not the truth; env.unwrapped gives the bare table"
+        )
 
 
 def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:
@@ -60,7 +40,7 @@ def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:
     if not isinstance(core, TABLE_DRIVEN):
         return False
     for method in "step", "reset":
-        if _author(core, method) not in TABLE_DRIVEN:
+        if author(core, method) not in TABLE_DRIVEN:
             raise NoTableError(
                 f"{type(core).__name__} overrides {method}, so its inherited table is not the truth"
             )
@@ -99,11 +79,6 @@ def check_by_playing(core: gym.Env[Any, Any], mdp: MDP) -> None:
         state, action = divmod(pair, mdp.n_actions)
         what = f"{mdp.name}: state {state}, action {action} gave (next_state, reward, terminated)"
         _compare(counts, listed, what)
-
-
-def _author(env: object, method: str) -> type | None:
-    """The class whose code runs for `method`, or None if it was patched onto the instance."""
-    return None if method in vars(env) else next(kind for kind in type(env).__mro__ if method in vars(kind))
 
 
 def _outcome(next_state: Any, reward: Any, terminated: Any) -> tuple[int, float, bool]:

@@ -1,6 +1,5 @@
 """The table of a Gymnasium environment, as an MDP."""
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +7,14 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from mdp_lab.envs.by_id import make_env
 from mdp_lab.envs.fidelity import NoTableError, check_by_playing, check_wrappers, follows_its_table
+from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.model.grid import WALL, Grid
 from mdp_lab.model.mdp import DEFAULT_GAMMA, MDP
-from mdp_lab.validation import shown
 
-__all__ = ["NoTableError", "from_gym", "make_env"]
+__all__ = ["NoTableError", "from_gym"]
 
 
 def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **options: Any) -> MDP:
@@ -27,7 +27,7 @@ def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **opti
     FrozenLake-v1: 16 states, 4 actions, 64 outcomes, gamma 0.99
     """
     if isinstance(env, str):
-        with make_env(env, **options) as made:
+        with make_env(env, options) as made:
             return from_gym(made, gamma)
     if not isinstance(env, gym.Env):
         raise NoTableError(f"expected a Gymnasium id or a single environment, not {type(env).__name__}")
@@ -37,31 +37,16 @@ def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **opti
     name = core.spec.id if core.spec else type(core).__name__
     if not isinstance(core, MDPEnv) and not hasattr(core, "P"):
         raise NoTableError(f"{name} has no transition table")
-    limits = check_wrappers(env, name)
+    check_wrappers(env, name)
     is_known = follows_its_table(core, name)
     if isinstance(core, MDPEnv):
-        limits += [core.time_limit] if core.time_limit else []
-        mdp = replace(core.mdp, time_limit=min(limits)) if limits else core.mdp
+        limit = min(filter(None, (time_limit_of(env), core.time_limit)), default=None)
+        mdp = replace(core.mdp, time_limit=limit) if limit else core.mdp
     else:
-        mdp = _read_table(core, name, min(limits, default=None))
+        mdp = _read_table(core, name, time_limit_of(env))
         if not is_known:
             check_by_playing(core, mdp)
     return mdp if gamma is None else mdp.with_gamma(gamma)
-
-
-def make_env(env_id: str, /, **options: Any) -> gym.Env[Any, Any]:
-    """`gym.make`, with a ValueError for a bad id or option."""
-    try:
-        env = gym.make(env_id, **options)
-    except (gym.error.Error, ImportError, TypeError, LookupError, AssertionError, ValueError) as error:
-        given = "".join(f", {key}={shown(value)}" for key, value in options.items())
-        raise ValueError(f"cannot make {env_id}{given}: {error}") from error
-    for key, parameter in inspect.signature(type(env.unwrapped)).parameters.items():
-        # Gymnasium would take the text "no" as true.
-        if isinstance(parameter.default, bool) and options.get(key, False) not in (False, True):
-            env.close()
-            raise ValueError(f"{env_id}: {key} must be true or false, not {shown(options[key])}")
-    return env
 
 
 def _read_table(core: Any, name: str, time_limit: int | None) -> MDP:

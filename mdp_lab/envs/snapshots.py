@@ -10,7 +10,6 @@ from __future__ import annotations
 import copy
 import random
 from collections import deque
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -18,15 +17,15 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers.utils import RunningMeanStd
 
+from mdp_lab.envs.gym_internals import FIXED_NAMES, generator_state
+from mdp_lab.envs.gym_internals import layers as layers
 from mdp_lab.lqg.system import LQG
 from mdp_lab.model.mdp import MDP
 
 if TYPE_CHECKING:
     from deep.runs.checkpoint import State
 
-# Fixed when an environment is made. These serve only to draw or to rebuild.
-FIXED_NAMES = frozenset({"mujoco_renderer", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"})
-FIXED_TYPES = (EnvSpec, MDP, LQG)
+FIXED_TYPES = (EnvSpec, MDP, LQG)  # Fixed when an environment is made.
 
 
 class _Opaque(Exception):
@@ -69,14 +68,6 @@ def reseed(env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
                 held.bit_generator.state = type(held.bit_generator)(rng.integers(2**63)).state
             elif isinstance(held, gym.Space | random.Random | np.random.RandomState):
                 held.seed(int(rng.integers(2**32)))
-
-
-def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
-    """The wrappers from the outside in, then the environment itself."""
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-    yield env
 
 
 def _attributes(holder: object) -> dict[str, State]:
@@ -127,7 +118,7 @@ def _capture(value: Any) -> tuple[str, State]:
     if isinstance(value, RunningMeanStd):
         return "attributes", _attributes(value)
     if isinstance(value, gym.Space):  # Its generator, for an environment that samples from it.
-        return "space", value._np_random and value._np_random.bit_generator.state
+        return "space", generator_state(value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "SU":  # A map of letters.
         return "letters", (np.frombuffer(value.tobytes(), np.uint8), value.dtype.str, value.shape)
     if isinstance(value, deque):

@@ -191,7 +191,7 @@ def test_divergence_is_an_error_that_says_so(env):
     [
         ("pop", FOREST, {}, "unknown agent 'pop'; the agents are reinforce, batch-ac"),
         ("a2c", FOREST, {"epochs": 2}, "a2c has no option 'epochs'; its options are actor, advantage"),
-        ("ppo", "CartPol-v1", {}, "cannot make 'CartPol-v1'.*Gymnasium id, a zoo name"),
+        ("ppo", "CartPol-v1", {}, "cannot make CartPol-v1.*Gymnasium id, a zoo name"),
         ("ppo", 3, {}, "an environment is a Gymnasium id"),
         ("ppo", FOREST, {"gamma": 1.5}, "gamma must be a number from 0 to 1, got 1.5"),
         ("ppo", FOREST, {"lam": 2}, "lam must be a number from 0 to 1, got 2"),

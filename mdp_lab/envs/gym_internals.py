@@ -1,0 +1,67 @@
+"""All that we know of Gymnasium beyond its public interface. A new release can break only this module."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+
+# Attributes that serve only to draw an environment or to rebuild it.
+FIXED_NAMES = frozenset({"mujoco_renderer", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"})
+
+# Wrappers that only watch, as (package, class). Naming them spares importing the packages.
+WATCHERS = {
+    ("gymnasium", "Wrapper"),
+    ("gymnasium", "PassiveEnvChecker"),
+    ("gymnasium", "OrderEnforcing"),
+    ("gymnasium", "TimeLimit"),
+    ("gymnasium", "RecordEpisodeStatistics"),
+    ("gymnasium", "RenderCollection"),
+    ("gymnasium", "RecordVideo"),
+    ("gymnasium", "HumanRendering"),
+    ("stable_baselines3", "Monitor"),
+}
+
+
+def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
+    """The wrappers from the outside in, then the environment itself."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def meddler(env: gym.Env[Any, Any]) -> gym.Env[Any, Any] | None:
+    """The outermost wrapper that could change a step or a reset, if there is one."""
+    *wrappers, _ = layers(env)
+    for wrapper in wrappers:
+        for kind in author(wrapper, "step"), author(wrapper, "reset"):
+            if kind is None or (kind.__module__.partition(".")[0], kind.__name__) not in WATCHERS:
+                return wrapper
+    return None
+
+
+def author(env: object, method: str) -> type | None:
+    """The class whose code runs for `method`, or None if it was patched onto the instance."""
+    return None if method in vars(env) else next(kind for kind in type(env).__mro__ if method in vars(kind))
+
+
+def time_limit_of(env: gym.Env[Any, Any]) -> int | None:
+    """The shortest limit that its wrappers set."""
+    return min((clock._max_episode_steps for clock in _clocks(env)), default=None)
+
+
+def lift_time_limit(env: gym.Env[Any, Any]) -> int | None:
+    """Stop its wrappers from truncating, and return the limit that they had set."""
+    limit = time_limit_of(env)
+    for clock in _clocks(env):
+        clock._max_episode_steps = 2**62
+    return limit
+
+
+def generator_state(space: gym.Space[Any]) -> Any:
+    """None if the space has never been sampled. Reading `np_random` would seed it."""
+    return space._np_random and space._np_random.bit_generator.state
+
+
+def _clocks(env: gym.Env[Any, Any]) -> Iterator[gym.wrappers.TimeLimit[Any, Any]]:
+    return (layer for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit))
