@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from mdp_lab.validation import shown
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 
 # Wide enough for float32 and for six printed decimals. What passes is rescaled to sum to 1.
 SUM_TOLERANCE = 5e-6
@@ -32,6 +33,18 @@ def as_floats(values: Any, name: str) -> Floats:
     given = np.asarray(values, dtype=object)  # As typed: one string has turned all of `array` into strings.
     place = next((at for at in np.ndindex(given.shape) if not isinstance(given[at], Real)), ())
     raise ValueError(f"{name}{list(place) or ''} must be a number, not {shown(given[place])}")
+
+
+def require(name: str, array: Any, valid: Any, rule: str) -> None:
+    """Name the first entry of `array` that is not `valid`."""
+    if not valid.all():
+        place = tuple(map(int, np.unravel_index(np.argmin(valid), valid.shape)))
+        raise ValueError(f"{name}{list(place) or ''} is {array[place]}, but must be {rule}")
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
 
 
 def rescale(probability: Floats, offsets: Ints, refuse: Callable[[int, float], ValueError]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
 
-from mdp_lab.model.mdp import MDP
+from mdp_lab.model.mdp import MDP, require_mdp
 from proofs import blocks
 from proofs.algebra import Polynomial
 from proofs.formula_inputs import discount, distribution, error_vector, policy_table, rational
@@ -38,8 +38,7 @@ def closed_form(
     >>> closed_form(coin).v[0]
     -2/(gamma - 2)
     """
-    if not isinstance(mdp, MDP):
-        raise ValueError(f"closed_form takes an MDP, got {type(mdp).__name__}")
+    require_mdp(mdp)
     if mdp.n_states > MOST_STATES or mdp.n_outcomes > MOST_OUTCOMES:
         raise ValueError(
             f"{mdp.n_states} states and {mdp.n_outcomes} outcomes are too many for a closed form; "

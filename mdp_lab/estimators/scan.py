@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, require
 from mdp_lab.estimators.descriptions import GAE, Estimator, Step, check_estimator, reading_terms
 from mdp_lab.estimators.scan_inputs import (
     Experience,
@@ -19,7 +19,6 @@ from mdp_lab.estimators.scan_inputs import (
     as_experience,
     is_ready,
     like,
-    require,
     require_finite,
     require_shape,
 )

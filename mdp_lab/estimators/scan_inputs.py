@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats
+from mdp_lab.arrays import Bools, Floats, require
 
 FLOAT32, FLOAT64, BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.bool_)
 
@@ -80,13 +80,6 @@ def like(result: Floats, *given: Any) -> Any:
 def require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, but rewards has shape {shape}")
-
-
-def require(name: str, array: Any, valid: Any, rule: str) -> None:
-    """Name the first entry of `array` that is not `valid`."""
-    if not valid.all():
-        place = np.unravel_index(np.argmin(valid), valid.shape)
-        raise ValueError(f"{name}[{', '.join(map(str, place))}] is {array[place]}, but must be {rule}")
 
 
 def require_finite(steps: Experience) -> None:

@@ -6,9 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, Ints
+from mdp_lab.arrays import Floats
 from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW
 from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import one_hot
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,6 @@ def greedy(q: Floats, temperature: float = 0.0) -> Floats:
     odds = _odds(q, best(q), temperature)
     odds /= odds.sum(axis=1, keepdims=True)
     return odds
-
-
-def one_hot(actions: Ints, n_actions: int) -> Floats:
-    policy = np.zeros(len(actions) * n_actions)
-    policy[np.arange(0, len(policy), n_actions) + actions] = 1
-    return policy.reshape(-1, n_actions)
 
 
 def average(policy: Floats, x: Floats, temperature: float = 0.0) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, read_only
 from mdp_lab.estimators.descriptions import (
     Estimator,
     MonteCarlo,
@@ -66,8 +66,6 @@ class Setting:
     """A model, the policy that is judged, and the policy that acts, checked against one another."""
 
     def __init__(self, mdp: MDP, policy: Any, behaviour: Any = None) -> None:
-        if not isinstance(mdp, MDP):
-            raise ValueError(f"expected an MDP, such as from_gym('FrozenLake-v1'), got {mdp!r:.80}")
         self.mdp = mdp
         self.policy = as_policy(mdp, policy)
         self.on_policy = behaviour is None
@@ -122,9 +120,7 @@ class Setting:
         value = to_rows(mdp, critic)
         next_value = following(mdp, critic if critic.ndim == 1 else average(self.policy, critic))
         ratio = np.array(1.0) if self.on_policy else self.rows(self.ratio)
-        for array in value, next_value, ratio:
-            array.flags.writeable = False
-        return Step(mdp.reward, value, next_value, mdp.gamma, ratio)
+        return Step(mdp.reward, read_only(value), read_only(next_value), mdp.gamma, read_only(ratio))
 
     def terms(self, estimator: Estimator, step: Step, target: bool = False, is_cut: bool = False) -> Terms:
         """The terms of the estimate, or of the critic's `target`. A sum that `is_cut` may bootstrap."""

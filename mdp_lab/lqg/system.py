@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, as_floats, read_only, require
 from mdp_lab.validation import fraction
 
 ROUNDING = 1e-6  # Relative slack for symmetry and signs, enough for matrices made in float32.
@@ -105,14 +105,9 @@ def points(name: str, values: ArrayLike, size: int) -> Floats:
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:
-    try:
-        array = np.asarray(values).astype(float, casting="same_kind")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
-    if not np.isfinite(array).all():
-        place = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
-        raise ValueError(f"{name}{list(place) or ''} is {array[place]}, but must be finite")
-    return _read_only(array)
+    array = as_floats(values, name).copy()
+    require(name, array, np.isfinite(array), "finite")
+    return read_only(array)
 
 
 def _matrix(name: str, values: ArrayLike) -> Floats:
@@ -142,9 +137,4 @@ def _semidefinite(name: str, values: ArrayLike, size: int) -> Floats:
         )
     if (lowest := np.linalg.eigvalsh(matrix)[0]) < -slack:
         raise ValueError(f"{name} must be positive semidefinite, but has the eigenvalue {lowest:g}")
-    return _read_only((matrix + matrix.T) / 2)
-
-
-def _read_only(array: Floats) -> Floats:
-    array.flags.writeable = False
-    return array
+    return read_only((matrix + matrix.T) / 2)

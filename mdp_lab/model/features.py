@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, as_floats
+from mdp_lab.arrays import Floats, as_floats, require
 
 
 def as_features(features: Any, keys: tuple[int, ...] | None = None) -> Floats:
@@ -13,7 +13,5 @@ def as_features(features: Any, keys: tuple[int, ...] | None = None) -> Floats:
     if not table.size or (table.ndim != 2 if keys is None else table.shape[:-1] != keys):
         expected = "S" if keys is None else ", ".join(map(str, keys))
         raise ValueError(f"features has shape {table.shape}; expected ({expected}, k)")
-    if not np.isfinite(table).all():
-        place = np.argwhere(~np.isfinite(table))[0].tolist()
-        raise ValueError(f"features{place} is {table[tuple(place)]}")
+    require("features", table, np.isfinite(table), "finite")
     return table

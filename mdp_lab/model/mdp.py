@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, Ints, as_floats, rescale
+from mdp_lab.arrays import Floats, Ints, as_floats, read_only, rescale
 from mdp_lab.model.grid import Grid
 from mdp_lab.model.matrices import outcome_columns
 from mdp_lab.model.naming import Axis, checked_names
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 DEFAULT_GAMMA = 0.99
-Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,21 +112,21 @@ class MDP(Table, Displayed):
 
     @cached_property
     def pair(self) -> Ints:
-        return _frozen(np.repeat(np.arange(self.offsets.size - 1, dtype=np.int32), np.diff(self.offsets)))
+        return read_only(np.repeat(np.arange(self.offsets.size - 1, dtype=np.int32), np.diff(self.offsets)))
 
     @cached_property
     def state(self) -> Ints:
-        return _frozen(self.pair // self.n_actions)
+        return read_only(self.pair // self.n_actions)
 
     @cached_property
     def action(self) -> Ints:
-        return _frozen(self.pair % self.n_actions)
+        return read_only(self.pair % self.n_actions)
 
     @cached_property
     def expected_reward(self) -> Floats:
         """E[r | s, a], [S, A]."""
         sums = np.add.reduceat(self.probability * self.reward, self.offsets[:-1])
-        return _frozen(sums.reshape(self.n_states, self.n_actions))
+        return read_only(sums.reshape(self.n_states, self.n_actions))
 
     @cached_property
     def live(self) -> "csr_array[Any, tuple[int, int]]":
@@ -140,7 +139,7 @@ class MDP(Table, Displayed):
         matrix.eliminate_zeros()
         matrix.sum_duplicates()
         for part in matrix.data, matrix.indices, matrix.indptr:
-            _frozen(part)
+            read_only(part)
         return matrix
 
     @cached_property
@@ -193,7 +192,7 @@ class MDP(Table, Displayed):
         return {field.name: vars(self)[field.name] for field in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({k: _frozen(v) if isinstance(v, np.ndarray) else v for k, v in state.items()})
+        vars(self).update({k: read_only(v) if isinstance(v, np.ndarray) else v for k, v in state.items()})
 
     def _distribution(self, initial: Any) -> Floats:
         if initial is None:
@@ -223,8 +222,3 @@ def require_mdp(mdp: object) -> None:
     """Refuse the usual slip of passing an id or an environment where its model is needed."""
     if not isinstance(mdp, MDP):
         raise ValueError(f"mdp must be an MDP, such as from_gym('FrozenLake-v1'), not {shown(mdp)}")
-
-
-def _frozen(array: Array) -> Array:
-    array.flags.writeable = False
-    return array

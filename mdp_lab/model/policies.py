@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats, as_floats, rescale
+from mdp_lab.arrays import Bools, Floats, Ints, as_floats, rescale
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.naming import Axis
 from mdp_lab.validation import shown
@@ -70,6 +70,12 @@ def final_states(mdp: MDP) -> Bools:
     return np.asarray(np.logical_and.reduceat(is_over, mdp.offsets[: -1 : mdp.n_actions]))
 
 
+def one_hot(actions: Ints, n_actions: int) -> Floats:
+    policy = np.zeros(len(actions) * n_actions)
+    policy[np.arange(0, len(policy), n_actions) + actions] = 1
+    return policy.reshape(-1, n_actions)
+
+
 def _deterministic(mdp: MDP, actions: Floats, name: str) -> Floats:
     valid = (actions >= 0) & (actions < mdp.n_actions) & (actions == np.floor(actions))
     if not valid.all():
@@ -78,9 +84,7 @@ def _deterministic(mdp: MDP, actions: Floats, name: str) -> Floats:
             f"{name}: state {mdp.state_label(state)} has action {actions[state]:.10g}; a vector holds one "
             f"action per state, from 0 to {mdp.n_actions - 1}"
         )
-    table = np.zeros((mdp.n_states, mdp.n_actions))
-    table[np.arange(mdp.n_states), actions.astype(np.intp)] = 1
-    return table
+    return one_hot(actions.astype(np.intp), mdp.n_actions)
 
 
 def _bad_entry(mdp: MDP, table: Floats, valid: Any, name: str, noun: str) -> ValueError:

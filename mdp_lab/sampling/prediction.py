@@ -11,10 +11,10 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from mdp_lab.arrays import Floats, Ints, as_floats
+from mdp_lab.arrays import Floats, Ints, as_floats, require
 from mdp_lab.estimators.descriptions import Estimator, check_estimator
 from mdp_lab.estimators.scan import estimate
-from mdp_lab.estimators.scan_inputs import as_experience, require, require_finite, require_shape
+from mdp_lab.estimators.scan_inputs import as_experience, require_finite, require_shape
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.linear.series import Series
 from mdp_lab.model.columns import MAX_PAIRS

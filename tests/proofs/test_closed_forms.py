@@ -84,7 +84,7 @@ def test_thirds_are_recognised():
         (lambda: closed_form(coin, error=[sp.nan]), "finite"),
         (lambda: closed_form(coin, gamma=1.5), "gamma must be"),
         (lambda: closed_form(coin, lam="x"), "lam must be"),
-        (lambda: closed_form("forest"), "takes an MDP"),
+        (lambda: closed_form("forest"), "must be an MDP"),
     ],
 )
 def test_refusals(make, message):

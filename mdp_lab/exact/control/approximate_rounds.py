@@ -1,6 +1,6 @@
 """Cheap approximate rounds of policy iteration for large models. Importing this imports numba.
 
-These only propose values and actions. `control` accepts them on their residual, or carries on from them.
+These only propose values and actions. `optimum` accepts them on their residual, or carries on from them.
 """
 
 from contextlib import suppress
@@ -9,7 +9,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact import graphs
-from mdp_lab.exact.bellman import backup, best, largest, one_hot, precision
+from mdp_lab.exact.bellman import backup, best, largest, precision
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.control import backup_kernels
 from mdp_lab.exact.errors import Unsolvable
@@ -18,6 +18,7 @@ from mdp_lab.exact.linear.methods import is_local
 from mdp_lab.exact.linear.solver_kernels import relax
 from mdp_lab.exact.values import state_values
 from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import one_hot
 
 ROUNDS = 20  # The most before handing back for an exact evaluation,
 EXACT = 6  # which costs about this many.

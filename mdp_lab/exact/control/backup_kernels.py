@@ -1,4 +1,4 @@
-"""The inner loops of modified policy iteration. As in `linear.kernels`, nothing here is trusted."""
+"""The inner loops of modified policy iteration. As in `solver_kernels`, nothing here is trusted."""
 
 from typing import TypeAlias
 

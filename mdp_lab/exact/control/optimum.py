@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.exact.bellman import backup, best, bonus_limit, greedy, largest, one_hot, precision
+from mdp_lab.exact.bellman import backup, best, bonus_limit, greedy, largest, precision
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.control.bounds import ceiling, soft_ceiling
 from mdp_lab.exact.control.endless_loops import proper_actions, refuse_free_entropy, unbounded
@@ -16,6 +16,7 @@ from mdp_lab.exact.linear.methods import SMALL, is_deterministic
 from mdp_lab.exact.linear.series import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
 from mdp_lab.exact.values import Values, as_temperature, state_values
 from mdp_lab.model.mdp import MDP, require_mdp
+from mdp_lab.model.policies import one_hot
 
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
 EASY = 1000  # Up to this many states, a deterministic model does not repay importing numba for its sweeps.

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import Estimator, Step
+from mdp_lab.exact.bellman import greedy
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, true_gradient_of
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
@@ -88,8 +89,7 @@ def softmax_ascent(mdp: MDP, policy: Any, updates: int, lr: float) -> Floats:
         logits = np.log(current)
     for _ in range(whole_number(updates, "updates", least=0)):
         logits += lr * true_gradient(mdp, current).reshape(logits.shape)
-        current = np.exp(logits - logits.max(axis=1, keepdims=True))
-        current /= current.sum(axis=1, keepdims=True)
+        current = greedy(logits, temperature=1)
     return current
 
 

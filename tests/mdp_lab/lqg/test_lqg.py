@@ -179,7 +179,7 @@ MASS = lqg.double_integrator()
         (lambda: lqg.LQG([[1, np.nan], [0, 1]], [[0], [1]], gamma=0.9), r"dynamics\[0, 1\] is nan"),
         (lambda: lqg.LQG(np.eye(2), [[0, 1]], gamma=0.9), r"got \(2, 2\) and \(1, 2\)"),
         (lambda: lqg.LQG(np.eye(2), [0, 1], gamma=0.9), "control must be a matrix"),
-        (lambda: lqg.LQG(1j, 1, gamma=0.9), "dynamics must be an array of real numbers"),
+        (lambda: lqg.LQG(1j, 1, gamma=0.9), "dynamics must be a number, not 1j"),
         (lambda: lqg.LQG(1, 1, -2, gamma=0.9), "state_cost .* eigenvalue -2"),
         (lambda: lqg.LQG(np.eye(2), np.eye(2), noise=[[1, 1], [0, 1]], gamma=0.9), "noise must be symmetric"),
         (lambda: lqg.optimal(lqg.LQG(2, 0, gamma=0.9)), "has no optimum"),
