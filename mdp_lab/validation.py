@@ -34,6 +34,11 @@ share = _rule("a number above 0, at most 1", lambda x: sys.float_info.min <= x <
 clip_limit = _rule("above 0 (math.inf for no clip)", lambda x: x > 0)
 
 
+def one_of(value: Any, name: str, *choices: str | None) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {shown(value)}")
+
+
 def shown(value: Any) -> str:
     """A value as an error message quotes it: short, and without numpy's type names."""
     is_numpy = "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic)

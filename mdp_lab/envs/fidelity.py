@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from mdp_lab.envs.gym_internals import author, meddler
+from mdp_lab.envs.gym_internals import author
 from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.model.mdp import MDP
 
@@ -24,15 +24,6 @@ SURPRISE = 30  # By Chernoff's bound, an honest frequency is this surprising wit
 
 class NoTableError(ValueError):
     """The environment has no table, or one that cannot be trusted."""
-
-
-def check_wrappers(env: gym.Env[Any, Any], name: str) -> None:
-    """Refuse any wrapper that could change a step."""
-    if (wrapper := meddler(env)) is not None:
-        raise NoTableError(
-            f"{name} is wrapped in {type(wrapper).__name__}, which may change rewards, actions or "
-            "observations, so its table is not the truth; env.unwrapped gives the bare table"
-        )
 
 
 def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:

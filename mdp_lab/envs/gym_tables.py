@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from mdp_lab.envs.by_id import make_env
-from mdp_lab.envs.fidelity import NoTableError, check_by_playing, check_wrappers, follows_its_table
-from mdp_lab.envs.gym_internals import time_limit_of
+from mdp_lab.envs.fidelity import NoTableError, check_by_playing, follows_its_table
+from mdp_lab.envs.gym_internals import meddler, time_limit_of
 from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.model.grid import WALL, Grid
 from mdp_lab.model.mdp import DEFAULT_GAMMA, MDP
@@ -37,7 +37,11 @@ def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **opti
     name = core.spec.id if core.spec else type(core).__name__
     if not isinstance(core, MDPEnv) and not hasattr(core, "P"):
         raise NoTableError(f"{name} has no transition table")
-    check_wrappers(env, name)
+    if (wrapper := meddler(env)) is not None:
+        raise NoTableError(
+            f"{name} is wrapped in {type(wrapper).__name__}, which may change rewards, actions or "
+            "observations, so its table is not the truth; env.unwrapped gives the bare table"
+        )
     is_known = follows_its_table(core, name)
     if isinstance(core, MDPEnv):
         limit = min(filter(None, (time_limit_of(env), core.time_limit)), default=None)

@@ -13,7 +13,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.model.grid import WALL
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.reporting.display import printable
-from mdp_lab.validation import shown, whole_number
+from mdp_lab.validation import one_of, shown, whole_number
 from mdp_lab.zoo import catalogue
 
 AGENT = "@"
@@ -29,8 +29,7 @@ class MDPEnv(gym.Env[Any, Any]):
 
     def __init__(self, mdp: MDP, time_limit: int | None = None, render_mode: str | None = None) -> None:
         require_mdp(mdp)
-        if render_mode not in (None, *self.metadata["render_modes"]):
-            raise ValueError(f"render_mode must be None, 'ansi' or 'rgb_array', not {shown(render_mode)}")
+        one_of(render_mode, "render_mode", None, *self.metadata["render_modes"])
         self.mdp = mdp
         self.time_limit = None if time_limit is None else whole_number(time_limit, "time_limit")
         self.render_mode = render_mode

@@ -6,7 +6,6 @@ import numpy as np
 
 from mdp_lab.arrays import Bools
 from mdp_lab.model.mdp import MDP
-from mdp_lab.reporting.display import printable
 
 NAMED = 8  # A message lists this many states, and counts the rest.
 
@@ -20,7 +19,7 @@ class Unsolvable(ValueError):
     @classmethod
     def at(cls, mdp: MDP, where: Bools, problem: str, reason: str = "") -> Self:
         states = np.flatnonzero(where)
-        names = ", ".join(printable(mdp.state_label(state)) for state in states[:NAMED])
+        names = ", ".join(map(mdp.state_label, states[:NAMED]))
         rest = f" and {len(states) - NAMED:,} more" if len(states) > NAMED else ""
         noun = "state" if len(states) == 1 else "states"
         error = cls(f"{problem} at {noun} {names}{rest}: {reason or cls.reason}")

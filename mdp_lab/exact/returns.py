@@ -13,6 +13,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.exact.bellman import average, backup
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction
+from mdp_lab.exact.terms import ahead
 from mdp_lab.exact.values import heading, state_table, state_values
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy
@@ -67,14 +68,15 @@ def return_moments(mdp: MDP, policy: Any, horizon: int | None = None) -> ReturnM
         spread = _spread(mdp, v, q)
         own = average(table, spread + (q - v[:, None]) ** 2)
         variance = Chain(mdp, table, mdp.gamma**2).bounded(own, "variance").x
-        return _moments(mdp, v, variance, q, spread + _carried(mdp, variance), None, value.error_bound)
+        spread += ahead(mdp, mdp.gamma**2, variance)
+        return _moments(mdp, v, variance, q, spread, None, value.error_bound)
     horizon = as_horizon(horizon)
     schedule = as_schedule(mdp, policy, horizon)
     later: Floats = np.zeros(mdp.n_states)
     variance = later
     for step, last in zip(schedule[::-1], induction(mdp, horizon, schedule, 0.0), strict=True):
         v, q, error = last
-        action_variance = _spread(mdp, later, q) + _carried(mdp, variance)
+        action_variance = _spread(mdp, later, q) + ahead(mdp, mdp.gamma**2, variance)
         later, variance = v, average(step, action_variance + (q - v[:, None]) ** 2)
     return _moments(mdp, v, variance, q, action_variance, horizon, error)
 
@@ -97,7 +99,3 @@ def _moments(
 def _spread(mdp: MDP, later: Floats, q: Floats) -> Floats:
     """The variance of r + gamma V', given the state and the action."""
     return per_pair(mdp, (mdp.reward + mdp.gamma * following(mdp, later) - q.ravel()[mdp.pair]) ** 2)
-
-
-def _carried(mdp: MDP, variance: Floats) -> Floats:
-    return np.asarray(mdp.gamma**2 * (mdp.live @ variance)).reshape(mdp.n_states, mdp.n_actions)

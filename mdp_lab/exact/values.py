@@ -19,7 +19,7 @@ from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW, USELESS, Solution
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy, final_states
 from mdp_lab.reporting.display import Displayed, printable
-from mdp_lab.validation import finite
+from mdp_lab.validation import non_negative
 
 SHOWN = 16  # States in a printed table.
 
@@ -105,7 +105,7 @@ def evaluate(mdp: MDP, policy: Any, horizon: int | None = None, *, temperature: 
     >>> evaluate(coin, [0]).j, evaluate(coin, [0], horizon=2).j
     (2.0, 1.5)
     """
-    temperature = as_temperature(temperature)
+    temperature = non_negative(temperature, "temperature")
     if horizon is not None:
         horizon = as_horizon(horizon)
         schedule = as_schedule(mdp, policy, horizon)
@@ -170,13 +170,6 @@ def _leak(chain: Chain) -> Floats:
     return 1 - mdp.gamma + mdp.gamma * average(chain.policy, ending(mdp).reshape(chain.policy.shape))
 
 
-def as_temperature(temperature: Any) -> float:
-    value = finite(temperature, "temperature")
-    if value < 0:
-        raise ValueError(f"temperature must be 0 or more, not {value}")
-    return value
-
-
 def heading(mdp: MDP, horizon: int | None) -> str:
     limit = "no time limit" if horizon is None else f"horizon {horizon:,}"
     return f"{printable(mdp.name)}   gamma {mdp.gamma:.15g}   {limit}"
@@ -186,7 +179,7 @@ def state_table(mdp: MDP, columns: Mapping[str, Floats]) -> str:
     """The first few states, one to a line."""
     lines = [["state", *map(printable, columns)]]
     for state in range(min(mdp.n_states, SHOWN)):
-        lines.append([printable(mdp.state_label(state)), *(f"{x[state] + 0:.6g}" for x in columns.values())])
+        lines.append([mdp.state_label(state), *(f"{x[state] + 0:.6g}" for x in columns.values())])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     text = "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
     return text + (f"\n... and {mdp.n_states - SHOWN:,} more states" if mdp.n_states > SHOWN else "")

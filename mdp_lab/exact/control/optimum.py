@@ -14,9 +14,10 @@ from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.horizon import as_horizon, induction
 from mdp_lab.exact.linear.methods import SMALL, is_deterministic
 from mdp_lab.exact.linear.series import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
-from mdp_lab.exact.values import Values, as_temperature, state_values
+from mdp_lab.exact.values import Values, state_values
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import one_hot
+from mdp_lab.validation import non_negative
 
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
 EASY = 1000  # Up to this many states, a deterministic model does not repay importing numba for its sweeps.
@@ -37,7 +38,7 @@ def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -
     (-1.0, array([1]))
     """
     require_mdp(mdp)
-    temperature = as_temperature(temperature)
+    temperature = non_negative(temperature, "temperature")
     if horizon is not None:
         horizon = as_horizon(horizon)
         v, q, bound = deque(induction(mdp, horizon, None, temperature), maxlen=1)[0]

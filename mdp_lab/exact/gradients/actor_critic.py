@@ -13,7 +13,7 @@ from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.tails import estimate_spread
 from mdp_lab.exact.terms import PerRow, Setting
 from mdp_lab.model.mdp import MDP
-from mdp_lab.validation import clip_limit, finite, shown, whole_number
+from mdp_lab.validation import clip_limit, finite, one_of, whole_number
 
 __all__ = ["GradientMoments", "gradient_moments", "gradient_weights", "softmax_ascent", "true_gradient"]
 
@@ -97,8 +97,7 @@ def _factors(
     setting: Setting, estimator: Estimator, step: Step, correction: str, ratio_max: float | None
 ) -> tuple[PerRow, PerRow]:
     """The weight of a step's own term, and how much of it the later steps inherit."""
-    if correction not in ("none", "action", "trajectory"):
-        raise ValueError(f"correction must be 'none', 'action' or 'trajectory', not {shown(correction)}")
+    one_of(correction, "correction", "none", "action", "trajectory")
     limit = math.inf if ratio_max is None else clip_limit(ratio_max, "ratio_max")
     if correction == "none":
         return 1.0, 1.0

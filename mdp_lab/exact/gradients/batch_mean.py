@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.exact.chain import per_pair
+from mdp_lab.exact.bellman import ending
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
 from mdp_lab.exact.gradients.reinforce import Signal, baseline_table, signal_memory, signal_terms
@@ -97,7 +97,7 @@ def _sums_over_time(
     taken, norms = onward(mdp, setting.rows(policy)), setting.over_actions(psi.squared_norms)
     later = kappa * psi.dot(taken, policy * advantage, episode.future(policy * advantage)).sum(axis=1)
     overlap = setting.over_actions(psi.squared_norms * advantage) + later
-    ending = setting.over_actions(per_pair(mdp, 1.0 * mdp.terminated))
+    ends = setting.over_actions(ending(mdp).reshape(policy.shape))
     forward, entering = setting.chain(memory).matrix.T.tocsr(), (memory * taken.T).tocsr()
     sources, chances = entering.indices // mdp.n_actions, entering.data.copy()
     earlier = np.zeros_like(pull)  # The sum over u < t of kappa^u memory^(t - u) E[psi_u; s_t = s].
@@ -109,7 +109,7 @@ def _sums_over_time(
         extra += 2 * scale * float(gap @ np.vecdot(earlier, pull))
         paired += scale**2 * float((here @ norms) * (here @ (square + gap**2) + ended * b**2))
         paired += float(gradient @ (gradient + 2 * v @ earlier))
-        ended += float(here @ ending)
+        ended += float(here @ ends)
         if memory:
             entering.data = scale * here[sources] * chances
             earlier = forward @ earlier

@@ -13,7 +13,7 @@ from mdp_lab.exact.tails import Spread, estimate_spread
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic
-from mdp_lab.validation import shown
+from mdp_lab.validation import one_of
 
 
 def importance_gradient(
@@ -71,8 +71,7 @@ def replay_gradient(
     critic it is the TD error. The sample is scaled by the policy's total discounted visits, so a fresh action
     at the policy's own states has mean grad J.
     """
-    if action not in ("fresh", "stored", "weighted"):
-        raise ValueError(f"action must be 'fresh', 'stored' or 'weighted', not {shown(action)}")
+    one_of(action, "action", "fresh", "stored", "weighted")
     # Fresh actions need no coverage: the behaviour only decides which states are seen.
     setting = Setting(mdp, policy, None if action == "fresh" else behaviour)
     psi = as_scores(setting, scores)

@@ -12,7 +12,7 @@ from mdp_lab.exact.gradients.scores import GramScores, as_scores
 from mdp_lab.exact.terms import Link, PerRow, Setting, Terms, onward
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic
-from mdp_lab.validation import shown
+from mdp_lab.validation import one_of
 
 Signal: TypeAlias = Literal["to_go", "q"]
 
@@ -61,8 +61,7 @@ def best_baseline(
     E[|psi|^2 Q] / E[|psi|^2], which is best for one step's term but ignores the covariance between steps.
     Where the baseline makes no difference, it is V.
     """
-    if kind not in ("state", "constant", "step"):
-        raise ValueError(f"kind must be 'state', 'constant' or 'step', not {shown(kind)}")
+    one_of(kind, "kind", "state", "constant", "step")
     setting = Setting(mdp, policy)
     checked = as_scores(setting, scores)
     checked.require_centred()
@@ -96,8 +95,7 @@ def baseline_table(mdp: MDP, baseline: Any) -> Floats:
 
 def signal_memory(mdp: MDP, signal: str) -> float:
     """How much of the next step's sampled signal a step's own signal carries."""
-    if signal not in ("to_go", "q"):
-        raise ValueError(f"signal must be 'to_go' or 'q', not {shown(signal)}")
+    one_of(signal, "signal", "to_go", "q")
     return mdp.gamma if signal == "to_go" else 0.0
 
 

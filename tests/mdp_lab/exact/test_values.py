@@ -181,7 +181,7 @@ def test_a_state_where_the_episode_is_over_earns_no_entropy():
         ({"horizon": 0}, "horizon must be a whole number"),
         ({"horizon": 2.5}, "got 2.5"),
         ({"horizon": 10**12}, "past the limit"),
-        ({"temperature": -1}, "temperature must be 0 or more"),
+        ({"temperature": -1}, "temperature must be a finite number, at least 0"),
         ({"temperature": np.nan}, "temperature must be a finite number"),
         ({"policy": [0.5, 0.5]}, r"shape \(2,\)"),
         ({"policy": [[[0, 1]]] * 2, "horizon": 3}, "2 steps, but the horizon is 3"),
