@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from mdp_lab.cli.output import JsonFlag, print_json, print_table
+from mdp_lab.cli.output import JsonFlag, print_json
 
 Flag = Annotated[bool, Parameter(negative="")]
 SIZES = {(True, False): "any", (False, True): "fixed", (True, True): "both"}
@@ -37,6 +37,7 @@ def prove(
         raise ValueError("choose one of --latex, --markdown and --json")
     from rich.console import Console
 
+    from mdp_lab.reporting.tables import ResultTable
     from proofs import rendering, theorem_list
 
     results = [theorem_list.prove(each) for each in (theorem_list.names() if name is None else [name])]
@@ -57,7 +58,7 @@ def prove(
         print_json(records if name is None else records[0])
     elif name is None:
         rows = [(x.name, x.verdict, SIZES[x.any_length, bool(x.theorem.size)], x.title) for x in results]
-        print_table(("name", "verdict", "size", "theorem"), rows)
+        print(ResultTable(("name", "verdict", "size", "theorem"), rows))
         print("\nFor a derivation: mdp-lab prove NAME")
     else:
         console = Console()

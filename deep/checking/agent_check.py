@@ -1,16 +1,15 @@
 """Set a trained agent against the truth: exactly where there is a table, and by Monte Carlo elsewhere."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 
 from deep.agent import Agent
 from deep.checking.lqg_check import check_lqg, exact_system
-from deep.checking.monte_carlo import SampledReport, sampled_check
+from deep.checking.monte_carlo import sampled_check
 from deep.checking.readout import AgentReadout, Readout
 from deep.checking.readout_sb3 import is_sb3, reading
 from deep.checking.slope import with_slope
@@ -19,14 +18,12 @@ from deep.envs.tasks import Task, resolve_task
 from deep.loading import require_spaces
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport
+from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.table_check import check as check_tables
 from mdp_lab.envs.gym_tables import NoTableError, from_gym
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import shown, whole_number
-
-if TYPE_CHECKING:
-    from deep.runs.metrics import Row
 
 STATES, ROLLOUTS = 32, 4
 CURVE_STATES, CURVE_ROLLOUTS = 16, 2
@@ -34,12 +31,12 @@ CURVE_STATES, CURVE_ROLLOUTS = 16, 2
 
 def check(
     agent: Any, env: Any = None, *, states: int = STATES, rollouts: int = ROLLOUTS, seed: int = 0
-) -> Any:
+) -> CheckReport:
     """Check one of our agents, or a stable-baselines3 PPO, A2C or DQN, on its own environment or on `env`.
 
-    With a table the result is `ml.check`'s exact `CheckReport`. With none it is a `SampledReport`, from
-    `rollouts` Monte Carlo returns at each of `states` saved states. Both have `.j`, `.rmse`, `.to_json()`
-    and `.plot(path)`. The agent, its environments and every random generator are left as they were.
+    The report's `kind` is "exact" with a table, as from `ml.check`, and "lqg" for a linear actor on an LQG
+    system. Elsewhere it is "monte-carlo", from `rollouts` returns at each of `states` saved states.
+    The agent, its environments and every random generator are left as they were.
     """
     states = whole_number(states, "states", 2, 10_000)
     rollouts = whole_number(rollouts, "rollouts", 2, 10_000)
@@ -77,7 +74,7 @@ def network_scores(agent: Any, compact: bool = False) -> Floats:
         return actor.compact_scores() if compact else actor.scores()
 
 
-def curve_points(agent: Agent) -> Callable[[], "Row"]:
+def curve_points(agent: Agent) -> Callable[[], dict[str, float]]:
     """A function that gives the few figures of a check that are cheap enough to follow during training."""
     task, mdp = _own_task(agent), None
     with borrowed(0), suppress(NoTableError):
@@ -85,51 +82,29 @@ def curve_points(agent: Agent) -> Callable[[], "Row"]:
     with borrowed(0):
         system = exact_system(agent, task)
 
-    def points() -> "Row":
+    def report(seed: int) -> CheckReport:
+        if system is not None:
+            return check_lqg(agent, system, seed)
+        if mdp is not None:
+            return _exact(AgentReadout(agent, seed), mdp, task.time_limit)
+        return sampled_check(AgentReadout(agent, seed), task.make, "", CURVE_STATES, CURVE_ROLLOUTS, seed)
+
+    def points() -> dict[str, float]:
         seed = agent.steps  # So a resumed run samples as the unbroken one did.
-        readout = AgentReadout(agent, seed)
-        # A policy that has no value yet must not end the training.
-        with borrowed(seed), suppress(Unsolvable):
-            if system is not None:
-                found = check_lqg(agent, system, seed).curve_points()
-            elif mdp is None:
-                found = _sampled_points(
-                    sampled_check(readout, task.make, "", CURVE_STATES, CURVE_ROLLOUTS, seed)
-                )
-            else:
-                found = _exact_points(_exact(readout, mdp, task.time_limit))
-            return {
-                name: value for name, value in found.items() if value is not None and math.isfinite(value)
-            }
+        with borrowed(seed), suppress(Unsolvable):  # A policy with no value yet must not end the training.
+            return report(seed).curve_points()
         return {}
 
     return points
 
 
-def _exact_points(report: CheckReport) -> dict[str, float | None]:
-    found = {
-        "j": report.j,
-        "critic_rmse": report.rmse,
-        "critic_j": report.critic_error.j if report.critic_error else None,
-    }
-    return found | {name: getattr(report, name) for name in ("gradient_cosine", "undiscounted_cosine")}
-
-
-def _sampled_points(report: SampledReport) -> dict[str, float | None]:
-    found: dict[str, float | None] = {}
-    for name in sorted({"j", "critic_rmse"} & report.intervals.keys()):
-        key, interval = f"sampled_{name}", report.intervals[name]
-        found |= {key: interval.estimate, f"{key}_low": interval.low, f"{key}_high": interval.high}
-    return found
-
-
-def _exact(readout: Readout, mdp: MDP, time_limit: int | None) -> CheckReport:
+def _exact(readout: Readout, mdp: MDP, time_limit: int | None) -> ExactReport:
     policy, critic = readout.tables()
     report = check_tables(mdp, policy, critic, time_limit=time_limit, target=readout.target(mdp, policy))
     learning = readout.learning()
     if (actor := readout.actor()) is not None:
         learning = replace(learning, scores=actor.compact_scores, pullback=actor.pullback)
-    return replace(report, learning=learning)
+    return replace(report, learning=learning, notes=(learning.caveat,) if learning.caveat else ())
 
 
 def _table(task: Task, gamma: float) -> MDP:

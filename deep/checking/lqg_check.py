@@ -1,7 +1,6 @@
 """A linear actor and its neural Q critic, set against the closed forms of an LQG system."""
 
 import math
-import os
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -16,10 +15,9 @@ from deep.configs.off_policy_configs import TD3
 from deep.envs.tasks import Task
 from mdp_lab import lqg
 from mdp_lab.arrays import Floats
-from mdp_lab.checking.check_report import JSON_VERSION
-from mdp_lab.checking.wording import number, section
+from mdp_lab.checking.check_report import CheckReport, section
 from mdp_lab.envs.snapshots import layers
-from mdp_lab.reporting.display import Displayed
+from mdp_lab.reporting.display import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,20 +33,20 @@ HARMLESS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LQGReport(Displayed):
+class LQGReport(CheckReport):
     """The truth is exact at every point. The points are the policy's actions at states drawn from a Gaussian
     with the mean and covariance of its discounted visits. Values are [N], and slopes [N, action].
     """
 
+    kind = "lqg"
+
     truth: lqg.Values
     best: lqg.Values
-    should_equal: str
     critic: Floats
     true_q: Floats
     slope: Floats
     true_slope: Floats
     gradient_cosine: float | None  # Between J's gradient in gain and offset, and the one the critic implies.
-    findings: ReplayFindings
 
     @property
     def j(self) -> float:
@@ -73,32 +71,21 @@ class LQGReport(Displayed):
         """The distance to the Riccati gain, as a Frobenius norm."""
         return float(np.linalg.norm(self.truth.policy.gain - self.best.policy.gain))
 
-    def curve_points(self) -> dict[str, float | None]:
-        """The figures that are followed during training."""
-        return {
-            "j": self.j,
-            "critic_rmse": self.rmse,
-            "slope_rmse": self.slope_rmse,
-            "gradient_cosine": self.gradient_cosine,
-        }
+    def _followed(self) -> dict[str, float | None]:
+        return super()._followed() | {"slope_rmse": self.slope_rmse, "gradient_cosine": self.gradient_cosine}
 
-    def to_json(self) -> dict[str, Any]:
-        figures = "j", "noiseless_j", "rmse", "slope_rmse", "gain_error", "gradient_cosine", "should_equal"
+    def _own_json(self) -> dict[str, Any]:
+        figures = "noiseless_j", "slope_rmse", "gain_error", "gradient_cosine"
         return {
-            "version": JSON_VERSION,
-            "reference": "exact",
-            "model": repr(self.truth.system),
-            "gamma": self.truth.system.gamma,
             **{name: getattr(self, name) for name in figures},
             "optimal_j": self.best.j,
             "policy": {name: part.tolist() for name, part in vars(self.truth.policy).items()},
             "optimal_gain": self.best.policy.gain.tolist(),
-            "findings": self.findings.to_json(),
         }
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """The critic's values and slopes against the true ones. It is saved if a path is given."""
-        from mdp_lab.plots import PALETTE, new_figure, save_figure
+    def _picture(self) -> "Figure":
+        """The critic's values and slopes against the true ones."""
+        from mdp_lab.plots import PALETTE, new_figure
 
         figure = new_figure(9, 4.2)
         panels = (
@@ -110,11 +97,9 @@ class LQGReport(Displayed):
             axes.axline((float(true.mean()),) * 2, slope=1, color="grey", lw=1, label="a perfect critic")
             axes.set(xlabel=f"Exact {name}", ylabel=f"The critic's {name}", title=f"RMSE {number(error)}")
         axes.legend(frameon=False)
-        if path is not None:
-            save_figure(figure, path)
         return figure
 
-    def __str__(self) -> str:
+    def _own_lines(self) -> list[str]:
         policy = self.truth.policy
         gains = [f"gain {_short(policy.gain)}", f"Riccati {_short(self.best.policy.gain)}"]
         actor = [
@@ -128,8 +113,8 @@ class LQGReport(Displayed):
             f"slope dQ/da: RMSE {number(self.slope_rmse)}, where the true slope is {slope_size}",
             f"the gradient that it implies has cosine {number(self.gradient_cosine)} with J's",
         ]
-        heading = f"{self.truth.system}   no time limit   exact values, averaged over {POINTS:,} points"
-        return "\n".join([heading, *section("policy", actor), *section("critic", critic), str(self.findings)])
+        heading = f"{self.name}   no time limit   exact values, averaged over {POINTS:,} points"
+        return [heading, *section("policy", actor), *section("critic", critic)]
 
 
 def exact_system(agent: Agent, task: Task) -> lqg.LQG | None:
@@ -171,7 +156,17 @@ def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:
     buffer = against_buffer(agent, centre, np.diag(covariance).clip(0))
     findings = ReplayFindings(float(np.mean(critic - true_q)), **buffer)
     points = critic, true_q, slope, followed.slope(states, actions)
-    return LQGReport(truth, lqg.optimal(system), sampled_label(agent), *points, cosine, findings)
+    best, label = lqg.optimal(system), sampled_label(agent)
+    return LQGReport(
+        truth,
+        best,
+        *points,
+        cosine,
+        name=str(system),
+        gamma=system.gamma,
+        should_equal=label,
+        findings=findings,
+    )
 
 
 def _followed(agent: Agent, policy: lqg.LinearGaussian) -> lqg.LinearGaussian:

@@ -1,40 +1,24 @@
 """A check by Monte Carlo from saved states, with an interval on every figure."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from scipy.special import stdtrit
 
 from deep.checking.readout import Readout
 from deep.checking.rollouts import LONGEST, NoReference, Rollouts
 from mdp_lab.arrays import Floats
-from mdp_lab.checking.check_report import JSON_VERSION, Findings
-from mdp_lab.checking.wording import AS_LOGGED, heading, number, section
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.checking.check_report import AS_LOGGED, CheckReport, section
+from mdp_lab.reporting.intervals import CONFIDENCE, Interval, student_interval, student_t
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CONFIDENCE = 0.95
 MOST_GUESSED = 0.01  # The share of a return that may be the critic's guess, for it to stand as the truth.
-
-
-@dataclass(frozen=True)
-class Interval:
-    """An estimate and its 95% confidence interval."""
-
-    estimate: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{number(self.estimate)} [{number(self.low)}, {number(self.high)}]"
 
 
 class SavedStates(NamedTuple):
@@ -55,20 +39,15 @@ class SavedStates(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampledReport(Displayed):
+class SampledReport(CheckReport):
     """Sampled, not exact. `j` and `rmse` are the point estimates of `intervals`; NaN where left out."""
 
-    name: str
-    gamma: float
-    time_limit: int | None
+    kind = "monte-carlo"
+
     episodes: int
     cut_share: float
-    should_equal: str
-    intervals: dict[str, Interval]
     states: SavedStates | None
-    notes: tuple[str, ...]
     has_critic: bool
-    findings: Findings | None = None
 
     @property
     def j(self) -> float:
@@ -78,34 +57,31 @@ class SampledReport(Displayed):
     def rmse(self) -> float:
         return self.intervals["critic_rmse"].estimate if "critic_rmse" in self.intervals else math.nan
 
-    def to_json(self) -> dict[str, Any]:
+    def _followed(self) -> dict[str, float | None]:
         return {
-            "version": JSON_VERSION,
-            "reference": "monte-carlo",
-            "model": self.name,
-            **{
-                key: getattr(self, key)
-                for key in ("gamma", "time_limit", "episodes", "cut_share", "should_equal")
-            },
-            "j": self.j,
-            "rmse": self.rmse,
-            "confidence": CONFIDENCE,
-            "intervals": {name: asdict(interval) for name, interval in self.intervals.items()},
-            "states": self.states and {name: array.tolist() for name, array in self.states._asdict().items()},
-            "findings": self.findings and self.findings.to_json(),
-            "notes": list(self.notes),
+            f"sampled_{name}{suffix}": value
+            for name in sorted({"j", "critic_rmse"} & self.intervals.keys())
+            for suffix, value in zip(("", "_low", "_high"), self.intervals[name], strict=True)
         }
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """The critic against the sampled values of the saved states. It is saved if a path is given."""
-        from mdp_lab.plots import PALETTE, new_figure, plain, save_figure
+    def _own_json(self) -> dict[str, Any]:
+        return {
+            "episodes": self.episodes,
+            "cut_share": self.cut_share,
+            "confidence": CONFIDENCE,
+            "states": self.states and {name: array.tolist() for name, array in self.states._asdict().items()},
+        }
+
+    def _picture(self) -> "Figure":
+        """The critic against the sampled values of the saved states."""
+        from mdp_lab.plots import PALETTE, new_figure, plain
 
         if (states := self.states) is None:
             reason = "; ".join(self.notes) if self.has_critic else "the agent has no critic"
             raise ValueError(f"there is nothing to draw: {reason}")
         figure = new_figure(5.5, 5)
         axes, values = figure.subplots(), states.returns.mean(axis=1)
-        margins = _t(states.returns.shape[1]) * np.sqrt(states.noise)
+        margins = student_t(states.returns.shape[1]) * np.sqrt(states.noise)
         axes.errorbar(
             values,
             states.critic,
@@ -122,20 +98,13 @@ class SampledReport(Displayed):
         axes.set_ylabel("Critic")
         axes.set_title(plain(f"{self.name}: RMSE {self.intervals['critic_rmse']}"))
         axes.legend(frameon=False)
-        if path is not None:
-            save_figure(figure, path)
         return figure
 
-    def __str__(self) -> str:
-        lines = [
-            heading(self.name, self.gamma, "", self.time_limit, self.cut_share),
-            f"Monte Carlo, not exact: {self.episodes} episodes, with [95% intervals]",
-            *section("policy", self._policy()),
-            *section("critic", self._critic()),
-            *(str(self.findings).splitlines() if self.findings else ()),
-            *section("note", self.notes),
-        ]
-        return "\n".join(map(printable, lines))
+    def _own_lines(self) -> Iterator[str]:
+        yield self._heading("", self.cut_share)
+        yield f"Monte Carlo, not exact: {self.episodes} episodes, with [95% intervals]"
+        yield from section("policy", self._policy())
+        yield from section("critic", self._critic())
 
     def _policy(self) -> Iterator[str]:
         found = self.intervals
@@ -163,14 +132,14 @@ def sampled_check(
         )
         episodes = play.episodes("sample")
         found = {
-            "return": interval(np.array([episode.reward for episode in episodes])),
-            "greedy_return": interval(np.array([episode.reward for episode in play.episodes("greedy")])),
+            key: student_interval(np.array([episode.reward for episode in played]))
+            for key, played in (("return", episodes), ("greedy_return", play.episodes("greedy")))
         }
         visits = [episode.visit for episode in episodes if episode.visit]
         observations = [visit.observation for visit in visits]
         critic = readout.estimate(observations, [visit.action for visit in visits])
         try:
-            from_start = interval(play.from_start())
+            from_start = student_interval(play.from_start())
             if play.guessed[0] <= MOST_GUESSED:
                 found["j"] = from_start
             if critic is not None:
@@ -194,29 +163,25 @@ def sampled_check(
             f"the environment truncates by itself, which hides up to {guessed:.0%} of the discounted future",
             "for J and the critic's whole error, move its limit to gymnasium.wrappers.TimeLimit",
         ]
-    cut_share = float(np.mean([episode.cut for episode in episodes]))
-    head = name, readout.gamma, play.limit, states, cut_share, should_equal
-    return SampledReport(*head, found, saved, tuple(notes), critic is not None, findings)
+    return SampledReport(
+        episodes=states,
+        cut_share=float(np.mean([episode.cut for episode in episodes])),
+        states=saved,
+        has_critic=critic is not None,
+        name=name,
+        gamma=readout.gamma,
+        should_equal=should_equal,
+        time_limit=play.limit,
+        intervals=found,
+        findings=findings,
+        notes=tuple(notes),
+    )
 
 
-def interval(samples: Floats, weights: Floats | None = None) -> Interval:
-    """Student's interval for a mean of independent samples. With weights it is that of a ratio of means."""
-    shares = np.full(len(samples), 1 / len(samples)) if weights is None else weights / weights.sum()
-    mean = float(shares @ samples)
-    error = np.linalg.norm(shares * (samples - mean) / np.sqrt(1 - shares))
-    margin = float(_t(len(samples)) * error)
-    return Interval(mean, mean - margin, mean + margin)
-
-
-def _critic_intervals(saved: SavedStates) -> dict[str, Interval]:
-    # The rollouts' own noise would pass for the critic's error, so its variance is taken off.
-    squared = interval(saved.errors**2 - saved.noise, saved.weights)
+def _critic_intervals(saved: SavedStates) -> dict[str, Interval[float]]:
     return {
-        "critic_rmse": Interval(*(math.sqrt(max(end, 0)) for end in asdict(squared).values())),
-        "critic_mean_error": interval(saved.errors, saved.weights),
-        "mean_value": interval(saved.returns.mean(axis=1), saved.weights),
+        # The rollouts' own noise would pass for the critic's error, so its variance is taken off.
+        "critic_rmse": student_interval(saved.errors**2 - saved.noise, saved.weights).root(),
+        "critic_mean_error": student_interval(saved.errors, saved.weights),
+        "mean_value": student_interval(saved.returns.mean(axis=1), saved.weights),
     }
-
-
-def _t(samples: int) -> float:
-    return float(stdtrit(samples - 1, (1 + CONFIDENCE) / 2))

@@ -12,8 +12,9 @@ from deep.checking.actor_scores import Actor
 from deep.configs.estimator_options import CUSTOM
 from deep.configs.on_policy_configs import ActorCriticConfig
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.checking.check_report import CheckReport, Findings
+from mdp_lab.checking.check_report import Findings
 from mdp_lab.checking.critic import Target
+from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.table_check import USUAL_LAM
 from mdp_lab.estimators.descriptions import GAE, TD
@@ -41,7 +42,7 @@ class Readout(Protocol):
     def actor(self) -> Actor | None:
         """None if the policy has no weights of its own to follow a gradient."""
 
-    def table_findings(self, report: CheckReport) -> Findings | None: ...
+    def table_findings(self, report: ExactReport) -> Findings | None: ...
 
     def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:
         """Actions, and the bonus that the critic counts as reward for each."""
@@ -106,7 +107,7 @@ class AgentReadout:
 
         return Actor(log_policy, parameters, agent.observations.size, agent.actions.size)
 
-    def table_findings(self, report: CheckReport) -> Findings | None:
+    def table_findings(self, report: ExactReport) -> Findings | None:
         return checking_q.table_findings(self.agent, report) if self.is_replay else None
 
     def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:

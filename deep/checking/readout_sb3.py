@@ -14,8 +14,8 @@ from deep.checking.actor_scores import Actor
 from deep.checking.readout import Mode
 from deep.envs.tasks import EnvChoice
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.critic import Target
+from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
 from mdp_lab.estimators.descriptions import GAE, TD
 from mdp_lab.exact.control.optimum import optimal
@@ -123,7 +123,7 @@ class SB3Readout:
         own = [weight for weight, gradient in zip(weights, used, strict=True) if gradient is not None]
         return Actor(self._log_policy, own, int(spaces[0].n), int(spaces[1].n))
 
-    def table_findings(self, report: CheckReport) -> None:
+    def table_findings(self, report: ExactReport) -> None:
         return None
 
     def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:

@@ -1,6 +1,6 @@
 """The part of a check that is a replay agent's own: its truth, overestimation, and its buffer's states."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from deep.agent import Agent
 from deep.configs.off_policy_configs import TD3, ReplayConfig
 from mdp_lab.arrays import Floats
-from mdp_lab.checking.check_report import CheckReport
+from mdp_lab.checking.check_report import section
 from mdp_lab.checking.critic import Target
+from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.visits import mean, rms
-from mdp_lab.checking.wording import number, section
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.values import evaluate
 from mdp_lab.model.mdp import MDP
-from mdp_lab.reporting.display import Displayed
+from mdp_lab.reporting.display import Displayed, number
+from mdp_lab.reporting.intervals import Interval
 
 # Without a table, neither Q* nor the buffer's policy can be played, so the agent's own policy stands in.
 SAMPLED_LABELS = {
@@ -27,16 +28,6 @@ SAMPLED_LABELS = {
     "smoothed-q": "the smoothed policy's Q",
     "soft-q": "soft Q",
 }
-
-
-@dataclass(frozen=True)
-class SampledSlope:
-    """Of Q along a random direction of the action: the RMS error, its 95% interval, and the RMS slope."""
-
-    rmse: float
-    low: float
-    high: float
-    size: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,20 +48,20 @@ class ReplayFindings(Displayed):
     unseen: float | None = None
     buffer_shift: float | None = None
     buffer_spread: float | None = None
-    slope: SampledSlope | None = None
+    slope: Interval[float] | None = None  # The RMS error of Q's slope along a random direction of the action.
+    true_slope: float | None = None  # The RMS of that slope itself.
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        figures = vars(self) | {"slope": self.slope and self.slope.to_json()}
+        return {name: value for name, value in figures.items() if value is not None}
 
     def __str__(self) -> str:
         lines = [f"overestimation {number(self.overestimation)} (critic minus truth, where the policy goes)"]
         if self.overestimation_anywhere is not None:
             lines[0] += f"; {number(self.overestimation_anywhere)} over all actions"
-        if (slope := self.slope) is not None:
-            lines.append(
-                f"slope of Q along the action: RMSE {number(slope.rmse)} [{number(slope.low)}, "
-                f"{number(slope.high)}], where the true slope is {number(slope.size)}"
-            )
+        if self.slope is not None:
+            size = number(self.true_slope)
+            lines.append(f"slope of Q along the action: RMSE {self.slope}, where the true slope is {size}")
         if self.staleness is not None:
             lines.append(
                 f"broken on purpose: it learns a V that is {number(self.staleness)} (RMS) from the policy's"
@@ -120,9 +111,9 @@ def table_target(agent: Agent, mdp: MDP, policy: Floats) -> Target | None:
     return None
 
 
-def table_findings(agent: Agent, report: CheckReport) -> ReplayFindings:
+def table_findings(agent: Agent, report: ExactReport) -> ReplayFindings:
     assert report.critic is not None
-    truth, visits = report.should_equal.values, report.visits
+    truth, visits = report.true_values, report.visits
     errors = report.critic - truth
     found: dict[str, Any] = {}
     if report.is_q:

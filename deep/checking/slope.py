@@ -3,20 +3,20 @@
 An actor that follows dQ/da is misled by this error alone: a constant added to Q does it no harm.
 """
 
-import math
 from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 
 from deep.agent import Agent
-from deep.checking.monte_carlo import SampledReport, SavedStates, interval
+from deep.checking.monte_carlo import SampledReport, SavedStates
 from deep.checking.readout import AgentReadout
-from deep.checking.replay_findings import ReplayFindings, SampledSlope
+from deep.checking.replay_findings import ReplayFindings
 from deep.checking.rollouts import Rollouts
 from deep.envs.global_generators import borrowed
 from deep.envs.tasks import Task
 from mdp_lab.arrays import Floats
+from mdp_lab.reporting.intervals import student_interval
 
 STEP = 0.1  # Each way from the action, where the bounds are -1 and 1.
 
@@ -35,10 +35,9 @@ def with_slope(report: SampledReport, agent: Agent, task: Task, seed: int) -> Sa
             Rollouts(readout, envs, np.random.default_rng(seed)), readout, max(rollouts // 2, 2)
         )
     # The rollouts' own noise would pass for the critic's error, and for steepness, so it is taken off both.
-    error = interval(slopes.errors**2 - slopes.noise, slopes.weights)
-    size = interval(slopes.returns.mean(axis=1) ** 2 - slopes.noise, slopes.weights)
-    roots = (math.sqrt(max(square, 0)) for square in (error.estimate, error.low, error.high, size.estimate))
-    return replace(report, findings=replace(findings, slope=SampledSlope(*roots)))
+    error = student_interval(slopes.errors**2 - slopes.noise, slopes.weights).root()
+    size = student_interval(slopes.returns.mean(axis=1) ** 2 - slopes.noise, slopes.weights).root()
+    return replace(report, findings=replace(findings, slope=error, true_slope=size.mean))
 
 
 def _secants(play: Rollouts, readout: AgentReadout, pairs: int) -> SavedStates:

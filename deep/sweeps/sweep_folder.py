@@ -1,6 +1,5 @@
 """A sweep's folder. A record is written whole or not at all, and the tables are made from the records."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ import msgspec
 from deep.runs.run_folder import RunFolder
 from deep.sweeps.job import VERSION, Record
 from mdp_lab.reporting.atomic import replacing
-from mdp_lab.reporting.display import printable
+from mdp_lab.reporting.tables import ResultTable
 
 RESULTS, CURVES, PICTURE = "results.csv", "curves.csv", "curves.png"
 RECORDS, AGENTS = "records", "agents"
@@ -55,20 +54,10 @@ class SweepFolder:
             scratch.write_bytes(msgspec.json.encode(record) + b"\n")
 
     def write_table(self, name: str, rows: Sequence[dict[str, Any]]) -> None:
-        with replacing(self.path / name) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow(["version", *rows[0]])
-            writer.writerows([VERSION, *map(_cell, row.values())] for row in rows)
+        table = ResultTable(["version", *rows[0]], [[VERSION, *row.values()] for row in rows])
+        table.write_csv(self.path / name)
 
     def forget_curves(self) -> None:
         """They may be of another grid."""
         for name in CURVES, PICTURE:
             (self.path / name).unlink(missing_ok=True)
-
-
-def _cell(value: Any) -> Any:
-    """Text that a spreadsheet would take for a formula gets an apostrophe, which marks it as text."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -13,6 +13,8 @@ import numpy as np
 
 from deep.sweeps.job import CHECKED, Record
 from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.intervals import across_seeds
+from mdp_lab.reporting.tables import ResultTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,14 +91,13 @@ class SweepResults(Displayed):
 
     def __str__(self) -> str:
         metrics = [name for name in HEADINGS if any(row["metric"] == name for row in self.summary)]
-        table = [["env", "agent", "seeds", *(HEADINGS[name] for name in metrics)]]
+        table = []
         for setting, rows in self._summaries:
             seeds = len(self._finished(setting))
             cells = {row["metric"]: _interval(row, seeds) for row in rows}
             head = [setting.columns["env"], self._label(setting), f"{seeds}/{len(self.seeds)}"]
-            table.append([*map(printable, head), *(cells.get(name, "") for name in metrics)])
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+            table.append([*head, *(cells.get(name, "") for name in metrics)])
+        lines = [str(ResultTable(["env", "agent", "seeds", *(HEADINGS[name] for name in metrics)], table))]
         counts = Counter(row["status"] for row in self.rows)
         tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         earlier = f" ({self.reused:,} from earlier)" if self.reused else ""
@@ -164,8 +165,6 @@ def _across(curves: Sequence[Mapping[int, Mapping[str, float]]]) -> Iterator[tup
                 samples[metric, step].append(value)
     found = {}
     for seeds in {len(sample) for sample in samples.values()}:
-        from mdp_lab.reporting.intervals import across_seeds
-
         keys = [key for key, sample in samples.items() if len(sample) == seeds]
         for key, *ends in zip(keys, *across_seeds(np.transpose([samples[key] for key in keys])), strict=True):
             mean, low, high = (float(end) if math.isfinite(end) else None for end in ends)

@@ -148,9 +148,5 @@ def _progress(stack: ExitStack, total: int, earlier: Mapping[str, Record]) -> Ca
 
 def _import_reporting() -> None:
     """While the workers are busy, so that they do not all stand idle for it at the end."""
-    for module in (
-        "mdp_lab.reporting.intervals",
-        "deep.sweeps.curves_picture",
-        "matplotlib.backends.backend_agg",
-    ):
+    for module in ("scipy.stats", "deep.sweeps.curves_picture", "matplotlib.backends.backend_agg"):
         import_module(module)

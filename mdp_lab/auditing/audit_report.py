@@ -10,6 +10,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.auditing.faults import FAULTS
 from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.tables import ResultTable
 
 Verdict = Literal["correct", "approximation", "fault"]
 WIDTH = 100
@@ -25,7 +26,7 @@ class Example:
     actual: Any  # None if there was no usable output.
     unseen: Mapping[str, Any] = field(default_factory=dict)  # What the signature gives no way to pass.
 
-    def lines(self) -> Iterator[str]:
+    def lines(self) -> list[str]:
         alike = self.actual is not None and _show(self.expected) == _show(self.actual)
         digits = 12 if alike else 6
         rows = {name: _show(value) + _type_of(value) for name, value in self.inputs.items()}
@@ -40,8 +41,7 @@ class Example:
                     f"at {list(map(int, worst))}: expected {self.expected[worst]:.9g}, "
                     f"actual {self.actual[worst]:.9g}"
                 )
-        width = max(map(len, rows))
-        return (f"{name:<{width}}  {text}" for name, text in rows.items())
+        return str(ResultTable((), list(rows.items()))).splitlines()
 
 
 @dataclass(frozen=True, eq=False)

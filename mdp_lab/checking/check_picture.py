@@ -1,26 +1,22 @@
 """True values, learned values and their error, side by side."""
 
-import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mdp_lab.checking.wording import number
-from mdp_lab.plots import new_figure, plain, plot_values, save_figure
-
-if TYPE_CHECKING:
-    from mdp_lab.checking.check_report import CheckReport
+from mdp_lab.checking.exact_figures import ExactFigures
+from mdp_lab.plots import new_figure, plain, plot_values
+from mdp_lab.reporting.display import number
 
 
-def draw(report: "CheckReport", axes: Sequence[Axes]) -> None:
+def draw(report: ExactFigures, axes: Sequence[Axes]) -> None:
     """A Q critic is drawn as its mean over the policy's actions."""
     if len(axes) != 3:
         raise ValueError(f"a check is drawn onto 3 Axes, not {len(axes)}")
-    mdp, policy, name = report.mdp, report.policy, report.should_equal.label
-    truth, critic = report.should_equal.values, report.critic
+    mdp, policy, name = report.mdp, report.policy, report.should_equal
+    truth, critic = report.true_values, report.critic
     if critic is None:
         plot_values(mdp, truth, policy, ax=axes[0], title="True V, and the policy")
         plot_values(mdp, report.visits, ax=axes[1], title="Share of visits")
@@ -42,10 +38,8 @@ def draw(report: "CheckReport", axes: Sequence[Axes]) -> None:
     plot_values(mdp, critic - truth, ax=axes[2], title=f"Error (RMSE {number(report.rmse)})", diverging=True)
 
 
-def plot(report: "CheckReport", path: str | os.PathLike[str] | None) -> Figure:
+def picture(report: ExactFigures) -> Figure:
     figure = new_figure(12, 4)
     draw(report, list(figure.subplots(1, 3)))
     figure.suptitle(plain(f"{report.mdp.name}, gamma {report.mdp.gamma:.10g}: J {number(report.j)}"))
-    if path is not None:
-        save_figure(figure, path)
     return figure

@@ -3,8 +3,8 @@
 from typing import Any
 
 from mdp_lab.checking.callables import critic_table, policy_table
-from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.critic import Target
+from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
 from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo
 from mdp_lab.exact.gradients.scores import as_scores
@@ -28,7 +28,7 @@ def check(
     scores: Any = None,
     time_limit: int | None = None,
     target: Target | None = None,
-) -> CheckReport:
+) -> ExactReport:
     """How good `policy` is, how wrong `critic` is, and what that does to the gradient.
 
     Each is a table, or a function of one state index: `policy(s)` gives probabilities or an action, and
@@ -54,4 +54,7 @@ def check(
     episodes, truth = whole_number(episodes, "episodes"), evaluate(mdp, policy_table(mdp, policy))
     pullback = as_scores(Setting(mdp, truth.policy), scores).combine
     learning = Learning(estimator, estimator, episodes, scores=scores, pullback=pullback)
-    return CheckReport(truth, table, learning, limit, target)
+    label = target.label if target else "Q" if table is not None and table.ndim == 2 else "V"
+    return ExactReport(
+        truth, table, learning, target, name=mdp.name, gamma=mdp.gamma, should_equal=label, time_limit=limit
+    )

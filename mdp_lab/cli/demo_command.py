@@ -4,11 +4,11 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from mdp_lab.cli.output import JsonFlag, print_json, print_table
+from mdp_lab.cli.output import JsonFlag, print_json
 from mdp_lab.reporting.display import printable
 
 if TYPE_CHECKING:
-    from mdp_lab.checking.check_report import CheckReport
+    from mdp_lab.checking.exact_report import ExactReport
     from mdp_lab.comparison.result import Comparison
     from mdp_lab.exact.values import Values
 
@@ -67,6 +67,8 @@ def demo(
 
 
 def _print_lake(best: "Values") -> None:
+    from mdp_lab.reporting.tables import ResultTable
+
     mdp = best.mdp
     print(
         f"optimal J {best.j:.6f} at gamma {mdp.gamma}, with no time limit; error bound {best.error_bound:.0e}"
@@ -76,10 +78,11 @@ def _print_lake(best: "Values") -> None:
         for value, action in zip(best.v, best.actions, strict=True)
     ]
     side = round(mdp.n_states**0.5)
-    print_table(["V*, action"] + [""] * (side - 1), [cells[k : k + side] for k in range(0, len(cells), side)])
+    rows = [cells[k : k + side] for k in range(0, len(cells), side)]
+    print(ResultTable(["V*, action"] + [""] * (side - 1), rows))
 
 
-def _save_picture(report: "CheckReport", comparison: "Comparison", path: Path) -> None:
+def _save_picture(report: "ExactReport", comparison: "Comparison", path: Path) -> None:
     from mdp_lab.plots import new_figure, save_figure
 
     figure = new_figure(11, 6.4)

@@ -3,11 +3,11 @@
 import shutil
 from typing import Any
 
-from mdp_lab.cli.output import print_table
 from mdp_lab.exact.returns import ReturnMoments
 from mdp_lab.exact.values import Values
 from mdp_lab.model.policies import final_states
 from mdp_lab.reporting.display import printable
+from mdp_lab.reporting.tables import ResultTable
 
 MOST_ACTIONS = 6  # With more, Q and A are shown only for the states asked for.
 WIDEST_MAP = 40
@@ -91,7 +91,7 @@ def print_states(truth: Values, spread: ReturnMoments | None, rows: int) -> None
     fits = COLUMN_WIDTH * len(columns + q + advantage) <= shutil.get_terminal_size((200, 0)).columns
     for part in [columns + q + advantage] if fits or not q else [columns + q, columns[:1] + advantage]:
         print()
-        print_table([title for title, _ in part], zip(*(cells for _, cells in part), strict=False))
+        print(ResultTable([title for title, _ in part], [*zip(*(cells for _, cells in part), strict=False)]))
     if rows < mdp.n_states:
         print(f"... and {mdp.n_states - rows:,} more states: see --rows, --state or --json")
     if mdp.n_actions > MOST_ACTIONS:
@@ -106,7 +106,7 @@ def print_actions(truth: Values, spread: ReturnMoments | None, state: int) -> No
         (mdp.action_label(a), *(table[state, a] for table in columns.values())) for a in range(mdp.n_actions)
     ]
     print()
-    print_table(["action", *columns], cells, title=f"state {mdp.state_label(state)}: V {truth.v[state]:.8g}")
+    print(ResultTable(["action", *columns], cells, f"state {mdp.state_label(state)}: V {truth.v[state]:.8g}"))
 
 
 def _denoised(truth: Values) -> Any:

@@ -1,7 +1,6 @@
 """Bias and variance against lambda, and the gradient's error against lambda and n."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,26 +8,29 @@ from matplotlib.axes import Axes
 from mdp_lab.exact.gradients.tuning import Curve
 from mdp_lab.plots.style import PALETTE
 
-if TYPE_CHECKING:
-    from mdp_lab.comparison.result import Comparison
-
 BLUE, VERMILION, GREEN, *_ = PALETTE
 
 
-def draw(comparison: "Comparison", axes: Sequence[Axes]) -> None:
-    lams, bias, action_bias, std = np.transpose(comparison.by_lambda)
+def draw(
+    axes: Sequence[Axes],
+    by_lambda: Sequence[Sequence[float]],
+    curves: Sequence[Curve],
+    true_advantage: float,
+    true_gradient: float,
+) -> None:
+    lams, bias, action_bias, std = np.transpose(by_lambda)
     axes[0].plot(lams, action_bias, color=VERMILION, label="action bias, which moves the gradient")
     axes[0].plot(lams, bias, color=VERMILION, linestyle=":", label="whole bias")
     axes[0].set(title="Bias of GAE", ylabel="RMS by visits")
     axes[1].plot(lams, std, color=BLUE, label="standard deviation")
-    axes[1].axhline(comparison.true_advantage, color="0.4", linestyle="--", label="true advantages")
+    axes[1].axhline(true_advantage, color="0.4", linestyle="--", label="true advantages")
     axes[1].set(title="Noise of GAE", ylabel="RMS by visits")
     for ax in axes[:2]:
         ax.set(xlabel="lambda", xlim=(0, 1))
-    for ax, curve in zip(axes[2:], comparison.curves.values(), strict=False):
+    for ax, curve in zip(axes[2:], curves, strict=False):
         _draw_curve(ax, curve)
-        ax.axhline(comparison.true_gradient, color="0.4", linestyle=":", label="true gradient")
-    for index, ax in enumerate(axes[: 2 + len(comparison.curves)]):
+        ax.axhline(true_gradient, color="0.4", linestyle=":", label="true gradient")
+    for index, ax in enumerate(axes[: 2 + len(curves)]):
         ax.set_ylim(0, 1.35 * ax.get_ylim()[1] if ax.dataLim.y1 > 0 else 1)  # Room for the legend.
         ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=1 if index < 2 else 2)
         ax.spines[["top", "right"]].set_visible(False)

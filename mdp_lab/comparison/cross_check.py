@@ -17,9 +17,9 @@ from mdp_lab.exact.gradients.actor_critic import GradientMoments
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments
 from mdp_lab.exact.terms import weighted
+from mdp_lab.reporting.intervals import student_interval
 from mdp_lab.sampling.sampler import MAX_STEPS, Sampler
 
-Z_95 = 1.959964
 FADED = 1e-9  # An episode is cut, with a bootstrap, once its discount is this small.
 STEPS_AT_ONCE = 1_000_000
 
@@ -136,8 +136,6 @@ def _row(measure: Measure, parts: Sequence[Floats | None]) -> SampledRow | None:
     kept = [part for part in parts if part is not None]
     if len(kept) < len(parts):
         return None
-    samples = np.concatenate(kept, axis=1)
-    means, margins = samples.mean(axis=1), Z_95 * samples.std(axis=1, ddof=1) / math.sqrt(samples.shape[1])
-    return SampledRow(
-        measure.name, *map(Sampled, (measure.mean, measure.variance), means.tolist(), margins.tolist())
-    )
+    found = map(student_interval, np.concatenate(kept, axis=1))
+    pairs = zip((measure.mean, measure.variance), found, strict=True)
+    return SampledRow(measure.name, *(Sampled(exact, mean, high - mean) for exact, (mean, _, high) in pairs))

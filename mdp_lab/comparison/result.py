@@ -11,6 +11,7 @@ from mdp_lab.comparison.cross_check import Sampled, SampledRow
 from mdp_lab.comparison.question import Question
 from mdp_lab.exact.gradients.tuning import Curve
 from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.tables import ResultTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,14 +78,7 @@ class Comparison(Displayed):
             raise ValueError(f"table must be one of {', '.join(TABLES)}, not {name!r}")
         title, header = self._heading(name)
         rows = [[cell for value in row for cell in _cells(value)] for row in getattr(self, name)]
-        if not rows:
-            return ""
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in (header, *rows)
-        ]
-        return "\n".join([title, *lines])
+        return str(ResultTable(header, rows, title)) if rows else ""
 
     def __str__(self) -> str:
         return f"{self.question.setting.mdp}, J {self.question.setting.truth.j:.4g}\n\n{self.body()}"
@@ -118,7 +112,7 @@ class Comparison(Displayed):
         """Bias, then standard deviation, against lambda; on a third and fourth, the gradient's error."""
         from mdp_lab.comparison.comparison_picture import draw
 
-        draw(self, axes)
+        draw(axes, self.by_lambda, list(self.curves.values()), self.true_advantage, self.true_gradient)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """All the panels in a new figure, saved if a path is given."""
@@ -162,10 +156,10 @@ class Comparison(Displayed):
         }[name]
 
 
-def _cells(value: Any) -> list[str]:
-    if isinstance(value, Sampled):
-        return [f"{value.exact:.4g}", f"{value.sampled:.4g} +- {value.margin:.2g}"]
-    return [printable(value) if isinstance(value, str) else "-" if np.isnan(value) else f"{value:.4g}"]
+def _cells(value: object) -> list[object]:
+    return (
+        [value.exact, f"{value.sampled:.4g} +- {value.margin:.2g}"] if isinstance(value, Sampled) else [value]
+    )
 
 
 def _as_dict(row: Any) -> Any:

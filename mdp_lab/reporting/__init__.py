@@ -1,1 +1,1 @@
-"""Text and HTML tables, JSON, intervals and atomic writes."""
+"""Tables, JSON, intervals, progress and atomic writes."""

@@ -1,6 +1,7 @@
 """Show results and users' text in a terminal or a notebook."""
 
 import html
+import math
 
 
 def printable(text: object) -> str:
@@ -10,6 +11,17 @@ def printable(text: object) -> str:
     a\x1b[2Jb
     """
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, and no exponent on an everyday number.
+
+    >>> [number(x) for x in (0.3291, -1072.24, 100.0, 6e-4, None)]
+    ['0.329', '-1,072', '100', '0.0006', 'undefined']
+    """
+    if value is None or math.isnan(value):
+        return "undefined"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
 
 
 class Displayed:

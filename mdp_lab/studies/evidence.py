@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from mdp_lab.reporting.intervals import Interval, across_seeds
 from mdp_lab.studies.claims import Relation, Sides
 
 TIED = 1e-8  # Sides this close, relative to the largest entry of either, differ by rounding.
@@ -75,12 +76,9 @@ class Experiment:
     right: tuple[float, ...]
 
     @cached_property
-    def gap(self) -> tuple[float, float, float]:
+    def gap(self) -> Interval[float]:
         """The mean of right - left, and its interval."""
-        from mdp_lab.reporting.intervals import across_seeds
-
-        mean, low, high = across_seeds(np.subtract(self.right, self.left))
-        return float(mean), float(low), float(high)
+        return Interval(*map(float, across_seeds(np.subtract(self.right, self.left))))
 
     @property
     def means(self) -> tuple[float, float]:

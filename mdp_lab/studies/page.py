@@ -5,7 +5,7 @@ Plots and formulas are embedded as SVG images. All other text goes through the t
 
 import base64
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
@@ -17,13 +17,11 @@ from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import RANDOM_MODELS
 from mdp_lab.studies.judging import number, own_word
 
-if TYPE_CHECKING:
-    from mdp_lab.studies.study_report import StudyReport
-
 MOST_ROWS = 8  # A larger example's table is left to `mdp-lab zoo`.
 
 
-def render(report: "StudyReport") -> str:
+def render(report: object) -> str:
+    """Only the template reads `report`, a `StudyReport`."""
     templates = Environment(
         loader=PackageLoader("mdp_lab.studies", "."),
         autoescape=True,

@@ -9,6 +9,7 @@ from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.atomic import replacing
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.reporting.strict_json import strict_json
+from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claims import Study
 from mdp_lab.studies.judging import Finding
@@ -62,11 +63,11 @@ class StudyReport(Displayed):
 
     def markdown(self) -> str:
         """A table with a row for each claim."""
-        lines = ["| Claim | Verdict | Held on | Counterexample |", "|---|---|---|---|"]
-        for finding in self.findings.values():
-            name = finding.counterexample and f"`{finding.counterexample}`"
-            lines.append(f"| {finding.claim.statement} | {finding.ruling} | {finding.shares} | {name} |")
-        return "\n".join(lines)
+        rows = [
+            (x.claim.statement, x.ruling, x.shares, x.counterexample and f"`{x.counterexample}`")
+            for x in self.findings.values()
+        ]
+        return ResultTable(["Claim", "Verdict", "Held on", "Counterexample"], rows).markdown()
 
     def write(self, folder: str | os.PathLike[str]) -> Path:
         """Write index.html and results.json, and return the page's path. Only an old report is replaced."""

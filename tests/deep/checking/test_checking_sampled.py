@@ -69,7 +69,7 @@ def test_values_run_past_the_time_limit_and_returns_stop_at_it(tmp_path):
     assert report.j == pytest.approx(10, rel=1e-3)
     assert report.rmse == pytest.approx(10 - agent.values()[0], abs=0.01)
     assert "all returns were equal: the intervals miss events rarer than 77.6%" in report.notes
-    assert report.to_json()["reference"] == "monte-carlo"
+    assert report.to_json()["kind"] == "monte-carlo"
     assert report.plot().axes[0].lines[0].get_xydata()[0] == pytest.approx([report.j, agent.values()[0]])
 
 
