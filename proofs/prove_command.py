@@ -13,9 +13,6 @@ PAGE = """# Identities
 
 Every theorem with its derivation, as `mdp-lab prove --markdown` writes them. [Proofs](proofs.md) says how
 they are checked and how to state your own.
-
-| Name | Theorem | Holds for |
-|---|---|---|
 """
 
 
@@ -45,10 +42,10 @@ def prove(
     if latex:
         print(rendering.latex_document(lines), end="")
     elif markdown:
-        contents = "".join(f"| `{x.name}` | {x.title} | {x.scope} |\n" for x in results)
-        print(
-            (PAGE + contents + "\n" if name is None else "") + rendering.markdown(lines, github=True), end=""
-        )
+        if name is None:
+            contents = [(f"`{x.name}`", x.title, x.scope) for x in results]
+            print(PAGE, ResultTable(("Name", "Theorem", "Holds for"), contents).markdown(), "", sep="\n")
+        print(rendering.markdown(lines, github=True), end="")
     elif json:
         fields = ("name", "title", "verdict", "proved", "scope", "statement", "reason")
         records = [

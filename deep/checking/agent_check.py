@@ -14,8 +14,7 @@ from deep.checking.readout import AgentReadout, Readout
 from deep.checking.readout_sb3 import is_sb3, reading
 from deep.checking.slope import with_slope
 from deep.envs.global_generators import borrowed
-from deep.envs.tasks import Task, resolve_task
-from deep.loading import require_spaces
+from deep.envs.tasks import Task, require_spaces, resolve_task
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.exact_report import ExactReport

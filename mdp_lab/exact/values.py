@@ -19,6 +19,7 @@ from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW, USELESS, Solution
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy, final_states
 from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.validation import non_negative
 
 SHOWN = 16  # States in a printed table.
@@ -177,9 +178,7 @@ def heading(mdp: MDP, horizon: int | None) -> str:
 
 def state_table(mdp: MDP, columns: Mapping[str, Floats]) -> str:
     """The first few states, one to a line."""
-    lines = [["state", *map(printable, columns)]]
-    for state in range(min(mdp.n_states, SHOWN)):
-        lines.append([mdp.state_label(state), *(f"{x[state] + 0:.6g}" for x in columns.values())])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    text = "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+    states = range(min(mdp.n_states, SHOWN))
+    rows = [(mdp.state_label(state), *(x[state] for x in columns.values())) for state in states]
+    text = str(ResultTable(["state", *columns], rows, digits=6))
     return text + (f"\n... and {mdp.n_states - SHOWN:,} more states" if mdp.n_states > SHOWN else "")

@@ -13,6 +13,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.lqg.quadratics import Gradient, evaluate
 from mdp_lab.lqg.system import LQG, LinearGaussian, points
 from mdp_lab.reporting.display import Displayed
+from mdp_lab.reporting.tables import ResultTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +32,7 @@ class EstimatorMoments(Displayed):
             "variance, score with V as baseline": self.score_with_baseline.flat,
             "variance, reparameterised": self.reparameterised.flat,
         }
-        return "\n".join(f"{name:<36}{parts.sum():.6g}" for name, parts in rows.items())
+        return str(ResultTable((), [(name, parts.sum()) for name, parts in rows.items()], digits=6))
 
 
 def estimator_moments(system: LQG, policy: LinearGaussian, states: ArrayLike) -> EstimatorMoments:

@@ -13,6 +13,7 @@ from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.display import Displayed
+from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.validation import whole_number
 
 LAMBDAS = tuple(k / 20 for k in range(21))
@@ -61,14 +62,10 @@ class Curve(Displayed):
         return replace(self, episodes=whole_number(episodes, "episodes"))
 
     def __str__(self) -> str:
-        lines = [
-            f"lowest gradient error for this critic, in batches of {self.episodes:,}: "
-            f"{self.parameter} {self.best:g}",
-            f"{self.parameter:>6}{'bias':>12}{'variance':>12}{'mse':>12}",
-        ]
-        for row in zip(self.values, self.bias, self.variance, self.mse, strict=True):
-            lines.append("{:>6g}{:>12.4g}{:>12.4g}{:>12.4g}".format(*row))
-        return "\n".join(lines)
+        title = f"lowest gradient error for this critic, in batches of {self.episodes:,}"
+        rows = list(zip(self.values, self.bias, self.variance, self.mse, strict=True))
+        header = self.parameter, "bias", "variance", "mse"
+        return str(ResultTable(header, rows, f"{title}: {self.parameter} {self.best:g}"))
 
 
 def best_lambda(

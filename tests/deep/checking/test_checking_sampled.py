@@ -8,7 +8,7 @@ import pytest
 
 import deep
 import mdp_lab as ml
-from deep.checking.monte_carlo import interval
+from mdp_lab.reporting.intervals import student_interval
 from tests.support.runs import small
 
 MDP = ml.zoo.random_model(states=4, actions=2, outcomes=2, termination=0.25, seed=2, gamma=0.7).with_initial(
@@ -57,7 +57,7 @@ def test_the_noise_of_rollouts_is_not_blamed_on_a_perfect_critic():
 def test_intervals_cover_95_percent():
     rng = np.random.default_rng(0)
     weights = rng.uniform(0, 1, (2000, 32))
-    found = [interval(rng.normal(row, 1), row) for row in weights]
+    found = [student_interval(rng.normal(row, 1), row) for row in weights]
     covered = np.mean([one.low < 2 / 3 < one.high for one in found])  # E[w^2] / E[w]
     assert covered == pytest.approx(0.95, abs=4 * np.sqrt(0.95 * 0.05 / 2000))
 
