@@ -27,7 +27,7 @@ def plant(monkeypatch, module, old, new):
     elif module is scan:
         monkeypatch.setattr(scan, "run_description", copy.run_description)
     else:
-        monkeypatch.setattr(mdp_lab, "scan_kernels", copy)
+        monkeypatch.setattr(mdp_lab.estimators, "scan_kernels", copy)
 
 
 @pytest.mark.parametrize(
