@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from gymnasium import wrappers
 
 from deep.agent import Agent
 from deep.checking.replay_findings import ReplayFindings, against_buffer, sampled_label, temperature
@@ -16,7 +15,7 @@ from deep.envs.tasks import Task
 from mdp_lab import lqg
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport, section
-from mdp_lab.envs.snapshots import layers
+from mdp_lab.envs.gym_internals import meddler
 from mdp_lab.reporting.display import number
 
 if TYPE_CHECKING:
@@ -24,12 +23,6 @@ if TYPE_CHECKING:
 
 POINTS = 4096
 PLOTTED = 300
-HARMLESS = (
-    wrappers.TimeLimit,
-    wrappers.OrderEnforcing,
-    wrappers.PassiveEnvChecker,
-    wrappers.RecordEpisodeStatistics,
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,12 +116,9 @@ def exact_system(agent: Agent, task: Task) -> lqg.LQG | None:
     if not getattr(config, "linear", False) or config.normalise_observations or config.gamma == 1:
         return None
     with closing(task.make()) as env:
-        plain = all(layer is env.unwrapped or type(layer) in HARMLESS for layer in layers(env))
-        return (
-            env.unwrapped.system.with_gamma(config.gamma)
-            if plain and type(env.unwrapped) is lqg.LQGEnv
-            else None
-        )
+        if meddler(env) is not None or type(env.unwrapped) is not lqg.LQGEnv:
+            return None
+        return env.unwrapped.system.with_gamma(config.gamma)
 
 
 def linear_policy(agent: Agent) -> lqg.LinearGaussian:

@@ -17,8 +17,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from mdp_lab.envs.gym_internals import FIXED_NAMES, generator_state
-from mdp_lab.envs.gym_internals import layers as layers
+from mdp_lab.envs.gym_internals import FIXED_NAMES, generator_state, layers
 from mdp_lab.lqg.system import LQG
 from mdp_lab.model.mdp import MDP
 

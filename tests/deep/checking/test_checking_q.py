@@ -2,10 +2,10 @@
 
 import json
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.wrappers import TransformReward
 
 import deep
 import mdp_lab as ml
@@ -95,7 +95,7 @@ def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error():
 def test_monte_carlo_finds_the_same_slope_error(tilt):
     agent = linear_agent("reparam-ac", lqg.evaluate(SYSTEM, lqg.LinearGaussian(GAIN, std=1)))
     agent.networks.critics[0].module.matrix.data[2, 2:] += torch.tensor([5.0, tilt])
-    report = deep.check(agent, lambda: gym.Wrapper(lqg.to_gym(SYSTEM)), states=50, rollouts=16)
+    report = deep.check(agent, lambda: TransformReward(lqg.to_gym(SYSTEM), float), states=50, rollouts=16)
     slope = report.to_json()["findings"]["slope"]
     assert slope["low"] <= tilt <= slope["high"]
     assert not slope["low"] <= 1 - tilt <= slope["high"]
@@ -110,8 +110,8 @@ def test_the_closed_form_of_each_agents_truth_agrees_with_monte_carlo(name, opti
     agent = linear_agent(name, plain, **options)
     exact = deep.check(agent)
     assert isinstance(exact, LQGReport)
-    # Any wrapper might change the system, so this one is checked by sampling.
-    sampled = deep.check(agent, lambda: gym.Wrapper(lqg.to_gym(SYSTEM)), states=100, rollouts=12)
+    # This wrapper might change the system, so this one is checked by sampling.
+    sampled = deep.check(agent, lambda: TransformReward(lqg.to_gym(SYSTEM), float), states=100, rollouts=12)
     error = sampled.intervals["critic_mean_error"]
     margin = error.high - error.low  # Four standard errors.
     assert abs(exact.findings.overestimation - error.estimate) < margin < abs(error.estimate) / 4
