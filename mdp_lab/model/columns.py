@@ -36,9 +36,9 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
 
 def index_columns(kind: str, names: Names, **columns: Any) -> tuple[list[Ints], Names]:
     """Columns of states or of actions as int32, and their names: those given, or those that they hold."""
-    if names is None and all(_is_text(next(iter(column))) for column in columns.values()):
+    if names is None and all(isinstance(next(iter(column)), str) for column in columns.values()):
         cells = (cell for column in columns.values() for cell in column)
-        names = tuple(dict.fromkeys(str(cell) for cell in cells if _is_text(cell)))
+        names = tuple(dict.fromkeys(str(cell) for cell in cells if isinstance(cell, str)))
         _refuse_mixture(kind, columns, named=True)
         if all(map(str.isdecimal, names)):  # Quoted numbers keep their order, whatever the order of the rows.
             names = tuple(sorted(names, key=int))
@@ -65,14 +65,10 @@ def flags(values: Any, title: str) -> Bools:
     return np.asarray(numbers == 1)
 
 
-def _is_text(cell: object) -> bool:
-    return isinstance(cell, str)
-
-
 def _refuse_mixture(kind: str, columns: dict[str, Any], named: bool) -> None:
     for title, column in columns.items():
         for row, cell in enumerate(column):
-            if _is_text(cell) != named:
+            if isinstance(cell, str) != named:
                 raise RowError(
                     f"{title} is {shown(cell)}, but other {kind}s are {'names' if named else 'indices'}; "
                     f"use one or the other, or list the {kind}s' names",
