@@ -78,7 +78,8 @@ class LQGReport(CheckReport):
 
     def _picture(self) -> "Figure":
         """The critic's values and slopes against the true ones."""
-        from mdp_lab.plots import PALETTE, new_figure
+        from mdp_lab.checking.check_picture import scatter
+        from mdp_lab.plots import new_figure
 
         figure = new_figure(9, 4.2)
         panels = (
@@ -86,10 +87,8 @@ class LQGReport(CheckReport):
             ("dQ/da", self.true_slope, self.slope, self.slope_rmse),
         )
         for axes, (name, true, learned, error) in zip(figure.subplots(1, 2), panels, strict=True):
-            axes.scatter(true[:PLOTTED], learned[:PLOTTED], s=8, color=PALETTE[0], label="a state and action")
-            axes.axline((float(true.mean()),) * 2, slope=1, color="grey", lw=1, label="a perfect critic")
+            scatter(axes, true[:PLOTTED].ravel(), learned[:PLOTTED].ravel(), "a state and action")
             axes.set(xlabel=f"Exact {name}", ylabel=f"The critic's {name}", title=f"RMSE {number(error)}")
-        axes.legend(frameon=False)
         return figure
 
     def _own_lines(self) -> list[str]:
@@ -145,18 +144,9 @@ def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:
     cosine = float(np.sum(implied * exact) / lengths) if lengths else None
     buffer = against_buffer(agent, centre, np.diag(covariance).clip(0))
     findings = ReplayFindings(float(np.mean(critic - true_q)), **buffer)
-    points = critic, true_q, slope, followed.slope(states, actions)
-    best, label = lqg.optimal(system), sampled_label(agent)
-    return LQGReport(
-        truth,
-        best,
-        *points,
-        cosine,
-        name=str(system),
-        gamma=system.gamma,
-        should_equal=label,
-        findings=findings,
-    )
+    figures = truth, lqg.optimal(system), critic, true_q, slope, followed.slope(states, actions), cosine
+    label = sampled_label(agent)
+    return LQGReport(*figures, name=str(system), gamma=system.gamma, should_equal=label, findings=findings)
 
 
 def _followed(agent: Agent, policy: lqg.LinearGaussian) -> lqg.LinearGaussian:

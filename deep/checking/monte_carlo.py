@@ -1,6 +1,5 @@
 """A check by Monte Carlo from saved states, with an interval on every figure."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -49,14 +48,6 @@ class SampledReport(CheckReport):
     states: SavedStates | None
     has_critic: bool
 
-    @property
-    def j(self) -> float:
-        return self.intervals["j"].estimate if "j" in self.intervals else math.nan
-
-    @property
-    def rmse(self) -> float:
-        return self.intervals["critic_rmse"].estimate if "critic_rmse" in self.intervals else math.nan
-
     def _followed(self) -> dict[str, float | None]:
         return {
             f"sampled_{name}{suffix}": value
@@ -74,7 +65,8 @@ class SampledReport(CheckReport):
 
     def _picture(self) -> "Figure":
         """The critic against the sampled values of the saved states."""
-        from mdp_lab.plots import PALETTE, new_figure, plain
+        from mdp_lab.checking.check_picture import scatter
+        from mdp_lab.plots import new_figure, plain
 
         if (states := self.states) is None:
             reason = "; ".join(self.notes) if self.has_critic else "the agent has no critic"
@@ -82,34 +74,18 @@ class SampledReport(CheckReport):
         figure = new_figure(5.5, 5)
         axes, values = figure.subplots(), states.returns.mean(axis=1)
         margins = student_t(states.returns.shape[1]) * np.sqrt(states.noise)
-        axes.errorbar(
-            values,
-            states.critic,
-            xerr=margins,
-            fmt="o",
-            ms=4,
-            lw=0.8,
-            color=PALETTE[0],
-            label="a saved state",
-        )
-        ends = [min(values.min(), states.critic.min()), max(values.max(), states.critic.max())]
-        axes.plot(ends, ends, color="grey", lw=1, label="a perfect critic")
+        scatter(axes, values, states.critic, "a saved state", margins)
         axes.set_xlabel(plain(f"{self.should_equal} by Monte Carlo, with its 95% interval"), wrap=True)
-        axes.set_ylabel("Critic")
-        axes.set_title(plain(f"{self.name}: RMSE {self.intervals['critic_rmse']}"))
-        axes.legend(frameon=False)
+        axes.set(ylabel="Critic", title=plain(f"{self.name}: RMSE {self.intervals['critic_rmse']}"))
         return figure
 
     def _own_lines(self) -> Iterator[str]:
+        found = self.intervals
+        logged = f"{AS_LOGGED}: {found['return']}   greedy {found['greedy_return']}"
         yield self._heading("", self.cut_share)
         yield f"Monte Carlo, not exact: {self.episodes} episodes, with [95% intervals]"
-        yield from section("policy", self._policy())
+        yield from section("policy", [f"J {found.get('j', 'left out')}", logged])
         yield from section("critic", self._critic())
-
-    def _policy(self) -> Iterator[str]:
-        found = self.intervals
-        yield f"J {found.get('j', 'left out')}"
-        yield f"{AS_LOGGED}: {found['return']}   greedy {found['greedy_return']}"
 
     def _critic(self) -> Iterator[str]:
         if self.states is None:

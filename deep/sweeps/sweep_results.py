@@ -80,10 +80,7 @@ class SweepResults(Displayed):
         from mdp_lab.plots import save_figure
 
         lines = [(setting.columns["env"], self._label(setting), rows) for setting, rows in self._curves]
-        figure = draw_curves(lines, HEADINGS)
-        if path is not None:
-            save_figure(figure, path)
-        return figure
+        return save_figure(draw_curves(lines, HEADINGS), path)
 
     def to_json(self) -> dict[str, Any]:
         out = self.out and str(self.out)
@@ -115,13 +112,10 @@ class SweepResults(Displayed):
 
     @cached_property
     def _curves(self) -> list[tuple["Setting", list[Row]]]:
-        return [
-            (
-                setting,
-                [{"step": at} | row for at, row in _across([run.curve for run in self._finished(setting)])],
-            )
-            for setting in self.settings
-        ]
+        def rows(setting: "Setting") -> list[Row]:
+            return [{"step": at} | row for at, row in _across([run.curve for run in self._finished(setting)])]
+
+        return [(setting, rows(setting)) for setting in self.settings]
 
     def _finished(self, setting: "Setting") -> list[Record]:
         found = (self.records.get(setting.run_name(seed)) for seed in sorted(self.seeds))
@@ -146,14 +140,12 @@ class SweepResults(Displayed):
 
 def _cells(setting: "Setting") -> Row:
     """Widths as 64x64, and an option that is switched off as it is written in the grid."""
-    return {
-        name: "x".join(map(str, value)) or "none"
-        if isinstance(value, tuple)
-        else "none"
-        if value is None
-        else value
-        for name, value in setting.columns.items()
-    }
+
+    def cell(value: object) -> object:
+        text = "x".join(map(str, value)) if isinstance(value, tuple) else value
+        return "none" if value is None or value == () else text
+
+    return {name: cell(value) for name, value in setting.columns.items()}
 
 
 def _across(curves: Sequence[Mapping[int, Mapping[str, float]]]) -> Iterator[tuple[int, Row]]:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from deep.sweeps.sweep_folder import SweepFolder
 
 MOST_JOBS = 1024
+# Imported while the workers are busy, so that they do not all stand idle for it at the end.
+LATE_IMPORTS = "scipy.stats", "deep.sweeps.curves_picture", "matplotlib.backends.backend_agg"
 
 
 def sweep(
@@ -91,7 +93,7 @@ def sweep(
             with ExitStack() as running:
                 show = _progress(running, len(parsed), records) if progress else None
                 if folder and jobs and client is None:
-                    running.enter_context(ThreadPoolExecutor(1)).submit(_import_reporting)
+                    running.enter_context(ThreadPoolExecutor(1)).map(import_module, LATE_IMPORTS)
                 for name, record in running.enter_context(closing(finishing)):
                     record.name, records[name] = name, record
                     if folder:
@@ -144,9 +146,3 @@ def _progress(stack: ExitStack, total: int, earlier: Mapping[str, Record]) -> Ca
         bar.update(task, advance=1, description=f"runs ({failed:,} failed)" if failed else "runs")
 
     return show
-
-
-def _import_reporting() -> None:
-    """While the workers are busy, so that they do not all stand idle for it at the end."""
-    for module in ("scipy.stats", "deep.sweeps.curves_picture", "matplotlib.backends.backend_agg"):
-        import_module(module)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from mdp_lab.arrays import Floats
 from mdp_lab.checking.exact_figures import ExactFigures
-from mdp_lab.plots import new_figure, plain, plot_values
+from mdp_lab.plots import PALETTE, plot_values
 from mdp_lab.reporting.display import number
 
 
@@ -38,8 +38,8 @@ def draw(report: ExactFigures, axes: Sequence[Axes]) -> None:
     plot_values(mdp, critic - truth, ax=axes[2], title=f"Error (RMSE {number(report.rmse)})", diverging=True)
 
 
-def picture(report: ExactFigures) -> Figure:
-    figure = new_figure(12, 4)
-    draw(report, list(figure.subplots(1, 3)))
-    figure.suptitle(plain(f"{report.mdp.name}, gamma {report.mdp.gamma:.10g}: J {number(report.j)}"))
-    return figure
+def scatter(ax: Axes, true: Floats, learned: Floats, label: str, xerr: Floats | None = None) -> None:
+    """Where there is no table: a point for each sample, and the line on which a perfect critic lies."""
+    ax.errorbar(true, learned, xerr=xerr, fmt="o", ms=3, lw=0.8, color=PALETTE[0], label=label)
+    ax.axline((float(true.mean()),) * 2, slope=1, color="grey", lw=1, label="a perfect critic")
+    ax.legend(frameon=False)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 JSON_VERSION = 2
 MARGIN = 9
+UNKNOWN = Interval(math.nan, math.nan, math.nan)
 AS_LOGGED = "undiscounted and within the limit, as logs show it"
 
 
@@ -28,7 +29,8 @@ class Findings(Protocol):
 class CheckReport(Displayed, ABC):
     """A policy and a critic beside the truth. A part that cannot be had is None, and `left_out` says why.
 
-    A subclass is one `kind` of truth. It gives `j` and `rmse`, and its own lines, JSON keys and picture.
+    A subclass is one `kind` of truth. It gives its own lines, JSON keys and picture, and either `j` and
+    `rmse` or their `intervals`.
     """
 
     kind: ClassVar[str]
@@ -43,14 +45,14 @@ class CheckReport(Displayed, ABC):
     left_out: dict[str, str] = field(default_factory=dict)
 
     @property
-    @abstractmethod
     def j(self) -> float:
         """The policy's expected discounted return from the start, with no time limit. NaN if unknown."""
+        return self.intervals.get("j", UNKNOWN).mean
 
     @property
-    @abstractmethod
     def rmse(self) -> float:
         """The critic's error, weighted by visits. NaN if there is no critic, or it could not be checked."""
+        return self.intervals.get("critic_rmse", UNKNOWN).mean
 
     @property
     def faults(self) -> tuple[str, ...]:
@@ -84,10 +86,7 @@ class CheckReport(Displayed, ABC):
         """The critic against the truth. The figure is saved if a path is given."""
         from mdp_lab.plots import save_figure
 
-        figure = self._picture()
-        if path is not None:
-            save_figure(figure, path)
-        return figure
+        return save_figure(self._picture(), path)
 
     def __str__(self) -> str:
         lines = [*self._own_lines(), *str(self.findings or "").splitlines(), *section("note", self.notes)]

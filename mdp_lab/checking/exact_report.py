@@ -28,9 +28,12 @@ class ExactReport(ExactFigures):
         draw(self, axes)
 
     def _picture(self) -> "Figure":
-        from mdp_lab.checking.check_picture import picture
+        from mdp_lab.plots import new_figure, plain
 
-        return picture(self)
+        figure = new_figure(12, 4)
+        self.draw(list(figure.subplots(1, 3)))
+        figure.suptitle(plain(f"{self.name}, gamma {self.gamma:.10g}: J {number(self.j)}"))
+        return figure
 
     def _followed(self) -> dict[str, float | None]:
         return super()._followed() | {
@@ -60,27 +63,20 @@ class ExactReport(ExactFigures):
         yield self._heading(policy, self.episode.cut_share if self.episode else None)
         yield from section("policy", _policy(self))
         yield from section("critic", _critic(self))
-        yield from section("Q" if self.is_q else _short_name(self.learning.estimator), _advantages(self))
+        name = "Q" if self.is_q else "GAE" if isinstance(self.learning.estimator, GAE) else "estimate"
+        yield from section(name, _advantages(self))
         yield from section("gradient", _gradient(self))
         for suspect in self.suspects:
-            distance = number(suspect.distance)
-            lines = [
-                f"{suspect.name}: the critic sits where it would if",
-                suspect.cause,
-                f"RMSE {distance} from that fixed point, and {number(self.rmse)} from the truth",
-                f"mend: {suspect.remedy}",
-            ]
-            yield from section("fault", lines)
+            verdict = f"{suspect.name}: the critic sits where it would if"
+            near, far = number(suspect.distance), number(self.rmse)
+            evidence = f"RMSE {near} from that fixed point, and {far} from the truth"
+            yield from section("fault", [verdict, suspect.cause, evidence, f"mend: {suspect.remedy}"])
 
 
 def _options(estimator: Estimator) -> str:
     if isinstance(estimator, GAE) and estimator.window is None:
         return f"lambda {estimator.lam:g}"
     return estimator_label(estimator)
-
-
-def _short_name(estimator: Estimator) -> str:
-    return "GAE" if isinstance(estimator, GAE) else "estimate"
 
 
 def _policy(report: ExactFigures) -> Iterator[str]:

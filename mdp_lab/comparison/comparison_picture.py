@@ -11,32 +11,20 @@ from mdp_lab.plots.style import PALETTE
 BLUE, VERMILION, GREEN, *_ = PALETTE
 
 
-def draw(
-    axes: Sequence[Axes],
-    by_lambda: Sequence[Sequence[float]],
-    curves: Sequence[Curve],
-    true_advantage: float,
-    true_gradient: float,
-) -> None:
+def draw_advantages(axes: Sequence[Axes], by_lambda: Sequence[Sequence[float]], true_size: float) -> None:
     lams, bias, action_bias, std = np.transpose(by_lambda)
     axes[0].plot(lams, action_bias, color=VERMILION, label="action bias, which moves the gradient")
     axes[0].plot(lams, bias, color=VERMILION, linestyle=":", label="whole bias")
     axes[0].set(title="Bias of GAE", ylabel="RMS by visits")
     axes[1].plot(lams, std, color=BLUE, label="standard deviation")
-    axes[1].axhline(true_advantage, color="0.4", linestyle="--", label="true advantages")
+    axes[1].axhline(true_size, color="0.4", linestyle="--", label="true advantages")
     axes[1].set(title="Noise of GAE", ylabel="RMS by visits")
     for ax in axes[:2]:
         ax.set(xlabel="lambda", xlim=(0, 1))
-    for ax, curve in zip(axes[2:], curves, strict=False):
-        _draw_curve(ax, curve)
-        ax.axhline(true_gradient, color="0.4", linestyle=":", label="true gradient")
-    for index, ax in enumerate(axes[: 2 + len(curves)]):
-        ax.set_ylim(0, 1.35 * ax.get_ylim()[1] if ax.dataLim.y1 > 0 else 1)  # Room for the legend.
-        ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=1 if index < 2 else 2)
-        ax.spines[["top", "right"]].set_visible(False)
+        _finish(ax, columns=1)
 
 
-def _draw_curve(ax: Axes, curve: Curve) -> None:
+def draw_gradients(ax: Axes, curve: Curve, true_size: float) -> None:
     error = np.sqrt(curve.mse)
     ax.plot(curve.values, error, color="black", label=f"error, least at {curve.best:g}")
     ax.plot(curve.values, curve.bias, color=VERMILION, linestyle="--", label="bias")
@@ -52,3 +40,11 @@ def _draw_curve(ax: Axes, curve: Curve) -> None:
         ax.set_xscale("log", base=2)
         ax.xaxis.set_major_formatter("{x:g}")
     ax.set_xlim(curve.values.min(), curve.values.max())
+    ax.axhline(true_size, color="0.4", linestyle=":", label="true gradient")
+    _finish(ax, columns=2)
+
+
+def _finish(ax: Axes, columns: int) -> None:
+    ax.set_ylim(0, 1.35 * ax.get_ylim()[1] if ax.dataLim.y1 > 0 else 1)  # Room for the legend.
+    ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=columns)
+    ax.spines[["top", "right"]].set_visible(False)

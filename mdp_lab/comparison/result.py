@@ -110,9 +110,11 @@ class Comparison(Displayed):
 
     def draw(self, axes: Sequence["Axes"]) -> None:
         """Bias, then standard deviation, against lambda; on a third and fourth, the gradient's error."""
-        from mdp_lab.comparison.comparison_picture import draw
+        from mdp_lab.comparison.comparison_picture import draw_advantages, draw_gradients
 
-        draw(axes, self.by_lambda, list(self.curves.values()), self.true_advantage, self.true_gradient)
+        draw_advantages(axes, self.by_lambda, self.true_advantage)
+        for ax, curve in zip(axes[2:], self.curves.values(), strict=False):
+            draw_gradients(ax, curve, self.true_gradient)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """All the panels in a new figure, saved if a path is given."""
@@ -123,9 +125,7 @@ class Comparison(Displayed):
         self.draw(list(np.ravel(figure.subplots(rows, 2))))
         mdp = self.question.setting.mdp
         figure.suptitle(plain(f"{mdp.name}, gamma {mdp.gamma:.10g}: exact, on-policy, with a frozen critic"))
-        if path is not None:
-            save_figure(figure, path)
-        return figure
+        return save_figure(figure, path)
 
     def _heading(self, name: str) -> tuple[str, list[str]]:
         question = self.question

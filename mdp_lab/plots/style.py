@@ -21,13 +21,14 @@ def new_figure(width: float = 6.0, height: float = 4.5) -> Figure:
     return Figure(figsize=(width, height), dpi=130, layout="constrained")
 
 
-def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write the format that the suffix names. If this fails, an old file stays whole."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise ValueError(f"cannot write {path}: a picture's name must end in one of {', '.join(FORMATS)}")
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format=suffix[1:])
+def save_figure(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
+    """Given a path, write the format that its suffix names. If this fails, an old file stays whole."""
+    if path is not None:
+        if (suffix := Path(path).suffix.lower()) not in FORMATS:
+            raise ValueError(f"cannot write {path}: a picture's name must end in one of {', '.join(FORMATS)}")
+        with replacing(path) as scratch:
+            figure.savefig(scratch, format=suffix[1:])
+    return figure
 
 
 def plain(text: object) -> str:
