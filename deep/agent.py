@@ -4,28 +4,34 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from os import PathLike
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any, Generic
 
 import gymnasium as gym
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from typing_extensions import TypeVar
 
 from deep.configs.base import Config, Whole, checked
 from deep.envs.spaces import Actions, Observations
 from deep.envs.tasks import Task
+from deep.networks.interface import Networks
 from deep.networks.normalisers import ReturnScale, Standardiser
-from deep.networks.perceptrons import NetworkFactory, Networks, refuse_common_weights
+from deep.networks.perceptrons import NetworkFactory, refuse_common_weights
+from deep.runs.description import Description, describe_run
+from deep.runs.parts import Part
+from deep.runs.run_folder import RunFolder
 from deep.tape.recording import Taped
 from mdp_lab.arrays import Floats
 
 Result = TypeVar("Result")
+Kind = TypeVar("Kind", bound=Networks, default=Networks, covariant=True)
 
 READ_OUT_ROWS = 8192  # Rows per forward pass, so that reading a large table takes little memory.
 
 
-class Agent:
+class Agent(Part, Generic[Kind]):
     """What `deep.train` and `deep.load` return.
 
     `act` takes one of the environment's observations. The batch methods take encoded observations (see
@@ -55,7 +61,7 @@ class Agent:
         self._acting = torch.Generator(self.device).manual_seed(acting)
         networks = resolve_name(config.networks)(config, self.observations, self.actions, weights, network)
         refuse_common_weights(networks)
-        self.networks: Networks = networks.to(self.device, torch.float32).eval()
+        self.networks: Kind = networks.to(self.device, torch.float32).eval()
         self.standardiser = Standardiser(self.observations.size) if config.normalise_observations else None
         self.return_scale = ReturnScale(config.gamma) if config.normalise_rewards else None
         self.steps = self.updates = 0
@@ -97,7 +103,8 @@ class Agent:
 
     def log_probabilities(self, encoded: NDArray[Any] | None = None) -> Tensor | None:
         """The log of the policy [B, A], differentiable in `actor_parameters`."""
-        return self.networks.log_probabilities(self.inputs(self._or_every_state(encoded)))
+        outputs = self.networks.policy_outputs(self.inputs(self._or_every_state(encoded)))
+        return self.networks.head.log_probabilities(outputs)
 
     def actor_parameters(self) -> list[nn.Parameter]:
         return self.networks.actor_parameters()
@@ -116,10 +123,19 @@ class Agent:
         return None if values is None else values * self.reward_scale
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        """Write a folder that `deep.load` reads."""
-        from deep.loading import save
+        """Write a folder that `deep.load` reads. Only `deep.train(out=...)` keeps enough to resume."""
+        folder, description = RunFolder(path), self.description()
+        with folder.locked():
+            if not overwrite:
+                folder.require_unused()
+            folder.write(description, self.state_dict(), self.history)
+            with folder.logging(description, self.task, self.history):
+                pass
 
-        save(self, path, overwrite=overwrite)
+    def description(self) -> Description:
+        """Of the agent as it stands, with no training ahead of it."""
+        spaces = self.observations.space, self.actions.space
+        return describe_run(self.config, self.task, *spaces, self.seed, self.steps, self.network is not None)
 
     @property
     def reward_scale(self) -> float:
@@ -136,8 +152,8 @@ class Agent:
 
     def taped(self, function: Callable[..., Result]) -> Taped[Result]:
         """A user's network may branch on its inputs, so it is never replayed from a recording."""
-        steady = getattr(self.config, "batch_steps", 1) is not None  # Whole episodes vary in length.
-        return Taped(function, enabled=self.network is None and self.device.type == "cpu", steady=steady)
+        enabled = self.config.tape and self.network is None and self.device.type == "cpu"
+        return Taped(function, enabled, steady=self.config.batch_steps is not None)  # Episodes vary.
 
     def sample(self, encoded: NDArray[Any]) -> NDArray[Any]:
         """Unit actions for training, from its own generator."""

@@ -1,4 +1,4 @@
-"""Save an agent to a folder, and load it back. Loading runs no code from the folder."""
+"""Open a run folder as an agent. Loading runs no code from the folder."""
 
 from contextlib import suppress
 from os import PathLike
@@ -11,19 +11,8 @@ from deep.configs.base import Config
 from deep.envs.spaces import rebuild
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
-from deep.runs.description import Environment, describe_agent, fingerprint
+from deep.runs.description import Environment, fingerprint
 from deep.runs.run_folder import MODEL, RunFolder
-
-
-def save(agent: Agent, path: str | PathLike[str], overwrite: bool = False) -> None:
-    """Write the agent, its config and its history. Only `deep.train(out=...)` keeps enough to resume."""
-    folder, description = RunFolder(path), describe_agent(agent)
-    with folder.locked():
-        if not overwrite:
-            folder.require_unused()
-        folder.write(description, agent)
-        with folder.logging(agent):
-            pass
 
 
 def load(

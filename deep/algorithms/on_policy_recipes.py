@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias
 
 import torch
 
@@ -11,76 +11,66 @@ from deep.configs import on_policy_configs as configs
 from deep.experience.collectors import open_collector, task_of
 from deep.learners.losses import clipped_loss
 from deep.learners.value_learner import ValueLearner
-from deep.networks.v_networks import fill_table
+from deep.networks.v_networks import ActorCritic, fill_table
 from deep.training.asynchronous_loops import Team, pooling_gradients, pooling_transitions
-from deep.training.rounds import Loop, Run, Stateful, synchronous
+from deep.training.rounds import Run, synchronous
 
-Options = TypeVar("Options", bound=configs.OnPolicyConfig)
+VAgent: TypeAlias = Agent[ActorCritic]
 
 
-def reinforce(agent: Agent, seed: int) -> Run:
+def reinforce(config: configs.Reinforce, agent: VAgent) -> Run:
     """The baseline learns after it has served, so it cannot bias the gradient (Williams, 1992)."""
-    config = _config(agent, configs.Reinforce)
-    learner = ValueLearner(agent, critic_steps=0, per_episode=True, discount_visits=config.discount_visits)
-    return _in_lockstep(learner, seed, config.episodes, rollout=None)
+    return _episodic(config, agent, critic_steps=0)
 
 
-def batch_ac(agent: Agent, seed: int) -> Run:
-    config = _config(agent, configs.BatchAC)
-    learner = ValueLearner(
-        agent, critic_steps=config.critic_steps, per_episode=True, discount_visits=config.discount_visits
-    )
-    return _in_lockstep(learner, seed, config.episodes, rollout=None)
+def batch_ac(config: configs.BatchAC, agent: VAgent) -> Run:
+    return _episodic(config, agent, config.critic_steps)
 
 
-def online_ac(agent: Agent, seed: int) -> Run:
-    config = _config(agent, configs.OnlineAC)
-    return _in_lockstep(ValueLearner(agent), seed, config.n_envs, rollout=1)
+def online_ac(config: configs.OnlineAC, agent: VAgent) -> Run:
+    return _in_lockstep(config, ValueLearner(config, agent), config.n_envs, rollout=1)
 
 
-def a2c(agent: Agent, seed: int) -> Run:
-    config = _config(agent, configs.A2C)
-    return _in_lockstep(ValueLearner(agent, critic_steps=0), seed, config.n_envs, config.rollout)
+def a2c(config: configs.A2C, agent: VAgent) -> Run:
+    return _in_lockstep(config, ValueLearner(config, agent, critic_steps=0), config.n_envs, config.rollout)
 
 
-def ppo(agent: Agent, seed: int) -> Run:
-    config = _config(agent, configs.PPO)
+def ppo(config: configs.PPO, agent: VAgent) -> Run:
     loss = partial(clipped_loss, clip=config.clip)
     learner = ValueLearner(
-        agent, actor_loss=loss, critic_steps=0, epochs=config.epochs, minibatch=config.minibatch
+        config, agent, actor_loss=loss, critic_steps=0, epochs=config.epochs, minibatch=config.minibatch
     )
-    return _in_lockstep(learner, seed, config.n_envs, config.rollout)
+    return _in_lockstep(config, learner, config.n_envs, config.rollout)
 
 
-def async_ac(agent: Agent, seed: int) -> Run:
-    config = _config(agent, configs.AsyncAC)
-    learner = ValueLearner(agent)
-    team = Team(learner, config.workers, config.n_envs, config.rollout)
-    loop = pooling_transitions(team, seed, config.batch, _with_oracle(learner, learner.update))
-    return _run(learner, loop, team, team.metrics)
+def async_ac(config: configs.AsyncAC, agent: VAgent) -> Run:
+    learner = ValueLearner(config, agent)
+    team = Team(config, learner)
+    loop = pooling_transitions(team, config.batch, _with_oracle(learner, learner.update))
+    return Run(learner, loop, team.metrics, collector=team)
 
 
-def a3c(agent: Agent, seed: int) -> Run:
+def a3c(config: configs.A3C, agent: VAgent) -> Run:
     """Mnih et al., 2016, with one optimiser for all the workers."""
-    config = _config(agent, configs.A3C)
-    learner = ValueLearner(agent, critic_steps=0)
-    team = Team(learner, config.workers, config.n_envs, config.rollout)
-    loop = pooling_gradients(team, seed, _with_oracle(learner, learner.apply))
-    return _run(learner, loop, team, team.metrics)
+    learner = ValueLearner(config, agent, critic_steps=0)
+    team = Team(config, learner)
+    loop = pooling_gradients(team, _with_oracle(learner, learner.apply))
+    return Run(learner, loop, team.metrics, collector=team)
 
 
-def _in_lockstep(learner: ValueLearner, seed: int, n_envs: int, rollout: int | None) -> Run:
-    agent, config = learner.agent, _config(learner.agent, configs.OnPolicyConfig)
-    learn = _with_oracle(learner, learner.update)
-    collector = open_collector(agent, n_envs, rollout, seed, config.workers)
-    return _run(learner, synchronous(agent, collector, rollout, learn), collector, learner.metrics)
+def _episodic(config: configs.EpisodicConfig, agent: VAgent, critic_steps: int) -> Run:
+    learner = ValueLearner(
+        config, agent, critic_steps=critic_steps, per_episode=True, discount_visits=config.discount_visits
+    )
+    return _in_lockstep(config, learner, config.episodes, rollout=None)
 
 
-def _run(
-    learner: ValueLearner, loop: Loop, collector: Stateful, metrics: Callable[[], dict[str, float]]
+def _in_lockstep(
+    config: configs.OnPolicyConfig, learner: ValueLearner, n_envs: int, rollout: int | None
 ) -> Run:
-    anneal = learner.anneal if _config(learner.agent, configs.OnPolicyConfig).anneal else None
-    return Run(learner.agent, loop, {"learner": learner, "collector": collector}, metrics, anneal)
+    agent, learn = learner.agent, _with_oracle(learner, learner.update)
+    collector = open_collector(agent, n_envs, rollout, agent.seed, config.workers)
+    return Run(learner, synchronous(agent, collector, rollout, learn), collector=collector)
 
 
 def _with_oracle(learner: ValueLearner, learn: Callable[..., int]) -> Callable[..., int]:
@@ -105,8 +95,3 @@ def _with_oracle(learner: ValueLearner, learn: Callable[..., int]) -> Callable[.
 
     refresh()
     return learn_and_refresh
-
-
-def _config(agent: Agent, kind: type[Options]) -> Options:
-    assert isinstance(agent.config, kind)
-    return agent.config

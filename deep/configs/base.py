@@ -3,9 +3,9 @@
 The command line is generated from the configs, so they import neither torch nor numpy.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
 
 from mdp_lab.validation import fraction, non_negative, positive, whole_number
 
@@ -17,6 +17,14 @@ Count = Annotated[int, partial(whole_number, most=2**62)]
 Whole = Annotated[int, partial(whole_number, least=0, most=2**62)]
 Widths = Annotated[tuple[int, ...], partial(whole_number, most=16_384)]
 Threads = Annotated[int, partial(whole_number, most=1024)]
+
+
+Default = TypeVar("Default")
+
+
+def later(default: Default) -> Default:
+    """An option that released runs did not have. Its default must be what they did, so that they go on."""
+    return field(default=default, metadata={"later": True})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +41,8 @@ class Config:
     """The discount. An explicit model's own is the default there."""
     lr: Positive = 1e-3
     """The learning rate."""
+    anneal: bool = False
+    """Lower the learning rates linearly, to 0 at the last step."""
     hidden: Widths = (64, 64)
     """The widths of the hidden layers."""
     normalise_observations: bool = False
@@ -45,21 +55,61 @@ class Config:
     """Where the networks run: cpu, or cuda."""
     threads: Threads = 1
     """Torch's threads during training. Small networks are fastest on one."""
+    tape: bool = later(True)
+    """Replay updates from a recording. Without it they run as ordinary torch, for hooks and debuggers."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, checked(field.name, getattr(self, field.name), field.type))
+        for option in fields(self):
+            object.__setattr__(
+                self, option.name, checked(option.name, getattr(self, option.name), option.type)
+            )
         object.__setattr__(self, "device", str(self.device))
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the policy is held fixed, so that only the critic learns."""
+        return False
+
+    @property
+    def critic_rate(self) -> float:
+        return self.lr
+
+    @property
+    def batch_steps(self) -> int | None:
+        """The steps behind one round of learning. None for whole episodes."""
+        return 1
+
+    @classmethod
+    def later_options(cls) -> dict[str, Any]:
+        return {option.name: option.default for option in fields(cls) if option.metadata.get("later")}
 
     def to_dict(self) -> dict[str, Any]:
         """The options as JSON-able data, from which `configure` builds the config again."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {option.name: getattr(self, option.name) for option in fields(self)}
 
     def refuse_ignored(self, reason: str, *names: str) -> None:
         """Raise if one of these options is not at its default, since it would have no effect."""
         for name in names:
             if getattr(self, name) != getattr(type(self), name):
                 raise ValueError(f"{name}={getattr(self, name)!r} would have no effect: {reason}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorConfig(Config):
+    """An actor beside the critic."""
+
+    critic_lr: Positive | None = None
+    """The critic's learning rate, if it is not lr."""
+    actor: Literal["learned", "frozen", "table"] = "learned"
+    """frozen fits only the critic. table is a frozen table of probabilities, which `policy` fills."""
+
+    @property
+    def frozen(self) -> bool:
+        return self.actor != "learned"
+
+    @property
+    def critic_rate(self) -> float:
+        return self.critic_lr or self.lr
 
 
 def checked(name: str, value: Any, hint: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, ClassVar, Literal
 
-from deep.configs.base import Config, Count, Fraction, NonNegative, Positive, Whole
+from deep.configs.base import ActorConfig, Config, Count, Fraction, NonNegative, Positive, Whole
 from deep.configs.on_policy_configs import ActorCriticConfig
 from mdp_lab.validation import finite, share, whole_number
 
@@ -29,8 +29,6 @@ class ReplayConfig(Config):
     """Steps of the environment between rounds of learning."""
     updates: Count = 1
     """Updates per round of learning."""
-    anneal: bool = False
-    """Lower the learning rates linearly, to 0 at the last step."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,23 +102,23 @@ class DQN(QConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class QActorConfig(QConfig):
+class QActorConfig(QConfig, ActorConfig):
     """A Q critic and an actor."""
 
     networks = "deep.networks.q_networks:ActorAndCritics"
     deterministic: ClassVar[bool] = False
 
-    critic_lr: Positive | None = None
-    """The critic's learning rate, if it is not lr."""
-    actor: Literal["learned", "frozen", "table"] = "learned"
-    """frozen fits only the critic. table is a frozen table of probabilities, which `policy` fills."""
     linear: bool = False
     """A linear actor that is not squashed, for unbounded actions. On an LQG system its values are exact."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.actor != "learned" and self.critic_lr is not None:
+        if self.frozen and self.critic_lr is not None:
             self.refuse_ignored("the actor is frozen, and the critic has its own rate", "lr")
+
+    @property
+    def least_std(self) -> float:
+        return 0.0
 
     def require_space(self, space: object, discrete: bool, bounded: bool) -> None:
         super().require_space(space, discrete, bounded)
@@ -144,8 +142,12 @@ class NoisyActorConfig(QActorConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.linear or self.actor != "learned":
+        if not self.linear or self.frozen:
             self.refuse_ignored("the actor is not a learned linear one", "min_std")
+
+    @property
+    def least_std(self) -> float:
+        return self.min_std
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +164,7 @@ class QAC(NoisyActorConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.actor != "learned":
+        if self.frozen:
             self.refuse_ignored("the actor is frozen", "baseline")
 
     def require_space(self, space: object, discrete: bool, bounded: bool) -> None:
@@ -221,6 +223,7 @@ class SAC(QActorConfig):
 
     name = "sac"
     recipe = f"{RECIPES}:sac"
+    networks = "deep.networks.q_networks:SoftActorAndCritics"
     critic_truth = "soft-q"
     critics = 2
 
@@ -233,7 +236,7 @@ class SAC(QActorConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.tune_temperature or self.actor != "learned":
+        if not self.tune_temperature or self.frozen:
             self.refuse_ignored("the temperature is fixed", "target_entropy")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from deep.configs.base import Config, Count, Fraction, NonNegative, Positive
+from deep.configs.base import ActorConfig, Count, Fraction, NonNegative, Positive
 from mdp_lab.validation import whole_number
 
 if TYPE_CHECKING:
@@ -23,19 +23,15 @@ RECIPES = "deep.algorithms.on_policy_recipes"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActorCriticConfig(Config):
+class ActorCriticConfig(ActorConfig):
     """An actor and a V critic. With no more options, both learn from the TD error."""
 
     networks = "deep.networks.v_networks:ActorCritic"
 
-    critic_lr: Positive | None = None
-    """The critic's learning rate, if it is not lr."""
     shared: bool = False
     """One network with two heads, in place of two networks."""
     critic_weight: Positive = 0.5
     """The weight of the critic's loss beside the actor's, in a shared network."""
-    actor: Literal["learned", "frozen", "table"] = "learned"
-    """frozen fits only the critic. table is a frozen table of probabilities, which `policy` fills."""
     critic: Critic = "learned"
     """oracle is the policy's exact V, on a model with a table. none is a critic of 0."""
     std: Positive = 0.5
@@ -51,9 +47,9 @@ class ActorCriticConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.actor != "learned" and self.critic != "learned":
+        if self.frozen and self.critic != "learned":
             raise ValueError(f"with a {self.actor} actor and critic={self.critic!r}, nothing would learn")
-        if self.actor != "learned":
+        if self.frozen:
             self.refuse_ignored("the actor is frozen", "shared", "entropy", "normalise_advantages")
         if self.critic != "learned":
             self.refuse_ignored(f"critic={self.critic!r} learns nothing", "shared", "critic_lr")
@@ -63,10 +59,6 @@ class ActorCriticConfig(Config):
             self.refuse_ignored("the networks are separate; see critic_lr", "critic_weight")
 
     @property
-    def critic_rate(self) -> float:
-        return self.critic_lr or self.lr
-
-    @property
     def advantage_estimator(self) -> "Estimator":
         return _estimator("advantage", "td", 0)
 
@@ -74,18 +66,11 @@ class ActorCriticConfig(Config):
     def target_estimator(self) -> "Estimator":
         return self.advantage_estimator
 
-    @property
-    def batch_steps(self) -> int | None:
-        """The steps behind one round of learning. None for whole episodes."""
-        return 1
-
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicyConfig(ActorCriticConfig):
     """An actor and a V critic that learn from fresh experience."""
 
-    anneal: bool = False
-    """Lower the learning rates linearly, to 0 at the last step."""
     workers: Helpers = 0
     """Processes that step the environments in lockstep. 0 steps them in this one."""
 
@@ -222,7 +207,7 @@ class A2C(RolloutConfig):
     @property
     def critic_rate(self) -> float:
         """With one update per batch, a critic at the actor's rate lags until it saturates to a constant."""
-        if self.critic_lr or self.actor != "learned":
+        if self.critic_lr or self.frozen:
             return super().critic_rate
         return max(self.lr, min(10 * self.lr, 0.02))
 

@@ -1,18 +1,17 @@
 """Gather an agent's experience: from environments, or straight from an explicit model's table."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from deep.agent import Agent
 from deep.envs.simulator_pool import SimulatorPool
 from deep.envs.simulators import Simulators
 from deep.envs.tasks import Task
+from deep.runs.parts import Part
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.sampling.batch import Batch
-
-if TYPE_CHECKING:
-    from deep.agent import Agent
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
 STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
@@ -52,20 +51,19 @@ class Tally:
         return finished
 
 
-class Collector:
+class Collector(Part):
     """N copies of the agent's environment, stepped here or by `workers` processes, with the same results.
 
     Batches hold encoded observations, unit actions and raw rewards.
     """
 
-    def __init__(self, agent: "Agent", n_envs: int, seed: int, workers: int = 0) -> None:
+    def __init__(self, agent: Agent, n_envs: int, seed: int, workers: int = 0) -> None:
         self.agent, self.task, self.n_envs, self.workers = agent, task_of(agent), n_envs, workers
         self.rng = np.random.default_rng([seed, COLLECTING])
         self._start()
 
     @property
     def inexact(self) -> str | None:
-        """Why a resumed run would differ from an unbroken one, if it would."""
         saved = None not in self.simulators.snapshots()
         return (
             None if saved else f"the state of {self.task.name} cannot be saved, so its episodes start afresh"
@@ -144,10 +142,10 @@ class Collector:
         return before, actions, *outcomes
 
 
-class TableCollector:
+class TableCollector(Part):
     """On an explicit model, one forward pass gives the whole policy, and a compiled loop does the rest."""
 
-    def __init__(self, agent: "Agent", n_envs: int, seed: int) -> None:
+    def __init__(self, agent: Agent, n_envs: int, seed: int) -> None:
         from mdp_lab.sampling.sampler import Sampler
 
         task = task_of(agent)
@@ -178,9 +176,6 @@ class TableCollector:
         self.tally.rewards, self.tally.lengths = map(list, state["tally"])
         self.sampler.states[:], self.sampler.clocks[:] = state["states"], state["clocks"]
 
-    def close(self) -> None:
-        """A table holds nothing open."""
-
     def _policy(self) -> Floats:
         policy = self.agent.probabilities()
         if policy is None or not np.isfinite(policy).all():
@@ -189,7 +184,7 @@ class TableCollector:
 
 
 def open_collector(
-    agent: "Agent", n_envs: int, rollout: int | None, seed: int, workers: int = 0
+    agent: Agent, n_envs: int, rollout: int | None, seed: int, workers: int = 0
 ) -> Collector | TableCollector:
     """The quicker collector for batches of `rollout` steps per copy, or of whole episodes if that is None."""
     task = task_of(agent)
@@ -199,7 +194,7 @@ def open_collector(
     return Collector(agent, n_envs, seed, workers)
 
 
-def task_of(agent: "Agent") -> Task:
+def task_of(agent: Agent) -> Task:
     if agent.task is None:
         raise ValueError(f"this {agent.name} agent has no environment")
     return agent.task

@@ -5,6 +5,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from deep.networks.shortcuts import minimum_with_flat
+
 
 class ActorLoss(Protocol):
     def __call__(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor: ...
@@ -16,12 +18,10 @@ def score_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> 
 
 
 def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """-mean(min(r A, clamp(r, 1 - clip, 1 + clip) A)), with r = pi / pi_old (Schulman et al., 2017).
-
-    That minimum is r A, capped at A + clip |A|.
-    """
-    gains = (log_probs - old_log_probs).exp() * advantages
-    return -gains.clamp_max(torch.add(advantages, advantages.abs(), alpha=clip)).mean()
+    """PPO's objective, with the sign of a loss (Schulman et al., 2017)."""
+    ratios = (log_probs - old_log_probs).exp()
+    clipped = ratios.clamp(1 - clip, 1 + clip)
+    return -minimum_with_flat(ratios * advantages, clipped * advantages).mean()
 
 
 def value_loss(values: Tensor, targets: Tensor) -> Tensor:

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping
 import torch
 from torch import Tensor
 
+from deep.tape.torch_internals import fused_adam
+
 
 def flatten(parameters: Iterable[Tensor]) -> Tensor:
     """Make the parameters views of one new 1-D buffer, and return it."""
@@ -25,7 +27,7 @@ class SGD:
     def __init__(self, parameters: Iterable[Tensor], lr: float, *, max_norm: float | None = None) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self.weights = flatten(self.parameters)
-        self.max_norm = max_norm
+        self.first_lr, self.max_norm = lr, max_norm
         self.lr = torch.tensor(lr, dtype=torch.float32, device=self.weights.device)
         self.state = {"lr": self.lr}
 
@@ -79,7 +81,7 @@ class Adam(SGD):
 
     def _step(self, gradient: Tensor) -> None:
         state = self.state
-        torch._fused_adam_(
+        fused_adam(
             [self.weights],
             [gradient],
             [state["mean"]],
@@ -94,3 +96,21 @@ class Adam(SGD):
             amsgrad=False,
             maximize=False,
         )
+
+
+class Optimisers(dict[str, SGD]):
+    """A learner's optimisers, by role: "actor", "critic" or "shared"."""
+
+    def gradients(self, losses: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {role: self[role].gradient(loss) for role, loss in losses.items()}
+
+    def anneal(self, remaining: float) -> None:
+        for optimiser in self.values():
+            optimiser.set_lr(optimiser.first_lr * remaining)
+
+    def state_dict(self) -> dict[str, dict[str, Tensor]]:
+        return {role: optimiser.state_dict() for role, optimiser in self.items()}
+
+    def load_state_dict(self, state: Mapping[str, Mapping[str, Tensor]]) -> None:
+        for role, optimiser in self.items():
+            optimiser.load_state_dict(state[role])

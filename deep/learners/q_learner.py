@@ -1,27 +1,23 @@
 """Learn Q from replayed transitions, and a policy from Q."""
 
 import copy
-from functools import partial
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from deep.agent import Agent
 from deep.configs.off_policy_configs import QConfig
 from deep.experience.replay_buffer import Transitions
+from deep.learners.learner import Learner, taped
 from deep.learners.losses import value_loss
-from deep.learners.optimisers import Adam, flatten
+from deep.learners.optimisers import Adam, Optimisers, flatten
 from deep.learners.q_losses import QActorLoss
-from deep.learners.targets import NextValue, soft_value
-from deep.networks.q_heads import Unsquashed
-from deep.networks.q_networks import Critics, trainable
-
-Gradients = dict[str, Tensor]  # One flat gradient for each optimiser that is to step.
+from deep.learners.targets import NextValue, Q
 
 
-class QLearner:
+class QLearner(Learner, Generic[Q]):
     """Each critic regresses on r + discount * next_value(s'), and the actor descends `actor_loss`.
 
     The actor and the slow copies of the networks move in every `period`-th update. An update's gradients
@@ -29,71 +25,90 @@ class QLearner:
     """
 
     def __init__(
-        self, agent: Agent, next_value: NextValue, actor_loss: QActorLoss | None = None, period: int = 1
+        self,
+        config: QConfig,
+        agent: Agent[Q],
+        next_value: NextValue[Q],
+        actor_loss: QActorLoss[Q] | None = None,
+        period: int = 1,
     ) -> None:
-        config, networks = agent.config, agent.networks
-        assert isinstance(config, QConfig)
-        assert isinstance(networks, Critics)
-        self.agent, self.config, self.networks = agent, config, networks
-        self.next_value, self.period = next_value, period
-        self.actor_loss = actor_loss if getattr(config, "actor", None) == "learned" else None
-        self.slow = copy.deepcopy(networks)
-        self.rates = {"critic": getattr(config, "critic_lr", None) or config.lr, "actor": config.lr}
-        roles = ("critic",) if self.actor_loss is None else ("critic", "actor")
-        self.optimisers = {
-            role: Adam(_parameters(networks, role), self.rates[role], max_norm=config.max_norm)
-            for role in roles
-        }
-        self.slow_weights = {role: flatten(_parameters(self.slow, role)) for role in roles}
+        self.config, self.agent, self.networks = config, agent, agent.networks
+        self.next_value, self.actor_loss, self.period = (
+            next_value,
+            None if config.frozen else actor_loss,
+            period,
+        )
+        self.slow = copy.deepcopy(agent.networks)
+        rates = {"critic": config.critic_rate} | ({"actor": config.lr} if self.actor_loss else {})
+        self.optimisers = Optimisers(
+            (role, Adam(self.networks.trained_as(role), rate, max_norm=config.max_norm))
+            for role, rate in rates.items()
+        )
+        self.slow_weights = {role: flatten(self.slow.trained_as(role)) for role in rates}
         self.updates = 0
-        self._update_critic = agent.taped(partial(self._descend, False))
-        self._update_all = agent.taped(partial(self._descend, True))
         self._latest: Transitions | None = None
 
     def update(self, transitions: Transitions) -> None:
         self.updates += 1
         self._latest = transitions
-        (self._update_critic if self.updates % self.period else self._update_all)(*self._tensors(transitions))
+        if self.updates % self.period:
+            self._step_critics(*self._tensors(transitions))
+        else:
+            self._step_all(*self._tensors(transitions))
 
-    def gradients(self, transitions: Transitions) -> Gradients:
+    @taped
+    def _step_critics(self, *rows: Tensor) -> None:
+        self.apply(self.optimisers.gradients(self.losses(*rows, actor=False)))
+
+    @taped
+    def _step_all(self, *rows: Tensor) -> None:
+        self.apply(self.optimisers.gradients(self.losses(*rows)))
+        for role, slow in self.slow_weights.items():
+            slow.lerp_(self.optimisers[role].weights, self.config.tau)
+
+    @torch.enable_grad()
+    def losses(self, x: Tensor, actions: Tensor, *outcomes: Tensor, actor: bool = True) -> dict[str, Tensor]:
+        """What each optimiser descends."""
+        targets = self._targets(self.agent.generator, *outcomes)
+        losses = {
+            "critic": torch.stack([value_loss(q, targets) for q in self.networks.each_q(x, actions)]).sum()
+        }
+        if actor and self.actor_loss is not None:
+            losses["actor"] = self.actor_loss(self.networks, x, self.agent.generator)
+        return losses
+
+    @torch.no_grad()
+    def _targets(
+        self, generator: torch.Generator, rewards: Tensor, next_x: Tensor, discounts: Tensor
+    ) -> Tensor:
+        return torch.addcmul(rewards, discounts, self.next_value(self.networks, self.slow, next_x, generator))
+
+    def gradients(self, transitions: Transitions) -> dict[str, Tensor]:
         """The gradients of the losses at the present weights, which do not change."""
-        return self._gradients(True, *self._tensors(transitions))
-
-    def apply(self, gradients: Gradients) -> None:
-        for role, gradient in gradients.items():
-            self.optimisers[role].apply(gradient)
-        if isinstance(head := getattr(self.networks, "head", None), Unsquashed):
-            head.keep_noise()
-
-    def anneal(self, remaining: float) -> None:
-        for role, optimiser in self.optimisers.items():
-            optimiser.set_lr(self.rates[role] * remaining)
+        return self.optimisers.gradients(self.losses(*self._tensors(transitions)))
 
     @torch.no_grad()
     def metrics(self) -> dict[str, float]:
-        """About the latest batch, in the environment's units of reward."""
         if self._latest is None:
             return {}
         x, actions, *outcomes = self._tensors(self._latest)
-        networks: Any = self.networks
         generator, scale = torch.Generator(self.agent.device).manual_seed(0), self.agent.reward_scale
-        q = networks.q(x, actions)
+        q = self.networks.q(x, actions)
         metrics = {
             "q": q.mean() * scale,
             "critic_loss": value_loss(q, self._targets(generator, *outcomes)) * scale**2,
         }
-        if getattr(networks, "log_temperature", None) is not None:
-            metrics["temperature"] = networks.log_temperature.exp() * scale
-            metrics["entropy"] = -soft_value(networks, networks, x, generator)[1].mean()
+        if (temperature := self.networks.temperature()) is not None:
+            metrics["temperature"] = temperature * scale
+            metrics["entropy"] = -self.networks.expectations(self.networks, x, generator)[1].mean()
         return {name: float(value) for name, value in metrics.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        optimisers = {role: optimiser.state_dict() for role, optimiser in self.optimisers.items()}
-        return {"optimisers": optimisers, "slow": dict(self.slow.state_dict()), "updates": self.updates}
+        slow = dict(self.slow.state_dict())
+        return {"optimisers": self.optimisers.state_dict(), "slow": slow, "updates": self.updates}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for role, optimiser in self.optimisers.items():
-            optimiser.load_state_dict(state["optimisers"][role])
+        self.optimisers.load_state_dict(state["optimisers"])
         self.slow.load_state_dict(state["slow"])
         self.updates = state["updates"]
 
@@ -106,37 +121,3 @@ class QLearner:
             agent.inputs(transitions.next_observations),
             agent.tensor(transitions.discounts.astype(np.float32)),
         )
-
-    @torch.no_grad()
-    def _targets(
-        self, generator: torch.Generator, rewards: Tensor, next_x: Tensor, discounts: Tensor
-    ) -> Tensor:
-        return torch.addcmul(rewards, discounts, self.next_value(self.networks, self.slow, next_x, generator))
-
-    @torch.enable_grad()
-    def _gradients(self, with_actor: bool, x: Tensor, actions: Tensor, *outcomes: Tensor) -> Gradients:
-        generator = self.agent.generator
-        targets = self._targets(generator, *outcomes)
-        losses = [value_loss(q, targets) for q in self.networks.each_q(x, actions)]
-        gradients = {"critic": self.optimisers["critic"].gradient(torch.stack(losses).sum())}
-        if with_actor and self.actor_loss is not None:
-            gradients["actor"] = self.optimisers["actor"].gradient(
-                self.actor_loss(self.networks, x, generator)
-            )
-        return gradients
-
-    def _descend(self, everything: bool, *tensors: Tensor) -> None:
-        self.apply(self._gradients(everything, *tensors))
-        if everything:
-            for role, slow in self.slow_weights.items():
-                slow.lerp_(self.optimisers[role].weights, self.config.tau)
-
-
-def _parameters(networks: Critics, role: str) -> list[nn.Parameter]:
-    """All that is not a critic's, the temperature included, learns from the actor's loss."""
-    critics = trainable(networks.critics)
-    if role == "critic":
-        return critics
-    return [
-        parameter for parameter in trainable(networks) if all(parameter is not other for other in critics)
-    ]

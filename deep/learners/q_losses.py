@@ -1,43 +1,40 @@
 """What an actor minimises, given a Q critic and states x from the buffer. Its actions are always fresh."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
+import torch
 from torch import Generator, Tensor
 
 from deep.learners.losses import score_loss
-from deep.learners.targets import expected, soft_value
-from deep.networks.q_networks import ActorAndCritics
+from deep.learners.targets import Q
+from deep.networks.q_networks import Critics, SoftActorAndCritics
 
-QActorLoss: TypeAlias = Callable[[Any, Tensor, Generator], Tensor]  # (networks, x, generator)
+QActorLoss: TypeAlias = Callable[[Q, Tensor, Generator], Tensor]  # (networks, x, generator)
 
 
-def score(networks: ActorAndCritics, x: Tensor, generator: Generator, baseline: bool = False) -> Tensor:
+def score(networks: Critics, x: Tensor, generator: Generator, baseline: bool = False) -> Tensor:
     """-mean(log pi(a | s) (Q(s, a) - b(s))).
 
     The baseline is the policy's mean of Q for Discrete actions, and Q at its central action for a Box.
     """
-    actions, log_probs = networks.draw(x, generator, pathwise=False)
-    weights = networks.least_q(x, actions)
-    if baseline and networks.discrete:
-        weights = weights - expected(networks, networks, x, generator)
-    elif baseline:
-        weights = weights - networks.least_q(x, networks.mode(x))
+    outputs, q = networks.policy_outputs(x), partial(networks.least_q, x)
+    actions, log_probs = networks.head.draw(outputs, generator, pathwise=False)
+    weights = q(actions) - networks.head.typical_value(outputs, q) if baseline else q(actions)
     return score_loss(log_probs, log_probs, weights.detach())
 
 
-def pathwise(networks: ActorAndCritics, x: Tensor, generator: Generator) -> Tensor:
+def pathwise(networks: Critics, x: Tensor, generator: Generator) -> Tensor:
     """-mean(Q(s, a)), differentiated through a. Of two critics, the first."""
     return -networks.each_q(x, networks.act(x, generator))[0].mean()
 
 
-def pathwise_with_entropy(
-    networks: ActorAndCritics, x: Tensor, generator: Generator, target: float
-) -> Tensor:
+def soft(networks: SoftActorAndCritics, x: Tensor, generator: Generator, target: float) -> Tensor:
     """-mean(Q(s, a) - temperature log pi(a | s)), and a term that moves only the temperature.
 
     That term lowers it while the entropy is above `target`, and raises it while it is below.
     """
-    values, log_probs = soft_value(networks, networks, x, generator)
-    log_temperature: Tensor = networks.log_temperature
-    return -values.mean() - log_temperature * (log_probs.detach().mean() + target)
+    q, log_probs = networks.expectations(networks, x, generator)
+    values = torch.addcmul(q, log_probs, -networks.temperature())
+    return -values.mean() - networks.log_temperature * (log_probs.detach().mean() + target)

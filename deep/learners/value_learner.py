@@ -1,30 +1,27 @@
 """Learn a policy and a V critic from a batch of experience."""
 
 import math
-from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from deep.agent import Agent
 from deep.configs.on_policy_configs import ActorCriticConfig
+from deep.learners.estimates import Estimates
+from deep.learners.learner import Learner, taped
 from deep.learners.losses import ActorLoss, score_loss, value_loss
-from deep.learners.optimisers import SGD, Adam
+from deep.learners.optimisers import SGD, Adam, Optimisers
 from deep.networks.v_networks import ActorCritic
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.estimators.descriptions import Estimator, VTrace, clip
-from mdp_lab.estimators.scan import estimate
+from mdp_lab.estimators.scan_inputs import Experience
 from mdp_lab.sampling.batch import Batch
-
-if TYPE_CHECKING:
-    from deep.agent import Agent
-
-Gradients: TypeAlias = dict[str, Tensor]  # One flat gradient for each optimiser that is to step.
 
 ADAM_EPS = 1e-5
 TINY = 1e-8
-FEW_STEPS = 50_000  # Scanning so many in plain Python takes less time than loading the compiled scan.
 
 
 class Samples(NamedTuple):
@@ -37,7 +34,7 @@ class Samples(NamedTuple):
     targets: Tensor
 
 
-class ValueLearner:
+class ValueLearner(Learner):
     """The defaults make it online actor-critic's learner.
 
     With `critic_steps`, the critic is fitted first, and the actor learns from the fitted critic's advantages.
@@ -47,7 +44,8 @@ class ValueLearner:
 
     def __init__(
         self,
-        agent: "Agent",
+        config: ActorCriticConfig,
+        agent: Agent[ActorCritic],
         *,
         actor_loss: ActorLoss = score_loss,
         critic_steps: int = 1,
@@ -56,27 +54,14 @@ class ValueLearner:
         per_episode: bool = False,
         discount_visits: bool = False,
     ) -> None:
-        config, networks = agent.config, agent.networks
-        assert isinstance(config, ActorCriticConfig)
-        assert isinstance(networks, ActorCritic)
-        self.agent, self.config, self.networks, self.actor_loss = agent, config, networks, actor_loss
+        self.config, self.agent, self.networks, self.actor_loss = config, agent, agent.networks, actor_loss
         self.epochs, self.minibatch = epochs, minibatch
         self.per_episode, self.discount_visits = per_episode, discount_visits
-        self.advantage, self.target = config.advantage_estimator, config.target_estimator
-        self._one_estimate = self.target == self.advantage and type(self.target).target is Estimator.target
+        self.estimates = Estimates(config.advantage_estimator, config.target_estimator, config.gamma)
+        self.trains_actor, self.trains_critic = not config.frozen, config.critic == "learned"
+        self.critic_steps = critic_steps if self.trains_critic else 0
+        self.optimisers = _optimisers(config, agent.networks)
         self._mean_length = torch.ones((), dtype=torch.float32, device=agent.device)
-        self.roles = tuple(role for role in ("actor", "critic") if getattr(config, role) == "learned")
-        self.critic_steps = critic_steps if "critic" in self.roles else 0
-        self.rates = {"actor": config.lr, "critic": config.critic_rate, "shared": config.lr}
-        self.optimisers = {
-            name: self._optimiser(name) for name in (("shared",) if config.shared else self.roles)
-        }
-        last_roles = tuple(role for role in self.roles if role == "actor" or not self.critic_steps)
-        self._evaluate = agent.taped(self._log_probs_and_values)
-        self._gradients = agent.taped(partial(self._flat_gradients, self.roles))
-        self._fit_critic = agent.taped(partial(self._descend, ("critic",)))
-        self._improve = agent.taped(partial(self._descend, last_roles)) if last_roles else None
-        self._scanned = 0
         self._latest: tuple[Samples, Floats] | None = None
 
     def update(self, batch: Batch, behaviour: Floats | None = None) -> int:
@@ -85,70 +70,78 @@ class ValueLearner:
         `behaviour` holds the log probabilities with which the actions were chosen, if by another policy.
         """
         for _ in range(self.critic_steps):
-            self._fit_critic(*self.prepare(batch, behaviour))
-        if self._improve is None:
+            self._step_critic(*self.prepare(batch, behaviour))
+        if self.critic_steps and not self.trains_actor:
             return 1
-        samples = self.prepare(batch, behaviour)
-        rows = len(samples.actions)
-        size = min(self.minibatch or rows, rows)
+        samples, updates = self.prepare(batch, behaviour), 0
         for _ in range(self.epochs):
-            if size == rows:
-                self._improve(*samples)
-                continue
-            order = torch.randperm(rows, generator=self.agent.generator, device=self.agent.device)
-            for minibatch in zip(*(part.index_select(0, order).split(size) for part in samples), strict=True):
-                self._improve(*minibatch)
-        return self.epochs * math.ceil(rows / size)
-
-    def gradients(self, batch: Batch, behaviour: Floats | None = None) -> Gradients:
-        """The gradients of the losses over a whole batch, at the present weights, which do not change."""
-        gradients: Gradients = self._gradients(*self.prepare(batch, behaviour))
-        return {name: gradient.clone() for name, gradient in gradients.items()}
-
-    def apply(self, gradients: Gradients) -> int:
-        """Make one update."""
-        for name, gradient in gradients.items():
-            self.optimisers[name].apply(gradient)
-        return 1
-
-    def log_probs(self, batch: Batch) -> Floats:
-        """log pi(a | s) of each step, as `behaviour` wants it."""
-        return self._evaluated(batch)[2].numpy(force=True).reshape(batch.rewards.shape).copy()
+            for minibatch in self._minibatches(samples):
+                self._step(*minibatch)
+                updates += 1
+        return updates
 
     def prepare(self, batch: Batch, behaviour: Floats | None = None) -> Samples:
         """Estimate the advantages and the critic's targets."""
-        agent, shape, gamma = self.agent, batch.rewards.shape, self.config.gamma
-        inputs, actions, log_probs, both = self._evaluated(batch)
-        values, next_values = both.numpy(force=True).astype(np.float64).reshape(2, *shape)
-        if not math.isfinite(both.sum()):
-            raise agent.diverged("the critic")
-        rewards = np.divide(batch.rewards, agent.reward_scale, dtype=np.float64)
-        ratios = None if behaviour is None else np.exp(log_probs.numpy(force=True).reshape(shape) - behaviour)
-        steps = rewards, values, next_values, batch.terminated, batch.truncated, gamma, ratios
-        self._scanned += rewards.size
-        scan = partial(estimate, compiled=self._scanned > FEW_STEPS)
-        advantages = scan(self.advantage, *steps)
-        targets = values + advantages if self._one_estimate else scan(self.target, *steps, target=True)
-        if isinstance(self.advantage, VTrace):  # Its estimate leaves out the first step's ratio.
-            advantages = advantages * clip(1.0 if ratios is None else ratios, self.advantage.rho_max)
+        inputs, actions, log_probs, values, next_values = self._evaluate(batch)
+        rewards = np.divide(batch.rewards, self.agent.reward_scale, dtype=np.float64)
+        steps = Experience(rewards, values, next_values, batch.terminated, batch.truncated)
+        ratios = None if behaviour is None else np.exp(_as_steps(log_probs, batch) - behaviour)
+        advantages, targets = self.estimates(steps, ratios)
         if self.config.normalise_advantages and advantages.size > 1:  # A lone one would become 0.
             advantages = (advantages - advantages.mean()) / (advantages.std() + TINY)
         if self.per_episode:
             times = _times_in_episode(batch)
             self._mean_length.fill_(len(times) / np.count_nonzero(times == 0))
-            advantages = advantages * gamma**times if self.discount_visits else advantages
-        estimates = (agent.tensor(part.ravel().astype(np.float32)) for part in (advantages, targets))
+            advantages = advantages * self.config.gamma**times if self.discount_visits else advantages
+        estimates = (self.agent.tensor(part.ravel().astype(np.float32)) for part in (advantages, targets))
         samples = Samples(inputs, actions, log_probs, *estimates)
         self._latest = samples, values.ravel()
         return samples
 
-    def anneal(self, remaining: float) -> None:
-        for name, optimiser in self.optimisers.items():
-            optimiser.set_lr(self.rates[name] * remaining)
+    @torch.enable_grad()
+    def losses(self, samples: Samples, actor: bool, critic: bool) -> dict[str, Tensor]:
+        """What each optimiser descends."""
+        head, config = self.networks.head, self.config
+        outputs, values = self.networks(samples.inputs)
+        losses = {}
+        if actor:
+            log_probs = head.log_prob(outputs, samples.actions)
+            losses["actor"] = self.actor_loss(log_probs, samples.log_probs, samples.advantages)
+            if config.entropy:
+                losses["actor"] = losses["actor"] - config.entropy * head.entropy(outputs).mean()
+        if critic:
+            loss = value_loss(values, samples.targets)
+            losses["critic"] = config.critic_weight * loss if config.shared else loss
+        if config.shared:
+            losses = {"shared": reduce(torch.add, losses.values())}
+        if self.per_episode:  # Dividing by the steps would bias the gradient, as their number is random.
+            losses = {role: loss * self._mean_length for role, loss in losses.items()}
+        return losses
+
+    @taped
+    def _step_critic(self, *rows: Tensor) -> None:
+        self.apply(self.optimisers.gradients(self.losses(Samples(*rows), actor=False, critic=True)))
+
+    @taped
+    def _step(self, *rows: Tensor) -> None:
+        critic = self.trains_critic and not self.critic_steps
+        self.apply(self.optimisers.gradients(self.losses(Samples(*rows), self.trains_actor, critic)))
+
+    @taped
+    def _gradients(self, *rows: Tensor) -> dict[str, Tensor]:
+        return self.optimisers.gradients(self.losses(Samples(*rows), self.trains_actor, self.trains_critic))
+
+    def gradients(self, batch: Batch, behaviour: Floats | None = None) -> dict[str, Tensor]:
+        """The gradients of the losses over a whole batch, at the present weights, which do not change."""
+        return {role: flat.clone() for role, flat in self._gradients(*self.prepare(batch, behaviour)).items()}
+
+    def log_probs(self, batch: Batch) -> Floats:
+        """log pi(a | s) of each step, as `behaviour` wants it."""
+        return _as_steps(self._evaluate(batch)[2], batch).copy()
 
     @torch.no_grad()
     def metrics(self) -> dict[str, float]:
-        """About the latest batch. The critic's figures are from before it learned from that batch."""
+        """The critic's figures are from before it learned from the batch."""
         if self._latest is None:
             return {}
         samples, values = self._latest
@@ -167,55 +160,54 @@ class ValueLearner:
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: optimiser.state_dict() for name, optimiser in self.optimisers.items()}
+        return self.optimisers.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, optimiser in self.optimisers.items():
-            optimiser.load_state_dict(state[name])
+        self.optimisers.load_state_dict(state)
 
-    def _optimiser(self, name: str) -> SGD:
-        critic = self.networks.critic
-        parameters = critic.parameters() if name == "critic" and critic else self.networks.actor_parameters()
-        if self.config.optimiser == "sgd":
-            return SGD(parameters, self.rates[name], max_norm=self.config.max_norm)
-        return Adam(parameters, self.rates[name], eps=ADAM_EPS, max_norm=self.config.max_norm)
+    def _minibatches(self, samples: Samples) -> Iterator[tuple[Tensor, ...]]:
+        rows = len(samples.actions)
+        if self.minibatch is None or self.minibatch >= rows:
+            return iter([samples])
+        order = torch.randperm(rows, generator=self.agent.generator, device=self.agent.device)
+        return zip(*(part.index_select(0, order).split(self.minibatch) for part in samples), strict=True)
 
-    def _evaluated(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _evaluate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Floats, Floats]:
         """The inputs, the actions, their log probabilities, and the values before and after each step."""
         agent = self.agent
         both = np.concatenate((batch.observations, batch.next_observations))
         inputs = agent.inputs(both.reshape(-1, *agent.observations.shape))
         actions = agent.tensor(batch.actions.reshape(-1, *agent.actions.shape))
-        log_probs, values = self._evaluate(inputs, actions)
-        return inputs[: len(actions)], actions, log_probs, values
+        log_probs, critic = self._log_probs_and_values(inputs, actions)
+        values = critic.numpy(force=True).astype(np.float64).reshape(2, *batch.rewards.shape)
+        if not math.isfinite(critic.sum()):
+            raise agent.diverged("the critic")
+        return inputs[: len(actions)], actions, log_probs, values[0], values[1]
 
+    @taped
     @torch.no_grad()
     def _log_probs_and_values(self, inputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         outputs, values = self.networks.policy_outputs(inputs[: len(actions)]), self.networks.value(inputs)
         values = outputs.new_zeros(len(inputs)) if values is None else values
         return self.networks.head.log_prob(outputs, actions), values
 
-    @torch.enable_grad()
-    def _flat_gradients(self, roles: tuple[str, ...], *rows: Tensor) -> Gradients:
-        samples, head, config = Samples(*rows), self.networks.head, self.config
-        outputs, values = self.networks(samples.inputs)
-        losses = {}
-        if "actor" in roles:
-            log_probs = head.log_prob(outputs, samples.actions)
-            losses["actor"] = self.actor_loss(log_probs, samples.log_probs, samples.advantages)
-            if config.entropy:
-                losses["actor"] = losses["actor"] - config.entropy * head.entropy(outputs).mean()
-        if "critic" in roles:
-            loss = value_loss(values, samples.targets)
-            losses["critic"] = config.critic_weight * loss if config.shared else loss
-        if config.shared:
-            losses = {"shared": reduce(torch.add, losses.values())}
-        if self.per_episode:  # Dividing by the steps would bias the gradient, as their number is random.
-            losses = {name: loss * self._mean_length for name, loss in losses.items()}
-        return {name: self.optimisers[name].gradient(loss) for name, loss in losses.items()}
 
-    def _descend(self, roles: tuple[str, ...], *rows: Tensor) -> None:
-        self.apply(self._flat_gradients(roles, *rows))
+def _optimisers(config: ActorCriticConfig, networks: ActorCritic) -> Optimisers:
+    groups = {}
+    if not config.frozen:
+        groups["shared" if config.shared else "actor"] = networks.actor_parameters(), config.lr
+    if config.critic == "learned" and networks.critic is not None:
+        groups["critic"] = list(networks.critic.parameters()), config.critic_rate
+    return Optimisers(
+        (role, SGD(*group, max_norm=config.max_norm))
+        if config.optimiser == "sgd"
+        else (role, Adam(*group, eps=ADAM_EPS, max_norm=config.max_norm))
+        for role, group in groups.items()
+    )
+
+
+def _as_steps(rows: Tensor, batch: Batch) -> Floats:
+    return rows.numpy(force=True).reshape(batch.rewards.shape)
 
 
 def _times_in_episode(episodes: Batch) -> Ints:

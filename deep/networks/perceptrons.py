@@ -1,4 +1,4 @@
-"""Multilayer perceptrons, a user's own network in their place, and what an agent asks of its networks."""
+"""Multilayer perceptrons, and a user's own network in their place."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,15 +8,9 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from deep.networks.shortcuts import tanh
+
 NetworkFactory: TypeAlias = Callable[[int, int], nn.Module]  # (inputs, outputs) -> a new module
-
-SMALL = 2048  # Entries below which the number of calls matters more than their speed.
-MINUS_ONE = torch.tensor(-1.0)
-
-
-def tanh(x: Tensor) -> Tensor:
-    """As 2 sigmoid(2x) - 1, since on some processors torch's own takes nine times as long as its sigmoid."""
-    return x.tanh() if x.numel() < SMALL else torch.add(MINUS_ONE, torch.sigmoid(x * 2), alpha=2)
 
 
 class MLP(nn.Module):
@@ -119,35 +113,3 @@ def refuse_common_weights(networks: nn.Module) -> None:
         raise ValueError(
             "network must make new layers at each call; for one trunk with two heads, see shared"
         )
-
-
-class Networks(nn.Module):
-    """What an `Agent` asks of its networks, on a batch of inputs. What an agent does not have is None."""
-
-    def act(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        """Unit actions, sampled from the policy."""
-        raise NotImplementedError
-
-    def mode(self, x: Tensor) -> Tensor:
-        """The most likely unit actions."""
-        raise NotImplementedError
-
-    def probabilities(self, x: Tensor) -> Tensor | None:
-        """[B, A], for Discrete actions."""
-        return None
-
-    def log_probabilities(self, x: Tensor) -> Tensor | None:
-        probabilities = self.probabilities(x)
-        return None if probabilities is None else probabilities.log()
-
-    def value(self, x: Tensor) -> Tensor | None:
-        """[B], from a V critic."""
-        return None
-
-    def q(self, x: Tensor, actions: Tensor | None = None) -> Tensor | None:
-        """From a Q critic: [B, A] for Discrete actions, and [B] at the given unit actions for a Box."""
-        return None
-
-    def actor_parameters(self) -> list[nn.Parameter]:
-        """The parameters that the policy depends on."""
-        return []

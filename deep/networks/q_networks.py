@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from deep.configs.off_policy_configs import SAC, QActorConfig, QConfig
 from deep.envs.spaces import Actions, Observations
-from deep.networks.heads import Categorical
-from deep.networks.perceptrons import MLP, NetworkFactory, Networks, build
-from deep.networks.q_heads import Deterministic, Squashed, Unsquashed
+from deep.networks.heads import Categorical, Deterministic, Gaussian, Greedy, Head, Squashed
+from deep.networks.interface import Networks, require_finite_spaces, trainable
+from deep.networks.perceptrons import MLP, NetworkFactory, build
+from deep.networks.shortcuts import minimum
 
 
 class Critics(Networks):
@@ -39,6 +40,7 @@ class Critics(Networks):
         self.critics = nn.ModuleList(
             self._build(inputs, outputs=outputs, discrete=indexed) for _ in range(config.critics)
         )
+        self.head = Greedy(outputs)
 
     def each_q(self, x: Tensor, actions: Tensor | None = None) -> list[Tensor]:
         """Every critic's values: [B] at the given actions, or [B, A] for all Discrete ones."""
@@ -54,26 +56,27 @@ class Critics(Networks):
 
     def least_q(self, x: Tensor, actions: Tensor | None = None) -> Tensor:
         """With two critics, the lower: an error then has to be made twice to be built on."""
-        # The gradient of torch.minimum takes four times as many operations, to share out ties.
-        return reduce(lambda a, b: torch.where(a < b, a, b), self.each_q(x, actions))
+        return reduce(minimum, self.each_q(x, actions))
 
     def q(self, x: Tensor, actions: Tensor | None = None) -> Tensor:
         """The mean of the critics."""
         return torch.stack(self.each_q(x, actions)).mean(0)
 
-    def act(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        return self.mode(x)
+    def policy_outputs(self, x: Tensor) -> Tensor:
+        return self.least_q(x)
 
-    def mode(self, x: Tensor) -> Tensor:
-        return self.least_q(x).argmax(1)
+    def expectations(self, critic: "Critics", x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """E[Q(s, a)] by `critic`, and E[log pi(a | s)], under this policy."""
+        return self.head.expectations(self.policy_outputs(x), partial(critic.least_q, x), generator)
 
-    def probabilities(self, x: Tensor) -> Tensor | None:
-        q = self.least_q(x)
-        return torch.zeros_like(q).scatter_(1, q.argmax(1, keepdim=True), 1)
+    def trained_as(self, role: str) -> list[nn.Parameter]:
+        """All that is not a critic's, the temperature included, learns from the actor's loss."""
+        critics = set(self.critics.parameters())
+        return [parameter for parameter in trainable(self) if (parameter in critics) == (role == "critic")]
 
 
 class ActorAndCritics(Critics):
-    """Q critics and a policy. `log_temperature` weights the entropy, and is None unless values are soft."""
+    """Q critics and a policy."""
 
     def __init__(
         self,
@@ -84,12 +87,9 @@ class ActorAndCritics(Critics):
         network: NetworkFactory | None = None,
     ) -> None:
         super().__init__(config, observations, actions, generator, network)
-        self.head: Any = _head(config, actions)
-        if config.actor == "table" and not (observations.discrete and actions.discrete):
-            raise ValueError(
-                "a table of probabilities needs Discrete observations and actions, "
-                f"got {observations.space} and {actions.space}"
-            )
+        self.head = _head(config, actions)
+        if config.actor == "table":
+            require_finite_spaces("a table of probabilities", observations, actions)
         self.actor: nn.Module
         if config.linear or config.actor == "table":
             self.actor = MLP(
@@ -99,37 +99,25 @@ class ActorAndCritics(Critics):
             self.actor = self._build(
                 observations.size, outputs=self.head.width, discrete=observations.discrete
             )
-        self.log_temperature: Any = None
-        if isinstance(config, SAC):
-            self.log_temperature = nn.Parameter(
-                torch.tensor(math.log(config.temperature), dtype=torch.float32), config.tune_temperature
-            )
 
-    def act(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        actions: Tensor = self.head.sample(self.actor(x), generator)
-        return actions
-
-    def mode(self, x: Tensor) -> Tensor:
-        actions: Tensor = self.head.mode(self.actor(x))
-        return actions
-
-    def draw(self, x: Tensor, generator: torch.Generator, pathwise: bool = True) -> tuple[Tensor, Tensor]:
-        """Fresh actions, and their log probabilities [B]."""
-        outputs = self.actor(x)
-        if self.discrete:
-            actions = self.head.sample(outputs.detach(), generator)
-            return actions, self.head.log_prob(outputs, actions)
-        drawn: tuple[Tensor, Tensor] = self.head.draw(outputs, generator, pathwise)
-        return drawn
-
-    def probabilities(self, x: Tensor) -> Tensor | None:
-        return torch.softmax(self.actor(x), 1) if self.discrete else None
-
-    def log_probabilities(self, x: Tensor) -> Tensor | None:
-        return torch.log_softmax(self.actor(x), 1) if self.discrete else None
+    def policy_outputs(self, x: Tensor) -> Tensor:
+        outputs: Tensor = self.actor(x)
+        return outputs
 
     def actor_parameters(self) -> list[nn.Parameter]:
         return trainable(self.actor, self.head)
+
+
+class SoftActorAndCritics(ActorAndCritics):
+    """Its values count the policy's entropy as reward."""
+
+    def __init__(self, config: SAC, *arguments: Any) -> None:
+        super().__init__(config, *arguments)
+        start = torch.tensor(math.log(config.temperature), dtype=torch.float32)
+        self.log_temperature = nn.Parameter(start, config.tune_temperature)
+
+    def temperature(self) -> Tensor:
+        return self.log_temperature.detach().exp()
 
 
 def at(table: Tensor, actions: Tensor) -> Tensor:
@@ -137,15 +125,11 @@ def at(table: Tensor, actions: Tensor) -> Tensor:
     return table.gather(1, actions[:, None]).squeeze(1)
 
 
-def trainable(*modules: nn.Module) -> list[nn.Parameter]:
-    return [parameter for module in modules for parameter in module.parameters() if parameter.requires_grad]
-
-
-def _head(config: QActorConfig, actions: Actions) -> Categorical | Deterministic | Squashed | Unsquashed:
+def _head(config: QActorConfig, actions: Actions) -> Head:
     if not isinstance(space := actions.space, Box):
         return Categorical(actions.size)
     if config.deterministic:
         return Deterministic(actions.size, bounded=not config.linear)
     if config.linear:
-        return Unsquashed(actions.size, getattr(config, "min_std", 0.0))
+        return Gaussian(actions.size, min_std=config.least_std)
     return Squashed((space.high / 2 - space.low / 2).ravel().tolist())

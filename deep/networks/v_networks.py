@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from deep.configs.on_policy_configs import ActorCriticConfig
 from deep.envs.spaces import Actions, Observations
 from deep.networks.heads import Categorical, Gaussian
-from deep.networks.perceptrons import MLP, NetworkFactory, Networks, build
+from deep.networks.interface import Networks, require_finite_spaces, trainable
+from deep.networks.perceptrons import MLP, NetworkFactory, build
 
 ACTOR_GAIN = 0.01  # The first policy is nearly uniform.
 
@@ -28,13 +29,8 @@ class ActorCritic(Networks):
         network: NetworkFactory | None = None,
     ) -> None:
         super().__init__()
-        if (config.actor == "table" or config.critic == "oracle") and not (
-            observations.discrete and actions.discrete
-        ):
-            raise ValueError(
-                "an oracle critic or a table of probabilities needs Discrete observations and actions, "
-                f"got {observations.space} and {actions.space}"
-            )
+        if config.actor == "table" or config.critic == "oracle":
+            require_finite_spaces("an oracle critic or a table of probabilities", observations, actions)
         if actions.discrete:
             config.refuse_ignored("the actions are Discrete", "std")
         learned = partial(build, network, observations.size, config.hidden, discrete=observations.discrete)
@@ -64,26 +60,13 @@ class ActorCritic(Networks):
         outputs: Tensor = self(x)[0] if self.shared else self.actor(x)
         return outputs
 
-    def act(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        return self.head.sample(self.policy_outputs(x), generator)
-
-    def mode(self, x: Tensor) -> Tensor:
-        return self.head.mode(self.policy_outputs(x))
-
-    def probabilities(self, x: Tensor) -> Tensor | None:
-        return self.policy_outputs(x).softmax(-1) if isinstance(self.head, Categorical) else None
-
-    def log_probabilities(self, x: Tensor) -> Tensor | None:
-        return self.policy_outputs(x).log_softmax(-1) if isinstance(self.head, Categorical) else None
-
     def value(self, x: Tensor) -> Tensor | None:
         if self.critic is not None:
             return torch.squeeze(self.critic(x), -1)
         return self.forward(x)[1] if self.shared else None
 
     def actor_parameters(self) -> list[nn.Parameter]:
-        parameters = [*self.actor.parameters(), *self.head.parameters()]
-        return [parameter for parameter in parameters if parameter.requires_grad]
+        return trainable(self.actor, self.head)
 
 
 def fill_table(table: nn.Module, rows: Tensor) -> None:

@@ -9,14 +9,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from gymnasium import Space
 
-from deep.agent import Agent
+from deep.configs import CONFIGS
+from deep.configs.base import Config
 from deep.envs.spaces import describe
+from deep.envs.tasks import Task
 from deep.runs.checkpoint import VERSION
 from mdp_lab.model.mdp import MDP
 
 PACKAGES = ("mdp-lab", "torch", "numpy", "gymnasium")
-MACHINE_OPTIONS = ("device", "threads")  # A resumed run may change these.
+MACHINE_OPTIONS = ("device", "threads", "tape")  # A resumed run may change these.
 
 
 class Environment(msgspec.Struct, forbid_unknown_fields=True):
@@ -61,6 +64,10 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     observation_space: dict[str, Any]
     action_space: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        if self.agent in CONFIGS:
+            self.options = CONFIGS[self.agent].later_options() | self.options
+
     @property
     def finished(self) -> bool:
         return self.steps >= self.planned_steps
@@ -104,26 +111,33 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         }
 
 
-def describe_agent(agent: Agent) -> Description:
-    """The description of an agent as it stands, with no training ahead of it."""
+def describe_run(
+    config: Config,
+    task: Task | None,
+    observations: Space[Any],
+    actions: Space[Any],
+    seed: int,
+    steps: int,
+    own_network: bool,
+) -> Description:
     env = Environment("an unknown environment")
-    if (task := agent.task) is not None:
+    if task is not None:
         table = None if task.mdp is None else fingerprint(task.mdp)
         env = Environment(
             task.name, task.env_id, _as_json(task.options, "env_options"), table, task.time_limit
         )
     return Description(
         version=VERSION,
-        agent=agent.name,
+        agent=config.name,
         env=env,
-        seed=agent.seed,
-        steps=agent.steps,
-        planned_steps=agent.steps,
-        options=_as_json(agent.config.to_dict(), "options"),
-        own_network=agent.network is not None,
+        seed=seed,
+        steps=steps,
+        planned_steps=steps,
+        options=_as_json(config.to_dict(), "options"),
+        own_network=own_network,
         versions=_versions(),
-        observation_space=describe(agent.observations.space),
-        action_space=describe(agent.actions.space),
+        observation_space=describe(observations),
+        action_space=describe(actions),
     )
 
 

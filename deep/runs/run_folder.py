@@ -12,10 +12,10 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from deep.agent import Agent
+from deep.envs.tasks import Task
 from deep.runs.checkpoint import State, read_checkpoint, write_checkpoint
 from deep.runs.description import Description
-from deep.runs.metrics import CURVE, EVENTS, METRICS, MetricsLog, learning_curve
+from deep.runs.metrics import CURVE, EVENTS, METRICS, MetricsLog, Row, learning_curve
 from mdp_lab.reporting.atomic import replacing
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -79,25 +79,29 @@ class RunFolder:
         finally:
             lock.release()
 
-    def write(self, description: Description, agent: Agent, training: State = None) -> None:
+    def write(
+        self, description: Description, agent: State, history: list[Row], training: State = None
+    ) -> None:
         """`training` is the rest of what a resumed run needs."""
         plain = msgspec.to_builtins(description)
-        sections = {"description": plain, "agent": agent.state_dict(), "history": agent.history}
+        sections = {"description": plain, "agent": agent, "history": history}
         write_checkpoint(self.checkpoint, sections | {"training": training})
         with replacing(self.path / CONFIG) as scratch:
             scratch.write_bytes(msgspec.json.format(msgspec.json.encode(plain)) + b"\n")
 
     @contextmanager
-    def logging(self, agent: Agent) -> Iterator[MetricsLog]:
+    def logging(
+        self, description: Description, task: Task | None, history: list[Row]
+    ) -> Iterator[MetricsLog]:
         """Bring the other files into line with a new checkpoint. The curve comes last, and marks the end."""
         from mdp_lab.model.model_file import save
 
         (self.path / CURVE).unlink(missing_ok=True)
-        if agent.task is not None and agent.task.mdp is not None:
-            save(agent.task.mdp, self.path / MODEL)
-        with closing(MetricsLog(self.path, agent.history)) as log:
+        if task is not None and task.mdp is not None:
+            save(task.mdp, self.path / MODEL)
+        with closing(MetricsLog(self.path, history)) as log:
             yield log
         from mdp_lab.plots import save_figure
 
-        title = f"{agent.name} on {agent.task.name}" if agent.task else agent.name
-        save_figure(learning_curve(agent.history, f"{title}, seed {agent.seed}"), self.path / CURVE)
+        title = f"{description.agent} on {task.name}" if task else description.agent
+        save_figure(learning_curve(history, f"{title}, seed {description.seed}"), self.path / CURVE)

@@ -55,7 +55,9 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
             columns = {"agent": variant.agent, "env": env.label, "steps": steps}
             columns |= {name: in_force.get(name, "") for name in named}
             own = {name: value for name, value in variant.options.items() if hasattr(value, "rest")}
-            deciding = [variant.agent, env.identity, in_force, described(own), steps, check_every]
+            unchanged = variant.config.later_options().items()
+            options = {name: value for name, value in in_force.items() if (name, value) not in unchanged}
+            deciding = [variant.agent, env.identity, options, described(own), steps, check_every]
             identity = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:20]
             place = [key, *variant.keys.values()]
             if (first := places.setdefault(identity, place)) != place:

@@ -4,20 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from deep.tape.products import quicker_product
+from deep.tape.torch_internals import leaves, parameters_of, quickest_binding
 
 Memory = int  # The address of a storage, which all views of a tensor share.
 
 _ARITHMETIC = {"add", "sub", "mul", "div"}
 _READ_ONLY_A_SHAPE = {"ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full"}
-# These give the same bits in both libraries, and NumPy's cost a quarter as much to call.
-_UFUNCS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "lt": np.less}
-_FEW_ENTRIES = 4096
 
 
 class Operation:
@@ -26,7 +22,7 @@ class Operation:
     def __init__(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         self.func, self.args, self.kwargs, self.result = func, args, kwargs, result
         self.tensors = _tensors((args, kwargs, result))
-        schema = func._schema.arguments
+        schema = parameters_of(func)
         named = dict(zip((argument.name for argument in schema), args, strict=False)) | kwargs
         given = memory_of((args, kwargs))
         self.creates = memory_of(result) - given
@@ -39,15 +35,13 @@ class Operation:
 
 
 def bind(operation: Operation, quicker: bool) -> Callable[[], object]:
-    """The quickest call with the operation's effect. Torch's own bindings cost a third of `torch.ops`."""
+    """The quickest call with the operation's effect."""
     func, name, kwargs, result = operation.func, operation.name, operation.kwargs, operation.result
     args = _with_tensors_for_numbers(operation)
     if not operation.creates:
         return partial(getattr(Tensor, name, None) or getattr(torch, name, func), *args, **kwargs)
     if quicker and (product := quicker_product(func, args, kwargs)):
         return product(result)
-    if name in _UFUNCS and not kwargs and _suit_numpy(args):
-        return partial(_UFUNCS[name], *(tensor.numpy() for tensor in (*args, result)))
     if name in ("clone", "_to_copy"):
         return partial(result.copy_, args[0])
     if name == "relu":
@@ -61,12 +55,12 @@ def bind(operation: Operation, quicker: bool) -> Callable[[], object]:
     if name in _ARITHMETIC:
         return partial(getattr(torch, name), *args, **kwargs, out=result)
     if isinstance(result, Tensor) and (writer := _writing_version(func)):
-        binding = getattr(torch._C._VariableFunctions, name, writer._op)
-        return partial(binding, *args, **kwargs, **{writer._schema.arguments[-1].name: result})
-    buffers = _tensors(result)
+        output = {parameters_of(writer)[-1].name: result}
+        return partial(quickest_binding(writer, name), *args, **kwargs, **output)
+    buffers, compute = _tensors(result), quickest_binding(func)
 
     def compute_and_copy() -> None:
-        fresh = func._op(*args, **kwargs)
+        fresh = compute(*args, **kwargs)
         parts = [fresh] if isinstance(fresh, Tensor) else [part for part in fresh if part is not None]
         for buffer, part in zip(buffers, parts, strict=True):
             buffer.copy_(part)
@@ -74,20 +68,12 @@ def bind(operation: Operation, quicker: bool) -> Callable[[], object]:
     return compute_and_copy
 
 
-def _suit_numpy(args: tuple[Any, ...]) -> bool:
-    """NumPy is slower at large tensors and at repeating a row, and mixes types by other rules."""
-    if not all(isinstance(arg, Tensor) and arg.dtype == torch.float32 and arg.is_cpu for arg in args):
-        return False
-    shapes = {arg.shape for arg in args if arg.ndim}
-    return len(shapes) <= 1 and all(shape.numel() <= _FEW_ENTRIES for shape in shapes)
-
-
 def _writing_version(func: Any) -> Any:
     """The overload that writes into a given output, unless it would only compute and copy."""
-    inputs = [(argument.name, argument.type) for argument in func._schema.arguments]
+    inputs = [(argument.name, argument.type) for argument in parameters_of(func)]
     for name in func.overloadpacket.overloads():
         overload = getattr(func.overloadpacket, name)
-        arguments = overload._schema.arguments
+        arguments = parameters_of(overload)
         matches = [(argument.name, argument.type) for argument in arguments if not argument.is_out] == inputs
         if matches and len(arguments) == len(inputs) + 1 and torch.Tag.generated not in overload.tags:
             return overload
@@ -105,7 +91,7 @@ def _with_tensors_for_numbers(operation: Operation) -> tuple[Any, ...]:
 
 
 def _tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def address_of(tensor: Tensor) -> Memory:

@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from deep.tape.torch_internals import onednn_product
+
 Call: TypeAlias = Callable[[], object]
 
 PRODUCTS = torch.ops.aten.mm.default, torch.ops.aten.addmm.default
@@ -61,10 +63,10 @@ def _by_numpy(left: Tensor, right: Tensor, bias: list[Tensor], out: Tensor) -> C
 def _by_onednn(left: Tensor, right: Tensor, bias: list[Tensor], out: Tensor) -> Call:
     # Any other layout would fall to oneDNN's slow reference code.
     weights, is_dense = right.T, right.is_contiguous() or right.T.is_contiguous()
-    linear = torch.ops.mkldnn._linear_pointwise.default
+    linear = onednn_product()
 
     def call() -> object:
-        product = linear(left, weights if is_dense else weights.contiguous(), None, "none", [], "")
+        product = linear(left, weights if is_dense else weights.contiguous())
         return torch.add(product, *bias, out=out) if bias else out.copy_(product)
 
     return call

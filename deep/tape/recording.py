@@ -12,12 +12,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
 from deep.tape.calls import Operation
 from deep.tape.products import mkl_is_slow, quicker_product
 from deep.tape.pruning import plan
+from deep.tape.torch_internals import DispatchMode, inference_mode, map_leaves
 
 Result = TypeVar("Result")
 
@@ -73,11 +72,9 @@ class _Tape:
         self.result = _aliases(result)
         self.calls = plan(recorder.operations, self.result, quicker)
 
-    @np.errstate(
-        all="ignore"
-    )  # Some calls are NumPy's, which would warn of an overflow where torch does not.
+    @np.errstate(all="ignore")  # NumPy's products would warn of an overflow, where torch's do not.
     def replay(self, arguments: tuple[Tensor, ...]) -> Any:
-        with torch._C._InferenceMode(True):
+        with inference_mode():
             for buffer, argument in zip(self.inputs, arguments, strict=True):
                 buffer.copy_(argument)
             for call in self.calls:
@@ -85,14 +82,10 @@ class _Tape:
         return self.result
 
 
-class _Products(TorchDispatchMode):
+class _Products(DispatchMode):
     def __init__(self, quicker: bool) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.quicker = quicker
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # The guard against torch.compile would import it, which takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not self.quicker or (bind := quicker_product(func, args, kwargs or {})) is None:
@@ -129,4 +122,4 @@ def _depends_on_values(func: Any, args: Any) -> bool:
 
 def _aliases(tree: Any) -> Any:
     """The same memory with its present shape, and no tie to autograd."""
-    return tree_map_only(Tensor, Tensor.detach, tree)
+    return map_leaves(Tensor, Tensor.detach, tree)

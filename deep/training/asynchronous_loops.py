@@ -17,9 +17,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from deep.agent import Agent
+from deep.configs.on_policy_configs import RolloutConfig
 from deep.envs.processes import Workers
 from deep.experience.collectors import FinishedEpisode, open_collector
 from deep.learners.value_learner import ValueLearner
+from deep.networks.v_networks import ActorCritic
+from deep.runs.parts import Part
 from deep.training.rounds import Loop, learn_from
 from mdp_lab.arrays import Floats
 from mdp_lab.sampling.batch import Batch
@@ -39,10 +42,12 @@ class Delivery(NamedTuple):
 class Replica:
     """What runs in a worker: its own copy of the agent, and its own environments."""
 
-    def __init__(self, make_agent: Callable[..., Agent], seed: int, n_envs: int, rollout: int) -> None:
+    def __init__(
+        self, config: RolloutConfig, make_agent: Callable[..., Agent[ActorCritic]], seed: int
+    ) -> None:
         self.agent = make_agent(seed=seed)
-        self.learner, self.rollout = ValueLearner(self.agent, critic_steps=0), rollout
-        self.collector = open_collector(self.agent, n_envs, rollout, seed)
+        self.learner, self.rollout = ValueLearner(config, self.agent, critic_steps=0), config.rollout
+        self.collector = open_collector(self.agent, config.n_envs, config.rollout, seed)
         self.weights = shared_weights(self.learner)
 
     def deliver(self, version: int, weights: list[Floats], normalisers: list[Any], wanted: str) -> Delivery:
@@ -62,14 +67,11 @@ class Replica:
         self.collector.close()
 
 
-class Team:
+class Team(Part):
     """The workers of one run. They start with its first round, from whatever state it has by then."""
 
-    inexact = "asynchronous workers deliver in an order that depends on timing"
-
-    def __init__(self, learner: ValueLearner, size: int, n_envs: int, rollout: int) -> None:
-        self.learner, self.agent = learner, learner.agent
-        self.size, self.n_envs, self.rollout = size, n_envs, rollout
+    def __init__(self, config: RolloutConfig, learner: ValueLearner) -> None:
+        self.config, self.learner, self.agent = config, learner, learner.agent
         self.weights = shared_weights(learner)
         self.workers: Workers | None = None
         self._ready: deque[int] = deque()
@@ -77,15 +79,20 @@ class Team:
         self._reported: dict[str, float] = {}
         self._wants_metrics = True
 
-    def start(self, seed: int, wanted: str) -> None:
+    @property
+    def inexact(self) -> str:
+        """Nothing is saved: a resumed run starts new workers, with new seeds."""
+        return "asynchronous workers deliver in an order that depends on timing"
+
+    def start(self, wanted: str) -> None:
         agent = self.agent
         spaces = agent.observations.space, agent.actions.space
-        make_agent = partial(Agent, agent.config, *spaces, task=agent.task, network=agent.network)
-        seeds = np.random.SeedSequence([seed, agent.steps]).generate_state(self.size).tolist()
-        self.workers = Workers(
-            [partial(Replica, make_agent, one, self.n_envs, self.rollout) for one in seeds], seeds
+        make_agent = partial(
+            Agent[ActorCritic], agent.config, *spaces, task=agent.task, network=agent.network
         )
-        for index in range(self.size):
+        seeds = np.random.SeedSequence([agent.seed, agent.steps]).generate_state(self.config.workers).tolist()
+        self.workers = Workers([partial(Replica, self.config, make_agent, one) for one in seeds], seeds)
+        for index in range(self.config.workers):
             self.dispatch(index, wanted)
 
     def dispatch(self, index: int, wanted: str) -> None:
@@ -117,10 +124,6 @@ class Team:
         # A worker never sees the update that its gradient leads to, so its kl is always 0.
         return self.learner.metrics() | {k: v for k, v in self._reported.items() if k != "kl"} | lag
 
-    def state_dict(self) -> dict[str, Any]:
-        """Nothing: a resumed run starts new workers, with new seeds."""
-        return {}
-
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._ready.clear()
 
@@ -129,12 +132,12 @@ class Team:
             self.workers.close()
 
 
-def pooling_transitions(team: Team, seed: int, batch_steps: int, learn: Callable[..., int]) -> Loop:
+def pooling_transitions(team: Team, batch_steps: int, learn: Callable[..., int]) -> Loop:
     """Update as soon as `batch_steps` transitions have come, whoever sent them."""
-    team.start(seed, "transitions")
+    team.start("transitions")
     while True:
         arrived: list[tuple[int, Delivery]] = []
-        while len(arrived) * team.n_envs * team.rollout < batch_steps:
+        while len(arrived) * team.config.n_envs * team.config.rollout < batch_steps:
             arrived.append(team.receive())
             team.dispatch(arrived[-1][0], "transitions")
         deliveries = [delivery for _, delivery in arrived]
@@ -145,9 +148,9 @@ def pooling_transitions(team: Team, seed: int, batch_steps: int, learn: Callable
         yield [episode for delivery in deliveries for episode in delivery.episodes]
 
 
-def pooling_gradients(team: Team, seed: int, learn: Callable[..., int]) -> Loop:
+def pooling_gradients(team: Team, learn: Callable[..., int]) -> Loop:
     """Apply each worker's gradient as it comes, to weights that others may have moved since."""
-    team.start(seed, "gradients")
+    team.start("gradients")
     while True:
         index, delivery = team.receive()
         gradients = {name: team.agent.tensor(flat) for name, flat in delivery.gradients.items()}

@@ -7,6 +7,7 @@ import torch
 
 from deep.agent import Agent
 from deep.configs import configure
+from deep.configs.base import ActorConfig
 from deep.configs.on_policy_configs import ActorCriticConfig
 from deep.experience.collectors import task_of
 from deep.networks.v_networks import ActorCritic, fill_table
@@ -20,7 +21,7 @@ def frozen_options(name: str, policy: Any, options: dict[str, Any]) -> dict[str,
     """The options of an agent that can hold `policy`: a table, or a trained agent."""
     defaults = configure(name)
     has_v_critic = isinstance(defaults, ActorCriticConfig)
-    if not (has_v_critic or (hasattr(defaults, "actor") and _is_table(policy))):
+    if not (has_v_critic or (isinstance(defaults, ActorConfig) and _is_table(policy))):
         raise ValueError(f"{name} cannot hold this policy fixed; an agent with a V critic, such as a2c, can")
     needed: dict[str, Any] = {"actor": "table"}
     if not _is_table(policy):

@@ -36,8 +36,7 @@ def fit(agent: str, env: EnvChoice, experience: Batch, updates: int, **options: 
         replay.buffer.add(steps := _encoded(run.agent, experience))
         learn_from(run.agent, [(0, steps)], lambda: 0)
         for update in range(updates):
-            if run.anneal:
-                run.anneal(1 - update / updates)
+            run.anneal(1 - update / updates)
             run.agent.updates += replay.learn(1)
     if not all(weights.isfinite().all() for weights in run.agent.networks.parameters()):
         raise ValueError("training diverged: the weights are not finite; try a lower lr")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from statistics import fmean
 
 from deep.envs.global_generators import global_state, set_global_state
-from deep.runs.description import Resumption, describe_agent
+from deep.runs.description import Resumption
 from deep.runs.metrics import CURVE, MetricsLog, Row
 from deep.runs.run_folder import RunFolder
 from deep.training.rounds import Progress, Run
@@ -55,7 +55,7 @@ class _Recorder:
             self.agent.history.append({"steps": 0, "updates": 0, **self.check()})
 
     def keep_in(self, folder: RunFolder, stack: ExitStack) -> None:
-        self.description, self.generators = describe_agent(self.agent), global_state()
+        self.description, self.generators = self.agent.description(), global_state()
         self.description.planned_steps, self.description.resumable = self.schedule.steps, True
         self.description.check_every = self.schedule.check_every
         self.description.checkpoint_every = self.schedule.checkpoint_every
@@ -68,7 +68,7 @@ class _Recorder:
             if self.agent.steps >= self.schedule.steps and (folder.path / CURVE).exists():
                 return
         self._checkpoint(folder)
-        self.log = stack.enter_context(folder.logging(self.agent))
+        self.log = stack.enter_context(folder.logging(self.description, self.agent.task, self.agent.history))
 
     def show_progress(self, stack: ExitStack) -> None:
         from mdp_lab.reporting.progress import progress_bar
@@ -110,12 +110,12 @@ class _Recorder:
 
     def _checkpoint(self, folder: RunFolder) -> None:
         began, state = time.monotonic(), self.run.state_dict()
-        del state["agent"]  # It has a section of its own, so that loading it reads nothing else.
+        agent = state.pop("agent")  # It has a section of its own, so that loading it reads nothing else.
         # A global generator belongs to the run only if something in the run draws from it.
         used = {name: now for name, now in global_state().items() if now != self.generators[name]}
         self.description.steps, self.description.inexact = self.agent.steps, self.run.inexact
         self.description.seconds = round(began - self.started, 3)
-        folder.write(self.description, self.agent, {"parts": state, "generators": used})
+        folder.write(self.description, agent, self.agent.history, {"parts": state, "generators": used})
         spent = time.monotonic() - began
         self.next_checkpoint = began + max(CHECKPOINT_SECONDS, spent / CHECKPOINT_SHARE)
 

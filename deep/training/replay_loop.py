@@ -10,6 +10,7 @@ from deep.agent import Agent
 from deep.configs.off_policy_configs import ReplayConfig
 from deep.experience.collectors import Collector
 from deep.experience.replay_buffer import ReplayBuffer
+from deep.runs.parts import Part
 from deep.training.rounds import Loop, learn_from
 from mdp_lab.arrays import Ints
 
@@ -19,14 +20,13 @@ Learn: TypeAlias = Callable[[ReplayBuffer, Ints], object]  # One update, from th
 REPLAYING = 2  # Keeps these draws apart from the collector's, which come from the same seed.
 
 
-class Replay:
+class Replay(Part):
     """A buffer, and the learner that draws from it."""
 
-    def __init__(self, agent: Agent, seed: int, learn: Learn) -> None:
-        assert isinstance(agent.config, ReplayConfig)
-        self.agent, self.config, self._learn = agent, agent.config, learn
+    def __init__(self, config: ReplayConfig, agent: Agent, learn: Learn) -> None:
+        self.agent, self.config, self._learn = agent, config, learn
         self.buffer = ReplayBuffer(self.config.buffer, agent.observations, agent.actions)
-        self.rng = np.random.default_rng([seed, REPLAYING])
+        self.rng = np.random.default_rng([agent.seed, REPLAYING])
         agent.replayed = self.buffer.summary
 
     def learn(self, updates: int) -> int:

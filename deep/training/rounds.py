@@ -5,25 +5,21 @@ episodes that ended. It keeps nothing in its locals from round to round, so a re
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 
 from deep.agent import Agent
 from deep.configs.base import Count, checked
 from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
+from deep.learners.learner import Learner
+from deep.runs.parts import Part
 from mdp_lab.sampling.batch import Batch
 
 Loop: TypeAlias = Generator[list[FinishedEpisode], None, None]
-
-
-class Stateful(Protocol):
-    def state_dict(self) -> dict[str, Any]: ...
-
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -36,19 +32,23 @@ class Progress:
     metrics: dict[str, float]
 
 
-@dataclass(frozen=True)
 class Run:
-    """An agent in training. `parts` holds all the state of training that the agent does not.
+    """An agent in training. `parts` holds all the state of training that the agent does not."""
 
-    A part may have `close()`, and `inexact`, the reason why its state cannot be restored exactly.
-    `anneal` is told before each round what fraction of the steps remains.
-    """
+    def __init__(
+        self,
+        learner: Learner,
+        loop: Loop,
+        metrics: Callable[[], dict[str, float]] | None = None,
+        **parts: Part,
+    ) -> None:
+        self.agent, self.learner, self.loop = learner.agent, learner, loop
+        self.metrics, self.parts = metrics or learner.metrics, {"learner": learner, **parts}
 
-    agent: Agent
-    loop: Iterator[list[FinishedEpisode]]
-    parts: Mapping[str, Stateful]
-    metrics: Callable[[], dict[str, float]]
-    anneal: Callable[[float], None] | None = None
+    def anneal(self, remaining: float) -> None:
+        """Set the learning rates for the fraction of the run that remains."""
+        if self.agent.config.anneal:
+            self.learner.optimisers.anneal(remaining)
 
     def advance(self, steps: int, every: int = 500) -> Iterator[Progress]:
         """Train in whole rounds until the agent has had `steps`, reporting every so many and at the end."""
@@ -57,8 +57,7 @@ class Run:
             episodes = []
             pause = min(steps, (agent.steps // every + 1) * every)
             while agent.steps < pause:
-                if self.anneal:
-                    self.anneal(1 - agent.steps / steps)
+                self.anneal(1 - agent.steps / steps)
                 episodes += next(self.loop)
             weights = torch.cat([part.detach().reshape(-1) for part in agent.networks.parameters()])
             if not math.isfinite(weights.abs().max()):
@@ -68,8 +67,7 @@ class Run:
     @property
     def inexact(self) -> str | None:
         """Why a run resumed from `state_dict()` would differ from this one. None if it would not."""
-        reasons = (getattr(part, "inexact", None) for part in self.parts.values())
-        return "; ".join(filter(None, reasons)) or None
+        return "; ".join(filter(None, (part.inexact for part in self.parts.values()))) or None
 
     def state_dict(self) -> dict[str, Any]:
         """Nested arrays, tensors and plain values. They are not copies, so write them before training on."""
@@ -80,9 +78,9 @@ class Run:
             part.load_state_dict(state[name])
 
     def close(self) -> None:
-        for holder in (self.loop, *self.parts.values()):
-            if hasattr(holder, "close"):
-                holder.close()
+        self.loop.close()
+        for part in self.parts.values():
+            part.close()
 
 
 def synchronous(
@@ -107,6 +105,6 @@ def learn_from(agent: Agent, batches: Sequence[tuple[int, Batch]], learn: Callab
             agent.return_scale.update(batch, stream)
     agent.updates += learn()
     # New statistics would change a frozen policy.
-    if agent.standardiser is not None and getattr(agent.config, "actor", "learned") == "learned":
+    if agent.standardiser is not None and not agent.config.frozen:
         for _, batch in batches:
             agent.standardiser.update(batch.observations)

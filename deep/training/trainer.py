@@ -86,7 +86,7 @@ def start(
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
         if policy is not None:
             adopt(made, policy)
-        with closing(resolve_name(config.recipe)(made, made.seed)) as run:
+        with closing(resolve_name(config.recipe)(config, made)) as run:
             yield run
 
 

@@ -191,3 +191,23 @@ def test_the_logged_kl_is_from_the_policy_that_acted_to_the_updated_one():
     margin = LIMIT * np.sqrt(variance / len(states))
     assert logged == pytest.approx(exact, abs=margin)
     assert margin < exact / 10
+
+
+def test_a_users_first_weight_counts_in_training_as_it_does_in_the_exact_gradient():
+    class Corrected(ml.Estimator):
+        def rest(self, step):
+            return ml.td_error(step), 0
+
+        def first_weight(self, step):
+            return ml.clip(step.ratio, 1.2)
+
+    bandit = ml.MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1.0, [3.0, -1.0], True)
+    with start("async-ac", bandit, hidden=(), advantage=Corrected()) as run:
+        unsettle(agent := run.agent)
+        first, ended = np.zeros(2, int), np.ones(2, bool)
+        both_arms = ml.Batch(first, np.arange(2), np.array([3.0, -1.0]), first, ended, ~ended)
+        trained = run.learner.gradients(both_arms, np.log([0.5, 0.5]))["actor"].numpy()
+    policy, critic = agent.probabilities(), agent.values()
+    exact = ml.lagged_gradient(bandit, policy, ml.uniform_policy(bandit), Corrected(), critic)
+    assert policy.max() / 0.5 > 1.2
+    np.testing.assert_allclose(-trained, exact.mean, atol=1e-6)

@@ -5,7 +5,8 @@ from torch.distributions import Independent, Normal
 
 from deep.learners.losses import clipped_loss, value_loss
 from deep.networks.heads import Categorical, Gaussian
-from deep.networks.perceptrons import MLP, build, tanh
+from deep.networks.perceptrons import MLP, build
+from deep.networks.shortcuts import tanh
 
 
 @pytest.fixture

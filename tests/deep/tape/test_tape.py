@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from deep.learners.optimisers import Adam
 from deep.tape.recording import MOST_TAPES, Taped
 from deep.training import start
+from tests.support.runs import same_weights, small
 
 LOSSES = {
     "squared": lambda y, g: F.mse_loss(y, torch.ones_like(y)),
@@ -170,3 +171,15 @@ def test_a_run_adds_no_threads_of_numpys_to_torchs():
         with start("sac", "Pendulum-v1", threads=2):
             assert threads() <= {1}
         assert threads() == before
+
+
+@pytest.mark.parametrize(("name", "env"), [("ppo", "CartPole-v1"), ("sac", "Pendulum-v1")])
+def test_without_the_tape_hooks_see_every_update_and_the_weights_are_the_same(name, env):
+    agents, calls = {}, {True: [], False: []}
+    for tape, seen in calls.items():
+        with start(name, env, tape=tape, **small(name)) as run:
+            run.agent.networks.actor.register_forward_hook(lambda *_, seen=seen: seen.append(1))
+            list(run.advance(200))
+        agents[tape] = run.agent
+    assert len(calls[True]) < agents[False].updates < len(calls[False])
+    assert same_weights(*agents.values())

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.distributions import AffineTransform, Normal, TanhTransform, TransformedDistribution
 
-from deep.networks.q_heads import Deterministic, Squashed
+from deep.networks.heads import Deterministic, Squashed
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,39 @@
+"""What the two learners share."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TypeVar
+
+from torch import Tensor
+
+from deep.agent import Agent
+from deep.learners.optimisers import Optimisers
+from deep.runs.parts import Part
+from deep.tape.recording import Taped
+
+Result = TypeVar("Result")
+
+
+class Learner(Part):
+    agent: Agent
+    optimisers: Optimisers
+
+    def apply(self, gradients: dict[str, Tensor]) -> int:
+        """Make one update, from a flat gradient for each optimiser that is to step."""
+        for role, gradient in gradients.items():
+            self.optimisers[role].apply(gradient)
+        self.agent.networks.head.constrain()
+        return 1
+
+    def metrics(self) -> dict[str, float]:
+        """About the latest batch, in the environment's units of reward."""
+        raise NotImplementedError
+
+
+def taped(method: Callable[..., Result]) -> "cached_property[Taped[Result]]":
+    """Replay a learner's method of tensors from a recording, where its agent allows. It does the same."""
+
+    def record(learner: Learner) -> Taped[Result]:
+        return learner.agent.taped(partial(method, learner))
+
+    return cached_property(record)
