@@ -57,7 +57,7 @@ def test_the_lag_of_a_lone_worker(name, lag):
 def test_the_lag_counts_the_updates_of_other_workers():
     with start("a3c", Counter, workers=3, n_envs=1, rollout=1) as run:
         team = run.parts["collector"]
-        team.start(0, "gradients")
+        team.start("gradients")
         assert len({process.pid for process in team.workers.processes} - {os.getpid()}) == 3
         for _ in range(3):
             team.receive()
@@ -68,10 +68,10 @@ def test_the_lag_counts_the_updates_of_other_workers():
 @pytest.mark.skipif(not FORKS, reason="the workers must inherit the planted gradient")
 def test_three_a3c_steps_of_unit_gradients_move_a_weight_by_three(monkeypatch):
     # The gradient of this loss is 1 for the actor's last bias, and comes through the worker's own autograd.
-    def unit_loss(self, roles, *rows):
-        return {"actor": self.optimisers["actor"].gradient(self.networks.actor.biases[-1].sum())}
+    def unit_loss(self, *_):
+        return {"actor": self.networks.actor.biases[-1].sum()}
 
-    monkeypatch.setattr(ValueLearner, "_flat_gradients", unit_loss)
+    monkeypatch.setattr(ValueLearner, "losses", unit_loss)
     agent = deep.train("a3c", Counter, steps=3, n_envs=1, rollout=1, optimiser="sgd", lr=1)
     assert agent.networks.actor.biases[-1].tolist() == [-3, -3]
 

@@ -208,6 +208,6 @@ def test_a_users_first_weight_counts_in_training_as_it_does_in_the_exact_gradien
         both_arms = ml.Batch(first, np.arange(2), np.array([3.0, -1.0]), first, ended, ~ended)
         trained = run.learner.gradients(both_arms, np.log([0.5, 0.5]))["actor"].numpy()
     policy, critic = agent.probabilities(), agent.values()
-    exact = ml.lagged_gradient(bandit, policy, ml.uniform_policy(bandit), Corrected(), critic)
+    exact = ml.gradient_moments(bandit, policy, Corrected(), critic, behaviour=ml.uniform_policy(bandit))
     assert policy.max() / 0.5 > 1.2
     np.testing.assert_allclose(-trained, exact.mean, atol=1e-6)
