@@ -112,7 +112,7 @@ class LQGReport(CheckReport):
 def exact_system(agent: Agent, task: Task) -> lqg.LQG | None:
     """The task's system, if closed forms hold: the actor is linear, and nothing clips or alters a step."""
     config = agent.config
-    if not getattr(config, "linear", False) or config.normalise_observations or config.gamma == 1:
+    if not config.has_linear_actor or config.normalise_observations or config.gamma == 1:
         return None
     with closing(task.make()) as env:
         if meddler(env) is not None or type(env.unwrapped) is not lqg.LQGEnv:
@@ -122,10 +122,9 @@ def exact_system(agent: Agent, task: Task) -> lqg.LQG | None:
 
 def linear_policy(agent: Agent) -> lqg.LinearGaussian:
     """The policy of an agent that was trained with `linear=True`."""
-    networks: Any = agent.networks
-    weights, offset = (part.numpy(force=True) for part in networks.actor.parameters())
-    log_std = getattr(networks.head, "log_std", None)
-    return lqg.LinearGaussian(weights.T, 0 if log_std is None else log_std.exp().numpy(force=True), offset)
+    weights, offset, *log_std = (part.detach() for part in agent.actor_parameters())
+    std = log_std[0].exp().numpy(force=True) if log_std else 0
+    return lqg.LinearGaussian(weights.numpy(force=True).T, std, offset.numpy(force=True))
 
 
 def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from deep.agent import Agent
-from deep.checking import replay_findings as checking_q
+from deep.checking import replay_findings
 from deep.checking.actor_scores import Actor
-from deep.configs.estimator_options import CUSTOM
+from deep.configs.estimator_options import Unsaved
+from deep.configs.off_policy_configs import ReplayConfig
 from deep.configs.on_policy_configs import ActorCriticConfig
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.checking.check_report import Findings
@@ -62,8 +63,8 @@ class AgentReadout:
         self.agent, self.gamma = agent, agent.config.gamma
         self.generator = torch.Generator(agent.device).manual_seed(seed)
         self.is_q = not isinstance(agent.config, ActorCriticConfig)
-        self.is_replay = checking_q.is_replay(agent)
-        self.should_equal = checking_q.sampled_label(agent) if self.is_replay else "V"
+        self.is_replay = isinstance(agent.config, ReplayConfig)
+        self.should_equal = replay_findings.sampled_label(agent) if self.is_replay else "V"
 
     def tables(self) -> tuple[Floats, Floats | None]:
         policy = self.agent.probabilities()
@@ -71,7 +72,7 @@ class AgentReadout:
         return policy, self.agent.q_values() if self.is_q else self.agent.values()
 
     def target(self, mdp: MDP, policy: Floats) -> Target | None:
-        return checking_q.table_target(self.agent, mdp, policy) if self.is_replay else None
+        return replay_findings.table_target(self.agent, mdp, policy) if self.is_replay else None
 
     def learning(self) -> Learning:
         config = self.agent.config
@@ -80,19 +81,12 @@ class AgentReadout:
         estimator, target, caveat = config.advantage_estimator, config.target_estimator, None
         if self.is_replay:
             caveat = "the advantages and the gradient are those of fresh episodes, not of the buffer"
-        for choice in getattr(config, "advantage", None), getattr(config, "target", None):
-            if isinstance(choice, str) and choice.startswith(CUSTOM):
-                estimator = target = GAE(USUAL_LAM)
-                caveat = (
-                    f"the estimator {choice.removeprefix(CUSTOM)} is not saved with a run, so GAE stands in"
-                )
+        for unsaved in (one for one in (estimator, target) if isinstance(one, Unsaved)):
+            estimator = target = GAE(USUAL_LAM)
+            caveat = f"the estimator {unsaved.name} is not saved with a run, so GAE stands in"
+        episodes, steps, rollout = config.batch_episodes, config.batch_steps, config.cut_after
         return Learning(
-            estimator,
-            target,
-            caveat=caveat,
-            episodes=getattr(config, "episodes", 1),
-            batch_steps=config.batch_steps,
-            rollout=getattr(config, "rollout", None),
+            estimator, target, caveat=caveat, episodes=episodes, batch_steps=steps, rollout=rollout
         )
 
     def actor(self) -> Actor | None:
@@ -108,12 +102,12 @@ class AgentReadout:
         return Actor(log_policy, parameters, agent.observations.size, agent.actions.size)
 
     def table_findings(self, report: ExactReport) -> Findings | None:
-        return checking_q.table_findings(self.agent, report) if self.is_replay else None
+        return replay_findings.table_findings(self.agent, report) if self.is_replay else None
 
     def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:
         agent, encoded = self.agent, self.agent.encode(observations)
         if mode == "follow" and self.is_replay:
-            actions, bonus = checking_q.continuation(agent, encoded, self.generator)
+            actions, bonus = replay_findings.continuation(agent, encoded, self.generator)
         else:
             actions, bonus = agent.choose(encoded, mode == "greedy", self.generator), np.zeros(len(encoded))
         return agent.actions.decode(actions), bonus
@@ -132,6 +126,6 @@ class AgentReadout:
     ) -> Findings | None:
         if not self.is_replay:
             return None
-        return checking_q.sampled_findings(
+        return replay_findings.sampled_findings(
             self.agent, self.agent.encode(observations), critic, returns, weights
         )

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from deep.agent import Agent
-from deep.configs.off_policy_configs import TD3, ReplayConfig
+from deep.configs.off_policy_configs import TD3
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import section
 from mdp_lab.checking.critic import Target
@@ -79,18 +79,13 @@ class ReplayFindings(Displayed):
         return "\n".join(section("replay", lines))
 
 
-def is_replay(agent: Agent) -> bool:
-    return isinstance(agent.config, ReplayConfig)
-
-
 def sampled_label(agent: Agent) -> str:
     return SAMPLED_LABELS[agent.config.critic_truth]
 
 
 def temperature(agent: Agent) -> float:
     """The reward for a nat of entropy, in the environment's units. 0 unless the agent's values are soft."""
-    log_temperature = getattr(agent.networks, "log_temperature", None)
-    return 0.0 if log_temperature is None else float(log_temperature.detach().exp()) * agent.reward_scale
+    return float(agent.networks.temperature() or 0) * agent.reward_scale
 
 
 def table_target(agent: Agent, mdp: MDP, policy: Floats) -> Target | None:
@@ -131,18 +126,16 @@ def continuation(
     agent: Agent, encoded: NDArray[Any], generator: torch.Generator
 ) -> tuple[NDArray[Any], Floats]:
     """The unit actions that the critic takes for granted after the first, and its bonus for each."""
-    config, x = agent.config, agent.inputs(encoded)
-    networks: Any = agent.networks
+    config, head = agent.config, agent.networks.head
+    outputs = agent.networks.policy_outputs(agent.inputs(encoded))
     bonus: Floats = np.zeros(len(encoded))
     if isinstance(config, TD3):
-        actions = networks.head.smoothed(
-            networks.actor(x), generator, config.smoothing, config.smoothing_limit
-        )
+        actions = head.smoothed(outputs, generator, config.smoothing, config.smoothing_limit)
     elif weight := temperature(agent):
-        actions, log_probs = networks.draw(x, generator)
+        actions, log_probs = head.draw(outputs, generator)
         bonus = -weight * log_probs.numpy(force=True).astype(float)
     else:
-        actions = networks.act(x, generator)
+        actions = head.sample(outputs, generator)
     return actions.numpy(force=True), bonus
 
 

@@ -79,6 +79,10 @@ class Config:
         """The steps behind one round of learning. None for whole episodes."""
         return 1
 
+    @property
+    def has_linear_actor(self) -> bool:
+        return False
+
     @classmethod
     def later_options(cls) -> dict[str, Any]:
         return {option.name: option.default for option in fields(cls) if option.metadata.get("later")}

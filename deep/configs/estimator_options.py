@@ -1,6 +1,6 @@
 """The estimator that an option chooses, and the text under which a config saves it."""
 
-from dataclasses import astuple, is_dataclass
+from dataclasses import astuple, dataclass, is_dataclass
 from typing import Any
 
 from mdp_lab.estimators.descriptions import Estimator, check_estimator
@@ -9,16 +9,14 @@ from mdp_lab.estimators.parsing import KINDS, parse_estimator
 CUSTOM = "custom:"
 
 
-class _Unsaved(Estimator):
+@dataclass(frozen=True)
+class Unsaved(Estimator):
     """Stands for a user's estimator in a loaded config, since a file holds no code."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    name: str
 
     def rest(self, step: Any) -> Any:
-        raise ValueError(
-            f"the estimator {self.text.removeprefix(CUSTOM)} is not saved with a run: pass it again"
-        )
+        raise ValueError(f"the estimator {self.name} is not saved with a run: pass it again")
 
 
 def to_estimator(option: str, choice: str | Estimator, lam: float) -> Estimator:
@@ -28,7 +26,7 @@ def to_estimator(option: str, choice: str | Estimator, lam: float) -> Estimator:
     (NStep(n=5), GAE(lam=0.95, window=None))
     """
     if isinstance(choice, str) and choice.startswith(CUSTOM):
-        return _Unsaved(choice)
+        return Unsaved(choice.removeprefix(CUSTOM))
     estimator = choice if isinstance(choice, Estimator) else parse_estimator(choice, option, lam)
     check_estimator(estimator)
     if estimator.q_critic:

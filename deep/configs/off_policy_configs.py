@@ -117,6 +117,10 @@ class QActorConfig(QConfig, ActorConfig):
             self.refuse_ignored("the actor is frozen, and the critic has its own rate", "lr")
 
     @property
+    def has_linear_actor(self) -> bool:
+        return self.linear
+
+    @property
     def least_std(self) -> float:
         return 0.0
 

@@ -66,6 +66,16 @@ class ActorCriticConfig(ActorConfig):
     def target_estimator(self) -> "Estimator":
         return self.advantage_estimator
 
+    @property
+    def batch_episodes(self) -> int:
+        """The episodes behind one update, where `batch_steps` is None."""
+        return 1
+
+    @property
+    def cut_after(self) -> int | None:
+        """The steps after which a rollout cuts the estimates short."""
+        return None
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicyConfig(ActorCriticConfig):
@@ -134,6 +144,10 @@ class EpisodicConfig(EstimatorConfig):
     def batch_steps(self) -> None:
         return None
 
+    @property
+    def batch_episodes(self) -> int:
+        return self.episodes
+
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutConfig(EstimatorConfig):
@@ -147,6 +161,10 @@ class RolloutConfig(EstimatorConfig):
     @property
     def batch_steps(self) -> int:
         return self.n_envs * self.rollout
+
+    @property
+    def cut_after(self) -> int:
+        return self.rollout
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,26 +5,22 @@ The state is every attribute of every layer. If one of them is an object that we
 a physics engine, there is no snapshot, which is better than one that leaves something out.
 """
 
-from __future__ import annotations
-
 import copy
 import random
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from mdp_lab.envs.gym_internals import FIXED_NAMES, generator_state, layers
-from mdp_lab.lqg.system import LQG
-from mdp_lab.model.mdp import MDP
 
-if TYPE_CHECKING:
-    from deep.runs.checkpoint import State
+State: TypeAlias = Any  # Dicts, lists and tuples of arrays, numbers, strings and None.
 
 FIXED_TYPES = (EnvSpec, MDP, LQG)  # Fixed when an environment is made.
+
+# Fixed when an environment is made.
 
 
 class _Opaque(Exception):
