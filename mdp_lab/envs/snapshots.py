@@ -12,15 +12,16 @@ from typing import Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from mdp_lab.envs.gym_internals import FIXED_NAMES, generator_state, layers
+from mdp_lab.lqg.system import LQG
+from mdp_lab.model.mdp import MDP
 
 State: TypeAlias = Any  # Dicts, lists and tuples of arrays, numbers, strings and None.
 
 FIXED_TYPES = (EnvSpec, MDP, LQG)  # Fixed when an environment is made.
-
-# Fixed when an environment is made.
 
 
 class _Opaque(Exception):
