@@ -14,6 +14,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from deep.sweeps.grid_envs import GridEnv, described, grid_env
 from deep.sweeps.grid_file import Grid, Variant, keys_named
 from deep.training.trainer import start
+from mdp_lab.estimators.parsing import KINDS
 
 CHECKS = 10  # Per run, by default, where they are exact.
 
@@ -54,7 +55,7 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
                 in_force = _rehearse(variant, env, remote)
             columns = {"agent": variant.agent, "env": env.label, "steps": steps}
             columns |= {name: in_force.get(name, "") for name in named}
-            own = {name: value for name, value in variant.options.items() if hasattr(value, "rest")}
+            own = {name: value for name, value in variant.options.items() if _is_users_estimator(value)}
             unchanged = variant.config.later_options().items()
             options = {name: value for name, value in in_force.items() if (name, value) not in unchanged}
             deciding = [variant.agent, env.identity, options, described(own), steps, check_every]
@@ -70,6 +71,11 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
 def packed(value: Any) -> bytes:
     """As bytes, which pass through a scheduler without its importing anything."""
     return pickle.dumps(CloudpickleWrapper(value))
+
+
+def _is_users_estimator(value: object) -> bool:
+    """A built-in one is known by its text alone, so that an upgrade of ours renames no run."""
+    return hasattr(value, "rest") and type(value) not in KINDS.values()
 
 
 def _rehearse(variant: Variant, env: GridEnv, remote: bool) -> dict[str, Any]:

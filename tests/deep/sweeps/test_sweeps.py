@@ -165,7 +165,9 @@ def test_models_and_estimators_can_be_objects():
     from mdp_lab.lookup import resolve
 
     objects = sweep(tiny(envs=resolve("chain"), options={"advantage": [ml.TD(), ml.NStep(3)]}))
-    assert figures(objects) == figures(sweep(tiny(envs="chain", options={"advantage": ["td", "nstep:3"]})))
+    texts = sweep(tiny(envs="chain", options={"advantage": ["td", "nstep:3"]}))
+    assert figures(objects) == figures(texts)
+    assert [row["run"] for row in objects.rows] == [row["run"] for row in texts.rows]
     assert "a2c advantage=nstep:3" in str(objects)
 
 
