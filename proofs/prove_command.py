@@ -1,12 +1,7 @@
 """`mdp-lab prove`."""
 
-from typing import Annotated
+from mdp_lab.cli.output import Flag, JsonFlag, print_json
 
-from cyclopts import Parameter
-
-from mdp_lab.cli.output import JsonFlag, print_json
-
-Flag = Annotated[bool, Parameter(negative="")]
 SIZES = {(True, False): "any", (False, True): "fixed", (True, True): "both"}
 
 PAGE = """# Identities

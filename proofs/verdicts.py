@@ -1,7 +1,7 @@
 """The three answers: proved, refuted with a counterexample, and unknown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from proofs.asymptotics import Limit
@@ -45,7 +45,7 @@ def decide(claim: Claim) -> Decision:
         for member in claim.members[1:]:
             if shown.verdict == "proved" and (other := decide(member)).verdict != "proved":
                 shown = other
-        return Decision(claim, shown.identity, shown.argument, shown.counterexample, shown.reason)
+        return replace(shown, claim=claim)
     if isinstance(claim, Limit):
         try:  # A wrong remainder says nothing about the limit, so a limit is never refuted.
             argument = find_proof(claim.finite())

@@ -2,12 +2,10 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from mdp_lab.cli.inputs import Gamma, Options, read_critic, read_model, read_policy
-from mdp_lab.cli.output import JsonFlag, print_json
+from mdp_lab.cli.output import Flag, JsonFlag, print_json
 from mdp_lab.reporting.display import printable
 
 
@@ -15,7 +13,7 @@ def study(
     name: str | None = None,
     *,
     out: Path | None = None,
-    neural: Annotated[bool, Parameter(negative="")] = False,
+    neural: Flag = False,
     model: str | None = None,
     policy: str | None = None,
     critic: str | None = None,

@@ -3,11 +3,8 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from mdp_lab.cli.output import JsonFlag, print_json
+from mdp_lab.cli.output import Flag, JsonFlag, print_json
 from mdp_lab.reporting.display import printable
 
 
@@ -18,7 +15,7 @@ def sweep(
     out: Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    retry_failed: Annotated[bool, Parameter(negative="", show_default=False)] = False,
+    retry_failed: Flag = False,
     as_json: JsonFlag = False,
 ) -> int:
     """Run a grid of training runs, locally or on a cluster. To resume, give the same command again.

@@ -10,22 +10,21 @@ import warnings
 from contextlib import ExitStack, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
 from deep.cli.agent_options import Leftover, agent_command, own_estimators, summary
 from deep.configs import CONFIGS, configure
 from deep.training.quick_import import import_training
 from mdp_lab.cli.inputs import Options, parse_options
-from mdp_lab.cli.output import JsonFlag, print_json
+from mdp_lab.cli.output import Flag, JsonFlag, print_json
 from mdp_lab.reporting.display import printable
 from mdp_lab.user_code import own_code, own_environment
 
 if TYPE_CHECKING:
     from deep.agent import Agent
 
-Flag: TypeAlias = Annotated[bool, Parameter(negative="", show_default=False)]
 RECENT_EPISODES, RECENT_FROM = 100, 0.9  # The closing return is of so many, from the run's last tenth.
 
 train = App(name="train", help="Train an agent. `mdp-lab train AGENT --help` lists that agent's options.")

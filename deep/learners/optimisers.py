@@ -62,16 +62,10 @@ class Adam(SGD):
     """Adam (Kingma and Ba, 2015)."""
 
     def __init__(
-        self,
-        parameters: Iterable[Tensor],
-        lr: float,
-        *,
-        eps: float = 1e-8,
-        betas: tuple[float, float] = (0.9, 0.999),
-        max_norm: float | None = None,
+        self, parameters: Iterable[Tensor], lr: float, *, eps: float = 1e-8, max_norm: float | None = None
     ) -> None:
         super().__init__(parameters, lr, max_norm=max_norm)
-        self.eps, self.betas = eps, betas
+        self.eps = eps
         self.state |= {
             "mean": torch.zeros_like(self.weights),
             "square": torch.zeros_like(self.weights),
@@ -89,8 +83,8 @@ class Adam(SGD):
             [],
             [state["steps"].add_(self._one)],
             lr=self.lr,
-            beta1=self.betas[0],
-            beta2=self.betas[1],
+            beta1=0.9,
+            beta2=0.999,
             weight_decay=0.0,
             eps=self.eps,
             amsgrad=False,

@@ -61,14 +61,14 @@ class RunFolder:
             )
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait_seconds: float = 0) -> Iterator[None]:
         """Be the only writer. The system frees the lock when its process dies, however it dies."""
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{self.path} is a file, and a run needs a folder")
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")
         try:
-            lock.acquire(blocking=False)
+            lock.acquire(timeout=wait_seconds)
         except Timeout:
             raise ValueError(f"{self.path} is being written by another run") from None
         try:

@@ -1,7 +1,6 @@
 """One run of a sweep, as a worker does it, and the record that comes back."""
 
 import pickle
-import time
 import traceback
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -54,10 +53,13 @@ def perform(packed_job: bytes, packed_env: bytes) -> Record:
 
 def _trained(job: Job, source: Any) -> Record:
     from deep.envs.global_generators import borrowed
+    from deep.runs.run_folder import RunFolder
     from deep.training.trainer import train
 
     if job.out is not None:
-        _await_folder(job.out)
+        # The processes of a killed attempt take a moment to leave, and hold the run's folder until then.
+        with suppress(ValueError), RunFolder(job.out).locked(LOCK_SECONDS):
+            pass
     # Seeded, so that an environment that draws from a global generator is not swayed by the runs before it.
     with ExitStack() as stack, borrowed(job.seed):
         history = train(
@@ -78,17 +80,6 @@ def _trained(job: Job, source: Any) -> Record:
         curve=curve_of(history, job.steps, job.check_every or -(-job.steps // POINTS)),
         kept=job.out is not None,
     )
-
-
-def _await_folder(out: str) -> None:
-    """The processes of a killed attempt take a moment to leave, and hold the run's folder until then."""
-    from deep.runs.run_folder import RunFolder
-
-    deadline = time.monotonic() + LOCK_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(ValueError), RunFolder(out).locked():
-            return
-        time.sleep(0.1)
 
 
 def curve_of(history: Sequence[dict[str, float]], steps: int, spacing: int) -> dict[int, dict[str, float]]:

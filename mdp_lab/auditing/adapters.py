@@ -17,7 +17,7 @@ from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.signatures import declared_arguments, inferred_arguments
 from mdp_lab.auditing.subject import Outcome, Subject
 from mdp_lab.estimators.descriptions import VTrace
-from mdp_lab.validation import fraction, whole_number
+from mdp_lab.validation import fraction, one_of, whole_number
 
 SKIP = "_"  # In `returns`, a result that is not to be audited.
 _WHEN_ABSENT = {"lam": 1.0, "n": None, "rho_max": 1.0, "c_max": 1.0}
@@ -32,8 +32,7 @@ def declare(
     """The conventions that `fn` may follow, the likeliest first. `given` are the settings to hold fixed."""
     if not callable(fn):
         raise ValueError(f"expected a function to audit, got {fn!r}")
-    if layout is not None and layout not in LAYOUTS:
-        raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, got {layout!r}")
+    one_of(layout, "layout", *LAYOUTS, None)
     held = {name: value for name, value in given.items() if value is not None}
     fraction(held.get("gamma", 1), "gamma")
     if "n" in held:

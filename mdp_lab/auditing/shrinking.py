@@ -19,7 +19,7 @@ class Shrinker:
         self.case, self.fails, self.admit = case, fails, admit
         self.steps_left, self.deadline = MOST_STEPS, time.process_time() + MOST_SECONDS
 
-    def run(self) -> Case:
+    def run(self) -> None:
         size = None
         while size != self.case.rewards.size:
             size = self.case.rewards.size
@@ -29,7 +29,6 @@ class Shrinker:
             self._trim(axis=0)
             for name in (*FLAGS, "ratios", *NUMBERS[::-1]):
                 self._simplify(name)
-        return self.case
 
     def _attempt(self, candidate: Case) -> bool:
         self.steps_left -= candidate.steps + candidate.rewards.size // 8

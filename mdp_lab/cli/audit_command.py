@@ -2,21 +2,17 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import Any, Literal
 
 from mdp_lab.cli.inputs import Options, read_model, read_policy
-from mdp_lab.cli.output import JsonFlag, print_json
-
-Switch = Annotated[bool, Parameter(negative="")]
+from mdp_lab.cli.output import Flag, JsonFlag, print_json
 
 
 def audit(
     target: str,
     /,
     *,
-    collector: Switch = False,
+    collector: Flag = False,
     arguments: str | None = None,
     returns: str | None = None,
     layout: Literal["T", "TN", "NT", "TN1", "NT1"] | None = None,
@@ -26,7 +22,7 @@ def audit(
     n: int | None = None,
     rho_max: float | None = None,
     c_max: float | None = None,
-    nan_padding: Switch = False,
+    nan_padding: Flag = False,
     model: str | None = None,
     option: Options = None,
     policy: str | None = None,

@@ -1,4 +1,4 @@
-"""JSON for programs, on stdout."""
+"""The flags that commands share, and JSON for programs, on stdout."""
 
 from typing import Annotated, TypeAlias
 
@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 from mdp_lab.reporting.strict_json import strict_json
 
+Flag: TypeAlias = Annotated[bool, Parameter(negative="", show_default=False)]
 JsonFlag: TypeAlias = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON for programs.")]
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from mdp_lab.cli.inputs import Gamma, Model, Options, read_model, read_policy
-from mdp_lab.cli.output import JsonFlag, print_json
+from mdp_lab.cli.output import Flag, JsonFlag, print_json
 
 if TYPE_CHECKING:
     from mdp_lab.exact.values import Values
@@ -23,7 +23,7 @@ def solve(
     options: Options = None,
     horizon: int | None = None,
     temperature: float = 0.0,
-    variance: Annotated[bool, Parameter(negative="")] = False,
+    variance: Flag = False,
     state: Annotated[list[str] | None, Parameter(negative="")] = None,
     rows: int | None = None,
     plot: Path | None = None,

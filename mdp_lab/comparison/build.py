@@ -55,7 +55,8 @@ def compare_estimators(
     sample = None if sample is None else whole_number(sample, "sample", least=2, most=MAX_STEPS // 20)
     rng, episodes = np.random.default_rng(whole_number(seed, "seed", 0)), whole_number(episodes, "episodes")
     question = Question(setting, *both_critics(setting, critic), episodes, rollout, discount_visits)
-    estimators = entries.default_estimators(question) if estimators is None else estimators
+    if estimators is None:
+        estimators = entries.ON_POLICY if setting.on_policy else entries.ON_POLICY + entries.OFF_POLICY
     estimators = list(estimators) if isinstance(estimators, Iterable) else [estimators]
     for estimator in estimators:
         check_estimator(estimator)

@@ -32,10 +32,6 @@ class Entry(NamedTuple):
     off_policy: bool = False
 
 
-def default_estimators(question: Question) -> tuple[Estimator, ...]:
-    return ON_POLICY if question.setting.on_policy else ON_POLICY + OFF_POLICY
-
-
 def estimator_entries(question: Question, estimators: Sequence[Estimator]) -> Iterator[Entry]:
     setting = question.setting
 

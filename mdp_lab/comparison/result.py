@@ -12,6 +12,7 @@ from mdp_lab.comparison.question import Question
 from mdp_lab.exact.gradients.tuning import Curve
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.validation import one_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,8 +75,7 @@ class Comparison(Displayed):
 
     def table(self, name: str = "advantages") -> str:
         """One of the tables, with its title; empty if it has no rows."""
-        if name not in TABLES:
-            raise ValueError(f"table must be one of {', '.join(TABLES)}, not {name!r}")
+        one_of(name, "table", *TABLES)
         title, header = self._heading(name)
         rows = [[cell for value in row for cell in _cells(value)] for row in getattr(self, name)]
         return str(ResultTable(header, rows, title)) if rows else ""
