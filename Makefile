@@ -3,13 +3,20 @@ BIN := .venv/bin
 # torch comes first and pinned, so that nothing else chooses a build of it.
 INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+PYTEST = pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+VENVS ?= .venvs
+
+.PHONY: demo test test-lowest test-newest lint bench
 
 demo: .venv/.installed
 	$(BIN)/mdp-lab demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/$(PYTEST)
+
+# The two ends of the ranges in pyproject.toml, each in a venv of its own. CI runs neither.
+test-lowest test-newest: test-%: $(VENVS)/%/.installed
+	$(VENVS)/$*/bin/$(PYTEST)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -33,3 +40,15 @@ $(BIN)/pip:
 .venv/.installed-%: .venv/.installed
 	$(INSTALL) --editable '.[$*]'
 	touch $@
+
+# constraints.txt pins torch at its floor. Alone, it leaves uv free to choose the lowest of all the rest.
+$(VENVS)/lowest/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps torch uv
+	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable '.[test]'
+	touch $@
+
+# No stamp is left, so each run looks for newer releases.
+$(VENVS)/newest/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[test]'
