@@ -5,6 +5,7 @@ from functools import reduce
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.linalg import norm
 
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW
@@ -99,6 +100,11 @@ def bonus_limit(mdp: MDP, temperature: float) -> float:
 
 def largest(x: Floats) -> float:
     return float(np.abs(x).max())
+
+
+def length(x: Floats) -> float:
+    """The Euclidean norm. BLAS scales as it sums, so no square overflows or underflows."""
+    return float(norm(x.ravel(), check_finite=False))
 
 
 def _odds(q: Floats, top: Floats, temperature: float) -> Floats:

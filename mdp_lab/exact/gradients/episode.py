@@ -15,6 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Floats
+from mdp_lab.exact.bellman import length
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.scores import Scores
@@ -40,15 +41,26 @@ class GradientMoments(Displayed):
     @property
     def bias(self) -> float:
         """The distance from the mean to the truth."""
-        return float(np.linalg.norm(self.mean - self.truth))
+        return length(self.mean - self.truth)
 
     @property
     def cosine(self) -> float:
         """Of the angle between the mean and the truth; NaN if either is 0, to rounding."""
-        lengths = np.linalg.norm(self.mean), np.linalg.norm(self.truth)
+        lengths = length(self.mean), length(self.truth)
         if min(lengths) <= CANCELLED * max(lengths):
             return math.nan
         return float(np.clip((self.mean / lengths[0]) @ (self.truth / lengths[1]), -1, 1))
+
+    def alignment(self, episodes: int = 1) -> float:
+        """mean . truth / (|truth| sqrt(|mean|^2 + variance / episodes)): about a batch's mean cosine.
+
+        Unlike `mse`, it ignores the gradient's length, which the step size absorbs. NaN if the truth is 0.
+        """
+        noise = math.sqrt(self.variance / whole_number(episodes, "episodes"))
+        if not self.truth.any():
+            return math.nan
+        along = float(self.mean @ (self.truth / length(self.truth)))
+        return along and float(np.clip(along / math.hypot(length(self.mean), noise), -1, 1))
 
     def mse(self, episodes: int = 1) -> float:
         """The squared error of the mean of that many independent samples."""
@@ -56,7 +68,7 @@ class GradientMoments(Displayed):
 
     def __str__(self) -> str:
         return (
-            f"gradient of {len(self.mean):,} weights: true length {np.linalg.norm(self.truth):.4g}   "
+            f"gradient of {len(self.mean):,} weights: true length {length(self.truth):.4g}   "
             f"bias {self.bias:.4g}   cosine {self.cosine:.4g}   variance {self.variance:.4g}"
         )
 

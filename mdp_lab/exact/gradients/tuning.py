@@ -1,4 +1,4 @@
-"""The lambda, or the n, that gives the policy gradient its least error at a given batch size."""
+"""The lambda, or the n, at which a batch's gradient is best aligned with the true one."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from mdp_lab.validation import whole_number
 
 LAMBDAS = tuple(k / 20 for k in range(21))
 STEPS = (*range(1, 33), 48, 64, 96, 128)
-TIED = 1e-9  # Errors this close, relatively, differ by rounding.
+TIED = 1e-9  # Alignments this close, relatively, differ by rounding.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,13 +32,17 @@ class Curve(Displayed):
 
     @property
     def best(self) -> Any:
-        """The value with the least `mse`; the first, if several tie."""
+        """The value with the highest `alignment`; the first, if several tie or the true gradient is 0."""
         return self.values[self.best_index].item()
 
     @property
     def best_index(self) -> int:
-        mse = self.mse
-        return int(np.argmax(mse <= mse.min() * (1 + TIED)))
+        alignment = self.alignment
+        return int(np.argmax(alignment >= alignment.max() - TIED * abs(alignment.max())))
+
+    @property
+    def alignment(self) -> Floats:
+        return np.array([gradient.alignment(self.episodes) for gradient in self.gradients])
 
     @property
     def mse(self) -> Floats:
@@ -62,10 +66,10 @@ class Curve(Displayed):
         return replace(self, episodes=whole_number(episodes, "episodes"))
 
     def __str__(self) -> str:
-        title = f"lowest gradient error for this critic, in batches of {self.episodes:,}"
-        rows = list(zip(self.values, self.bias, self.variance, self.mse, strict=True))
-        header = self.parameter, "bias", "variance", "mse"
-        return str(ResultTable(header, rows, f"{title}: {self.parameter} {self.best:g}"))
+        best = f"{self.parameter} {self.best:g}" if self.gradients[0].truth.any() else "none, as J is flat"
+        title = f"best aligned gradient for this critic, in batches of {self.episodes:,}: {best}"
+        rows = list(zip(self.values, self.bias, self.variance, self.mse, self.alignment, strict=True))
+        return str(ResultTable((self.parameter, "bias", "variance", "mse", "alignment"), rows, title))
 
 
 def best_lambda(
@@ -79,7 +83,7 @@ def best_lambda(
     lams: Iterable[float] = LAMBDAS,
     window: int | None = None,
 ) -> Curve:
-    """The error of GAE's gradient, averaged over `episodes`, at each lambda.
+    """The alignment and error of GAE's gradient, averaged over `episodes`, at each lambda.
 
     The critic is frozen. In training lambda also shapes the critic's target, so this is no training setting.
     """
@@ -100,7 +104,7 @@ def best_n(
     discount_visits: bool = True,
     ns: Iterable[int] = STEPS,
 ) -> Curve:
-    """The error of the n-step gradient, averaged over `episodes`, at each n. The critic is frozen."""
+    """As `best_lambda`, for the n-step gradient at each n."""
     estimators = [NStep(n) for n in ns]
     values = np.array([estimator.n for estimator in estimators])
     episodes = whole_number(episodes, "episodes")

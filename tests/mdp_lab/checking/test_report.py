@@ -89,6 +89,10 @@ def test_advantage_and_gradient_errors(case, tabular):
         mean, variance = gradient(lam)
         return np.sqrt((np.sum((mean - truth) ** 2) + variance / 50) / (truth @ truth))
 
+    def alignment(lam):
+        mean, variance = gradient(lam)
+        return mean @ truth / np.sqrt(mean @ mean + variance / 50)
+
     def cosine(mean):
         return mean @ truth / np.linalg.norm(mean) / np.linalg.norm(truth)
 
@@ -97,7 +101,7 @@ def test_advantage_and_gradient_errors(case, tabular):
     assert report.gradient_cosine == pytest.approx(cosine(gradient(0.3)[0]))
     assert report.undiscounted_cosine == pytest.approx(cosine(gradient(0.3, 1)[0]))
     assert report.gradient_error.error == pytest.approx(error(0.3))
-    assert report.gradient_error.best_lambda == min((k / 20 for k in range(21)), key=error)
+    assert report.gradient_error.best_lambda == max((k / 20 for k in range(21)), key=alignment)
 
     mean, variance = paths.given_start(forward_estimates(paths, ml.GAE(0.3), case.critic, policy, start=0))
     weights, gap = visits_of(paths, mdp.gamma)[:, None] * policy, mean - true_q(mdp, policy)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from mdp_lab import zoo
+from mdp_lab import from_gym, zoo
 from mdp_lab.estimators.descriptions import GAE, TD, MonteCarlo, NStep, Retrace, VTrace
 from mdp_lab.estimators.scan import estimate
 from mdp_lab.exact.gradients.actor_critic import (
@@ -214,7 +214,7 @@ def test_bad_input_is_named(options, message):
     ("tune", "make", "values"),
     [(best_lambda, GAE, {"lams": [0, 0.3, 0.6, 0.9, 1]}), (best_n, NStep, {"ns": [1, 2, 3, 6]})],
 )
-def test_the_curve_and_its_lowest_point_match_enumeration(tune, make, values):
+def test_the_curve_and_its_best_point_match_enumeration(tune, make, values):
     mdp, policy, _, critic, _, scores = small_case(5, "ring")
     paths, (grid,) = enumerate_paths(mdp, policy), values.values()
     samples = [
@@ -228,8 +228,22 @@ def test_the_curve_and_its_lowest_point_match_enumeration(tune, make, values):
             for mean, variance in map(paths.moments, samples)
         ]
         assert_close(curve.for_batch(episodes).mse, errors)
-        assert curve.for_batch(episodes).best == grid[np.argmin(errors)]
-    assert curve.best < curve.for_batch(10**6).best
+        # The least relative error that any rescaling of a batch's gradient reaches is 1 - alignment^2.
+        steps = np.linspace(0, 3, 30_001)[:, None]
+        least = [
+            np.min(np.sum((steps * mean - truth) ** 2, axis=1) + steps[:, 0] ** 2 * variance / episodes)
+            for mean, variance in map(paths.moments, samples)
+        ]
+        alignment = curve.for_batch(episodes).alignment
+        np.testing.assert_allclose(1 - alignment.clip(0) ** 2, least / (truth @ truth), atol=1e-6)
+        assert curve.for_batch(episodes).best == grid[np.argmin(least)]
+
+
+def test_the_best_lambda_does_not_reward_shrinking_the_gradient():
+    lake = from_gym("FrozenLake-v1", gamma=0.99)
+    curve = best_lambda(lake, uniform_policy(lake), np.zeros(16), 256)
+    assert curve.alignment[::4].round(3).tolist() == [0.238, 0.267, 0.296, 0.328, 0.352, 0.287]
+    assert (curve.best, curve.values[curve.mse.argmin()]) == (0.8, 0.25)
 
 
 @pytest.mark.parametrize(
