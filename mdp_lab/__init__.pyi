@@ -18,6 +18,9 @@ from .estimators.descriptions import Step as Step
 from .estimators.descriptions import VTrace as VTrace
 from .estimators.descriptions import clip as clip
 from .estimators.descriptions import td_error as td_error
+from .estimators.groups import GRPO as GRPO
+from .estimators.groups import RLOO as RLOO
+from .estimators.groups import Group as Group
 from .estimators.scan import estimate as estimate
 from .estimators.scan import gae as gae
 from .exact.buffer_states import buffer_states as buffer_states

@@ -14,6 +14,7 @@ def assert_correct(
     """Fail with the whole report unless the verdict is `correct`, or every finding is named in `allow`.
 
     `subject` is a function, which is audited with `options`, or a report that is already made.
+    An `undecided` report always fails.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line and the report, and not this frame.
     allowed = {allow} if isinstance(allow, str) else set(allow)
@@ -24,5 +25,5 @@ def assert_correct(
     if isinstance(subject, AuditReport) and options:
         raise ValueError(f"{', '.join(options)} cannot apply to a report that is already made")
     report = subject if isinstance(subject, AuditReport) else audit(subject, **options)
-    if not allowed.issuperset(report.faults):
+    if report.undecided or not allowed.issuperset(report.faults):
         raise AssertionError(str(report))

@@ -12,7 +12,8 @@ from mdp_lab.auditing.faults import FAULTS
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.reporting.tables import ResultTable
 
-Verdict = Literal["correct", "approximation", "fault"]
+Verdict = Literal["correct", "approximation", "fault", "undecided"]
+EXIT_CODES = {"correct": 0, "approximation": 1, "fault": 1, "undecided": 3}
 WIDTH = 100
 
 
@@ -101,23 +102,34 @@ class Finding:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AuditReport(Displayed):
-    """`cautions` name hazards that need an input which the user has not said can occur."""
+    """`cautions` name hazards that need an input which the user has not said can occur.
+
+    `undecided` has a sentence or two for each part that could not be judged: the reason, and the next step.
+    A fault that was shown outranks it. An approximation does not, since that clears the rest of the code.
+    """
 
     subject: str
     checked: str
     findings: tuple[Finding, ...] = ()
     cautions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    undecided: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
         if any(finding.verdict == "fault" for finding in self.findings):
             return "fault"
+        if self.undecided:
+            return "undecided"
         return "approximation" if self.findings else "correct"
 
     @property
     def ok(self) -> bool:
-        return not self.findings
+        return self.verdict == "correct"
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
 
     @property
     def faults(self) -> tuple[str, ...]:
@@ -133,7 +145,8 @@ class AuditReport(Displayed):
         lines = [f"{self.subject}: {self.verdict}{names}", *_wrap(self.checked)]
         for finding in self.findings:
             lines += ["", *finding.lines()]
-        remarks = [f"Caution, {name}: {FAULTS[name].summary} {FAULTS[name].mend}" for name in self.cautions]
+        remarks = [f"Undecided: {reason}" for reason in self.undecided]
+        remarks += [f"Caution, {name}: {FAULTS[name].summary} {FAULTS[name].mend}" for name in self.cautions]
         lines += [""] * bool(self.findings and (remarks or self.notes))
         lines += [line for remark in (*remarks, *self.notes) for line in _wrap(remark)]
         return "\n".join(map(printable, lines))

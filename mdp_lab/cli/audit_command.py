@@ -32,8 +32,8 @@ def audit(
 ) -> int:
     """Test your own advantage code, and name its bug.
 
-    Exits with 0 if the code is correct, 1 for an approximation or a fault, and 2 for bad input. The target's
-    module is imported, so its top-level code runs.
+    Exits with 0 if the code is correct, 1 for an approximation or a fault, 2 for bad input, and 3 if
+    undecided. The target's module is imported, so its top-level code runs.
 
     Parameters
     ----------
@@ -96,7 +96,7 @@ def audit(
         print_json(report.to_dict())
     else:
         print(report)
-    return 0 if report.ok else 1
+    return report.exit_code
 
 
 def _refuse(why: str, **options: object) -> None:

@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,12 @@ def test_the_assertion_fails_with_the_whole_report():
     assert_correct(report, allow=["truncation-as-termination"])
     with pytest.raises(ValueError, match="no fault is called truncation"):
         assert_correct(report, allow=["truncation"])
+
+
+def test_an_undecided_report_is_never_passed():
+    shortcut = audit(with_faults("truncation-bootstraps-from-current"))
+    report = replace(shortcut, undecided=("The loss was not seen.",))
+    assert (report.verdict, report.ok, report.exit_code) == ("undecided", False, 3)
+    with pytest.raises(AssertionError, match="The loss was not seen"):
+        assert_correct(report, allow=report.faults)
+    assert replace(audit(with_faults("flags-late")), undecided=report.undecided).exit_code == 1
