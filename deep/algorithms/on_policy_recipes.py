@@ -78,12 +78,10 @@ def _with_oracle(learner: ValueLearner, learn: Callable[..., int]) -> Callable[.
     agent, table = learner.agent, learner.networks.critic
     if learner.config.critic != "oracle" or table is None:
         return learn
-    from mdp_lab.envs.gym_tables import from_gym
     from mdp_lab.exact.values import evaluate
 
     learner.config.refuse_ignored("an oracle critic needs no help with its scale", "normalise_rewards")
-    task = task_of(agent)
-    mdp = task.mdp or from_gym(task.make(), gamma=learner.config.gamma)
+    mdp = task_of(agent).table(learner.config.gamma)
 
     def refresh() -> None:
         fill_table(table, torch.tensor(evaluate(mdp, agent.probabilities()).v))

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.utils import EzPickle
 
+from deep.envs.global_generators import borrowed
 from mdp_lab.envs.by_id import make_env
 from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
@@ -41,6 +42,15 @@ class Task:
     env_id: str | None = None
     gamma: float | None = None  # The discount, where the model has one of its own.
     options: dict[str, Any] = field(default_factory=dict)  # The id's keywords for `gym.make`.
+
+    def table(self, gamma: float) -> MDP:
+        """The model that every copy follows. Raises `NoTableError` if there is none, or if copies differ."""
+        if self.mdp is not None:
+            return self.mdp if self.mdp.gamma == gamma else self.mdp.with_gamma(gamma)
+        from mdp_lab.envs.gym_tables import common_table
+
+        with borrowed(0):
+            return common_table(self.make, gamma)
 
 
 def resolve_task(

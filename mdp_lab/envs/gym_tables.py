@@ -1,5 +1,7 @@
 """The table of a Gymnasium environment, as an MDP."""
 
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +16,10 @@ from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.model.grid import WALL, Grid
 from mdp_lab.model.mdp import DEFAULT_GAMMA, MDP
 
-__all__ = ["NoTableError", "from_gym"]
+__all__ = ["NoTableError", "common_table", "from_gym"]
+
+FEWEST_COPIES, MOST_COPIES = 3, 24
+COMPARED_OUTCOMES = 10_000  # In all the copies, which bounds the time that large tables take.
 
 
 def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **options: Any) -> MDP:
@@ -33,6 +38,28 @@ def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **opti
         raise NoTableError(f"expected a Gymnasium id or a single environment, not {type(env).__name__}")
     if options:
         raise ValueError(f"options go with an id, not with an environment already made: {', '.join(options)}")
+    mdp, is_known = _stated_table(env)
+    if not is_known:
+        check_by_playing(env.unwrapped, mdp)
+    return mdp if gamma is None else mdp.with_gamma(gamma)
+
+
+def common_table(make: Callable[[], gym.Env[Any, Any]], gamma: float | None = None) -> MDP:
+    """As `from_gym`, for whichever copy `make` returns. Raises `NoTableError` if copies differ."""
+    with closing(make()) as env:
+        mdp = from_gym(env)
+    for _ in range(min(max(COMPARED_OUTCOMES // mdp.n_outcomes, FEWEST_COPIES), MOST_COPIES) - 1):
+        with closing(make()) as env:
+            if not mdp.same_as(_stated_table(env)[0]):
+                raise NoTableError(
+                    f"copies of {mdp.name} have different tables, so no one table is the truth; "
+                    "to use one of them throughout, pass that environment itself"
+                )
+    return mdp if gamma is None else mdp.with_gamma(gamma)
+
+
+def _stated_table(env: gym.Env[Any, Any]) -> tuple[MDP, bool]:
+    """Its table, and whether its class is known to follow that."""
     core = env.unwrapped
     name = core.spec.id if core.spec else type(core).__name__
     if not isinstance(core, MDPEnv) and not hasattr(core, "P"):
@@ -45,12 +72,8 @@ def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **opti
     is_known = follows_its_table(core, name)
     if isinstance(core, MDPEnv):
         limit = min(filter(None, (time_limit_of(env), core.time_limit)), default=None)
-        mdp = replace(core.mdp, time_limit=limit) if limit else core.mdp
-    else:
-        mdp = _read_table(core, name, time_limit_of(env))
-        if not is_known:
-            check_by_playing(core, mdp)
-    return mdp if gamma is None else mdp.with_gamma(gamma)
+        return replace(core.mdp, time_limit=limit) if limit else core.mdp, is_known
+    return _read_table(core, name, time_limit_of(env)), is_known
 
 
 def _read_table(core: Any, name: str, time_limit: int | None) -> MDP:
