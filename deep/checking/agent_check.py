@@ -1,7 +1,7 @@
 """Set a trained agent against the truth: exactly where there is a table, and by Monte Carlo elsewhere."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.table_check import check as check_tables
-from mdp_lab.envs.gym_tables import NoTableError, from_gym
+from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import shown, whole_number
@@ -44,7 +44,7 @@ def check(
         if isinstance(agent, Agent) and (system := exact_system(agent, task)):
             return check_lqg(agent, system, seed)
         try:
-            mdp = _table(task, readout.gamma)
+            mdp = task.table(readout.gamma)
         except NoTableError as error:
             report = sampled_check(readout, task.make, task.name, states, rollouts, seed)
             report = with_slope(report, agent, task, seed)
@@ -77,7 +77,7 @@ def curve_points(agent: Agent) -> Callable[[], dict[str, float]]:
     """A function that gives the few figures of a check that are cheap enough to follow during training."""
     task, mdp = _own_task(agent), None
     with borrowed(0), suppress(NoTableError):
-        mdp = _table(task, agent.config.gamma)
+        mdp = task.table(agent.config.gamma)
     with borrowed(0):
         system = exact_system(agent, task)
 
@@ -104,13 +104,6 @@ def _exact(readout: Readout, mdp: MDP, time_limit: int | None) -> ExactReport:
     if (actor := readout.actor()) is not None:
         learning = replace(learning, scores=actor.compact_scores, pullback=actor.pullback)
     return replace(report, learning=learning, notes=(learning.caveat,) if learning.caveat else ())
-
-
-def _table(task: Task, gamma: float) -> MDP:
-    if task.mdp is not None:
-        return task.mdp if task.mdp.gamma == gamma else task.mdp.with_gamma(gamma)
-    with closing(task.make()) as env:
-        return from_gym(env, gamma)
 
 
 @contextmanager

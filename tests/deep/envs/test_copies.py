@@ -33,3 +33,11 @@ def test_copies_that_differ_now_and_then_have_no_table():
 def test_one_random_lake_that_is_copied_has_its_table():
     lake = gym.make("FrozenLake-v1", map_name=None)
     assert resolve_task(lake).table(0.9).same_as(ml.from_gym(lake, 0.9))
+
+
+def test_a_new_lake_for_each_copy_has_no_exact_figures():
+    agent = deep.train("a2c", steps=8, check_every=8, n_envs=1, rollout=8, time_limit=5, **RANDOM_LAKES)
+    assert not any("j" in row for row in agent.history)
+    report = deep.check(agent, states=2, rollouts=2)
+    assert report.kind == "monte-carlo"
+    assert "different tables" in str(report)
