@@ -15,9 +15,16 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 
-# Wide enough for float32 and for six printed decimals. What passes is rescaled to sum to 1.
+# Wide enough for float32. What passes is rescaled to sum to 1.
 SUM_TOLERANCE = 5e-6
+PRINTING_ERROR = 5e-7  # Of one number with six decimals.
 EPSILON = sys.float_info.epsilon
+
+
+def is_labelled(values: Any) -> bool:
+    """Whether this is a pandas Series or DataFrame. A caller who has one has imported pandas already."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(values, (pandas.Series, pandas.DataFrame))
 
 
 def as_floats(values: Any, name: str) -> Floats:
@@ -56,8 +63,12 @@ def rescale(probability: Floats, offsets: Ints, refuse: Callable[[int, float], V
         sums = np.add.reduceat(probability, offsets[:-1])
     gaps = np.abs(sums - 1)
     if gaps.max() > SUM_TOLERANCE:
-        group = int(np.argmax(gaps > SUM_TOLERANCE))
-        raise refuse(group, float(sums[group]))
+        # Printing errors add up, but never excuse as much as half of an average entry.
+        entries = np.add.reduceat(probability != 0, offsets[:-1], dtype=np.int64).clip(1)
+        allowed = np.minimum(entries * (PRINTING_ERROR + EPSILON), 0.5 / entries).clip(SUM_TOLERANCE)
+        if (gaps > allowed).any():
+            group = int(np.argmax(gaps > allowed))
+            raise refuse(group, float(sums[group]))
     sizes = np.diff(offsets)
     inexact = gaps > EPSILON * sizes
     if inexact.any():

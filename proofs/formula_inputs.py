@@ -9,8 +9,9 @@ import numpy as np
 import sympy as sp
 
 from mdp_lab.estimators.descriptions import check_number
+from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP
-from mdp_lab.model.policies import as_critic, as_policy, uniform_policy
+from mdp_lab.model.policies import as_critic, as_policy, final_states, uniform_policy
 from mdp_lab.validation import fraction
 from proofs.language import Expr
 
@@ -46,7 +47,7 @@ def policy_table(mdp: MDP, policy: Any) -> list[list[Expr]]:
     if not _has_sympy(policy):
         table = uniform_policy(mdp) if policy is None else as_policy(mdp, policy)
         return [distribution(row) for row in table]
-    entries = np.array(policy, object)
+    entries = np.array(by_label(policy, "policy", *mdp.axes, optional=True), object)
     if entries.shape != (mdp.n_states, mdp.n_actions):
         raise ValueError(f"policy has shape {entries.shape}; expected {mdp.n_states, mdp.n_actions}")
     rows = []
@@ -67,7 +68,7 @@ def error_vector(mdp: MDP, error: Any) -> list[Expr]:
         return [sp.S.Zero] * mdp.n_states
     if not _has_sympy(error):
         return [rational(e) for e in as_critic(mdp, error, "error", ndim=1)]
-    entries = np.array(error, object)
+    entries = np.array(by_label(error, "error", mdp.state_axis, optional=final_states(mdp)), object)
     if entries.shape not in ((mdp.n_states,), (mdp.n_states, 1)):
         raise ValueError(f"error has shape {entries.shape}; expected {(mdp.n_states,)}")
     return [expression(f"error in state {mdp.state_label(s)}", e) for s, e in enumerate(entries.ravel())]

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import sympy as sp
 
+from proofs.assumptions import check_definition, check_ranges
 from proofs.language import LARGEST_CONSTANT, Expr, Scope, Undecidable, is_whole, variables
 
 
@@ -24,6 +25,7 @@ class Definition:
             object.__setattr__(self, name, exact(name, getattr(self, name)))
         if not isinstance(self.unknown, sp.Symbol | sp.Indexed) or is_whole(self.unknown):
             raise ValueError(f"unknown must be a real symbol or an entry such as V[s], got {self.unknown}")
+        check_definition(self.unknown, self.left, self.right)
 
 
 def define(unknown: Expr, value: Expr) -> Definition:
@@ -70,9 +72,7 @@ class Identity:
         sizes, given = _counts("sizes", self.sizes, 1), _counts("least", self.least, 0)
         if both := sizes.keys() & given.keys():
             raise ValueError(f"{both.pop()} is in both sizes and least")
-        for x, first in (dict.fromkeys(sizes, 0) | given).items():
-            if first == 0 and x.is_positive:  # sympy has already simplified the statement as if it were not.
-                raise ValueError(f"{x} was made with positive=True, so it cannot start at 0")
+        check_ranges(everything, given, sizes)
         least = {x: int(bool(x.is_positive)) for x in whole if x.is_nonnegative} | given
         object.__setattr__(self, "sizes", {x: sizes[x] for x in whole if x in sizes})
         object.__setattr__(self, "least", {x: least[x] for x in whole if x in least and x not in sizes})

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats, as_floats
+from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic, as_policy
 
@@ -44,7 +45,8 @@ def critic_table(mdp: MDP, critic: Any) -> Floats:
 
 
 def _by_state(mdp: MDP, function: Callable[[int], Any], name: str) -> Floats:
-    rows = [_numbers(function(state), f"{name}({state})") for state in range(mdp.n_states)]
+    outputs = (by_label(function(state), name, mdp.action_axis) for state in range(mdp.n_states))
+    rows = [_numbers(output, f"{name}({state})") for state, output in enumerate(outputs)]
     for state, row in enumerate(rows):
         if row.shape not in ((), (mdp.n_actions,)):
             raise ValueError(

@@ -109,10 +109,10 @@ def estimators(
 
 def _read_estimator(text: str, imports: ExitStack) -> "Estimator":
     from mdp_lab.estimators.descriptions import check_estimator
-    from mdp_lab.estimators.parsing import KINDS, parse_estimator
+    from mdp_lab.estimators.parsing import names_own_code, parse_estimator
     from mdp_lab.user_code import loaded
 
-    if ":" not in text or text.partition(":")[0] in KINDS:
+    if not names_own_code(text):
         return parse_estimator(text, "--estimator")
     try:
         estimator: Estimator = imports.enter_context(loaded(text))()

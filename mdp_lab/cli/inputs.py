@@ -96,7 +96,7 @@ def read_features(mdp: "MDP", path: str) -> "Floats":
     """[S, k] features from a JSON or .npy file."""
     from mdp_lab.model.features import as_features
 
-    return _read_table(path, "the features must be", lambda data: as_features(data, (mdp.n_states,)))
+    return _read_table(path, "the features must be", lambda data: as_features(data, mdp.state_axis))
 
 
 def _value(text: str) -> Any:
@@ -109,14 +109,22 @@ def _value(text: str) -> Any:
 
 
 def _read_table(path: str, words: str, fit: Callable[[Any], "Floats"]) -> "Floats":
+    import zipfile
+
     from numpy.lib.format import open_memmap
 
     from mdp_lab.model.json_file import read_json
 
     if not Path(path).exists():
         raise ValueError(f"{words} a JSON or .npy file, and there is no file {path!r}")
+    suffix = Path(path).suffix.lower()
+    if suffix != ".npy" and zipfile.is_zipfile(path):
+        raise ValueError(
+            f"{words} a JSON or .npy file, and {path} is an archive, as .npz and .pt files are; "
+            "write the one array with numpy.save"
+        )
     try:
         # Mapping the file reads no pickle, and believes no size that the file does not have.
-        return fit(open_memmap(path, mode="r") if Path(path).suffix.lower() == ".npy" else read_json(path))
+        return fit(open_memmap(path, mode="r") if suffix == ".npy" else read_json(path))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None

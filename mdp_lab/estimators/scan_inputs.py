@@ -1,11 +1,12 @@
 """Turn a caller's arrays or tensors into checked [T, N] arrays, and a result back into the caller's kind."""
 
 import sys
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats, require
+from mdp_lab.arrays import Bools, Floats, is_labelled, require
 
 FLOAT32, FLOAT64, BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.bool_)
 
@@ -39,6 +40,7 @@ def is_ready(rewards: Any, values: Any, next_values: Any, terminated: Any, trunc
 
 def as_experience(*given: Any) -> Experience:
     """Check and convert the five arrays. Floats narrower than 64 bits give float32; all else float64."""
+    _require_one_order(given)
     arrays = [as_array(name, array) for name, array in zip(Experience._fields, given, strict=True)]
     if is_ready(*arrays):
         return Experience(*arrays)
@@ -87,6 +89,18 @@ def require_finite(steps: Experience) -> None:
     require("rewards", steps.rewards, np.isfinite(steps.rewards), "finite")
     require("values", steps.values, np.isfinite(steps.values), "finite")
     require("next_values", steps.next_values, np.isfinite(steps.next_values) | steps.terminated, "finite")
+
+
+def _require_one_order(given: tuple[Any, ...]) -> None:
+    """Rows are steps, in order. Other labels, as in `V[states]`, may differ; shuffled ones are ambiguous."""
+    named = zip(Experience._fields, given, strict=True)
+    labelled = [(name, array) for name, array in named if is_labelled(array)]
+    for (first, one), (name, other) in pairwise(labelled):
+        for mine, theirs in zip(one.axes, other.axes, strict=False):
+            if not mine.equals(theirs) and mine.is_unique and set(mine) == set(theirs):
+                raise ValueError(
+                    f"{name} has the labels of {first} in another order; reindex it, or pass .to_numpy()"
+                )
 
 
 def _as_flags(name: str, array: Any) -> Bools:

@@ -89,7 +89,7 @@ def fixed_point(
     weights = data.weights.reshape(truth.shape)
     if features is None:
         return FixedPoint(data.table().reshape(truth.shape), truth, weights, None, data.table_jacobian)
-    table = as_features(features, truth.shape).reshape(truth.size, -1)
+    table = as_features(features, *mdp.axes[: truth.ndim]).reshape(truth.size, -1)
     # Learning from 0 stays within the span of the features that the data show.
     basis = orth(table[data.weights > 0].T)
     basis = np.eye(len(basis)) if basis.shape[0] == basis.shape[1] else basis

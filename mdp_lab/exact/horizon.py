@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, as_floats
+from mdp_lab.arrays import Floats
 from mdp_lab.exact.bellman import average, backup, best, bonus_limit, earned, greedy, largest, precision
 from mdp_lab.exact.errors import Uncertified
 from mdp_lab.model.mdp import MDP
@@ -27,10 +27,9 @@ def as_schedule(mdp: MDP, policy: Any, horizon: int) -> Floats:
         np.iterable(first) and np.array(first, dtype=object).ndim == 2
     ):
         return np.broadcast_to(as_policy(mdp, policy), (horizon, mdp.n_states, mdp.n_actions))
-    steps = as_floats(policy, "policy")
-    if len(steps) != horizon:
-        raise ValueError(f"policy has {len(steps)} steps, but the horizon is {horizon}")
-    return np.stack([as_policy(mdp, step, f"policy[{t}]") for t, step in enumerate(steps)])
+    if len(policy) != horizon:
+        raise ValueError(f"policy has {len(policy)} steps, but the horizon is {horizon}")
+    return np.stack([as_policy(mdp, step, f"policy[{t}]") for t, step in enumerate(policy)])
 
 
 def induction(

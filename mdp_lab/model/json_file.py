@@ -27,13 +27,16 @@ def read_json(path: str | os.PathLike[str], each_object: Callable[[dict[str, Any
 
     if (size := Path(path).stat().st_size) > MAX_BYTES:
         raise ValueError(f"{size:,} bytes is past the limit of {MAX_BYTES:,}")
+    suffix = Path(path).suffix.lower()
+    kind = "" if suffix in ("", ".json", ".txt") else f"this is a {suffix} file, and "
     try:
         return json.loads(Path(path).read_bytes(), object_pairs_hook=build)
     except json.JSONDecodeError as error:
         raise ValueError(
-            f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+            f"{kind}not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
         ) from None
     except UnicodeDecodeError as error:
-        raise ValueError(f"not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+        advice = f"not UTF-8 text (byte {error.start}); save it as UTF-8"
+        raise ValueError(f"{kind}not JSON" if kind else advice) from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None

@@ -1,18 +1,28 @@
 """Rows of outcomes from a transition array and a reward array, dense or sparse."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import as_floats
-from mdp_lab.model.columns import check_size, flags
+from mdp_lab.arrays import Bools, as_floats
+from mdp_lab.model.columns import Names, check_size, flags
+from mdp_lab.model.labelled import by_label
+from mdp_lab.model.naming import Axis
 
 
-def outcome_columns(P: Any, R: Any, terminated: Any) -> tuple[Any, ...]:
-    """The six columns for `MDP.from_outcomes`. A sparse input is never made dense."""
-    n_states, n_actions, pair, next_state, probability = (
-        _sparse_entries if _is_sparse(P) else _dense_entries
-    )(P)
+def outcome_columns(
+    P: Any, R: Any, terminated: Any, state_names: Names, action_names: Names
+) -> tuple[tuple[Any, ...], Bools]:
+    """The six columns for `MDP.from_outcomes`, and the states marked as ends. Sparse input stays sparse."""
+    entries = _sparse_entries if _is_sparse(P) else _dense_entries
+    n_states, n_actions, pair, next_state, probability = entries(P)
+    states, actions = Axis("state", n_states, state_names), Axis("action", n_actions, action_names)
+    for axis in states, actions:
+        if axis.names and len(axis.names) != axis.size:
+            raise ValueError(f"there are {len(axis.names)} {axis.kind} names for {axis.size} {axis.kind}s")
+    if isinstance(P, list | tuple) and "pandas" in sys.modules:  # Its rows may have labels.
+        *_, pair, next_state, probability = entries(by_label(P, "P", states, actions, states))
     state, action = np.divmod(pair, n_actions)
     full = n_states, n_actions, n_states
     if _is_sparse(R):
@@ -20,7 +30,7 @@ def outcome_columns(P: Any, R: Any, terminated: Any) -> tuple[Any, ...]:
             raise ValueError(f"a sparse R must have shape {(n_states * n_actions, n_states)}, not {R.shape}")
         reward = np.asarray(R.tocsr()[pair, next_state]).ravel()
     else:
-        R = as_floats(R, "R")
+        R = as_floats(by_label(R, "R", states, actions, states), "R")
         if R.shape not in (full[:2], full):
             raise ValueError(f"R must have shape {full[:2]} or {full} to go with P, not {R.shape}")
         reward = R[(state, action, next_state)[: R.ndim]]
@@ -28,11 +38,12 @@ def outcome_columns(P: Any, R: Any, terminated: Any) -> tuple[Any, ...]:
             s, a, following = np.argwhere(~np.isfinite(R))[0]
             raise ValueError(f"state {s}, action {a}: the reward is {R[s, a, following]}; it must be finite")
     if terminated is None:
-        return state, action, next_state, probability, reward, False
-    ends = flags(terminated, "terminated")
+        return (state, action, next_state, probability, reward, False), np.zeros(n_states, dtype=bool)
+    ends = flags(by_label(terminated, "terminated", states, actions, states), "terminated")
     if ends.shape not in (full[:1], full):
         raise ValueError(f"terminated must have shape {full[:1]} or {full}, not {ends.shape}")
-    return state, action, next_state, probability, reward, ends[(state, action, next_state)[-ends.ndim :]]
+    by_row = ends[(state, action, next_state)[-ends.ndim :]]
+    return (state, action, next_state, probability, reward, by_row), ends.reshape(-1, n_states).all(axis=0)
 
 
 def _is_sparse(array: object) -> bool:

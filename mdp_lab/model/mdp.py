@@ -9,9 +9,10 @@ import numpy as np
 
 from mdp_lab.arrays import Floats, Ints, as_floats, read_only, rescale
 from mdp_lab.model.grid import Grid
+from mdp_lab.model.labelled import by_label
 from mdp_lab.model.matrices import outcome_columns
 from mdp_lab.model.naming import Axis, checked_names
-from mdp_lab.model.outcomes import Table, tabulate
+from mdp_lab.model.outcomes import Table, final_states, tabulate
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.validation import fraction, shown, whole_number
 
@@ -72,7 +73,8 @@ class MDP(Table, Displayed):
 
         States and actions are indices or names; names are numbered as they first appear, unless listed.
         One probability, reward or flag stands for every row. A state that only terminated rows enter
-        needs no rows. `initial` is [S] probabilities, one state, or {state: probability}; None is uniform.
+        needs no rows. `initial` is [S] probabilities, one state, or {state: probability}. By default it is
+        uniform over the states that are not final. pandas columns are matched by their index.
         """
         table = tabulate(
             state, action, next_state, probability, reward, terminated, state_names, action_names
@@ -97,14 +99,12 @@ class MDP(Table, Displayed):
         `terminated[s']` or `terminated[s, a, s']` marks the steps that end an episode. The other keywords
         are those of `from_outcomes`.
         """
-        state, action, next_state, probability, reward, ends = outcome_columns(P, R, terminated)
-        for kind, column in ("state", state), ("action", action):
-            names = labels[f"{kind}_names"] = checked_names(labels.get(f"{kind}_names"), kind)
-            if names and len(names) != column.max() + 1:
-                raise ValueError(f"there are {len(names)} {kind} names for {column.max() + 1} {kind}s")
-        return cls.from_outcomes(
-            state, action, next_state, probability, reward, ends, gamma, initial, **labels
-        )
+        names = [checked_names(labels.pop(f"{kind}_names", None), kind) for kind in ("state", "action")]
+        columns, is_end = outcome_columns(P, R, terminated, *names)
+        if initial is None and is_end.any() and not is_end.all():
+            initial = ~is_end / np.count_nonzero(~is_end)
+        labels.update(gamma=gamma, initial=initial, state_names=names[0], action_names=names[1])
+        return cls.from_outcomes(*columns, **labels)
 
     @property
     def n_outcomes(self) -> int:
@@ -149,6 +149,10 @@ class MDP(Table, Displayed):
     @cached_property
     def action_axis(self) -> Axis:
         return Axis("action", self.n_actions, self.action_names)
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        return self.state_axis, self.action_axis
 
     def state_label(self, state: int | np.integer[Any]) -> str:
         return self.state_axis.label(int(state))
@@ -196,7 +200,9 @@ class MDP(Table, Displayed):
 
     def _distribution(self, initial: Any) -> Floats:
         if initial is None:
-            return np.full(self.n_states, 1 / self.n_states)
+            is_final = final_states(self)
+            can_start = is_final if is_final.all() else ~is_final
+            return np.asarray(can_start / np.count_nonzero(can_start))
         if isinstance(initial, Mapping) or np.isscalar(initial):
             shares = np.zeros(self.n_states)
             for state, share in initial.items() if isinstance(initial, Mapping) else [(initial, 1)]:
@@ -207,6 +213,7 @@ class MDP(Table, Displayed):
                 except ValueError as error:
                     raise ValueError(f"initial: {error}") from None
         else:
+            initial = by_label(initial, "initial", self.state_axis, optional=True)
             shares = as_floats(initial, "initial").astype(np.float64)
         if shares.shape != (self.n_states,):
             raise ValueError(f"initial has shape {shares.shape}, but there are {self.n_states} states")

@@ -8,7 +8,10 @@ import numpy as np
 
 from mdp_lab.arrays import Bools, Floats, Ints, rescale
 from mdp_lab.model.columns import Names, RowError, check_size, flags, float_column, index_columns
+from mdp_lab.model.labelled import aligned
+from mdp_lab.model.misspellings import misspelt, twins
 from mdp_lab.model.naming import Axis, checked_names
+from mdp_lab.validation import shown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +29,17 @@ class Table:
     action_names: Names
 
 
+def final_states(table: Table) -> Bools:
+    """Which states are already over, [S]: every action ends the episode there and pays nothing."""
+    firsts = table.offsets[: -1 : table.n_actions]
+    is_over = np.logical_and.reduceat(table.terminated, firsts)
+    if is_over.any():
+        is_over &= ~np.logical_or.reduceat(table.reward != 0, firsts)
+        for extreme in np.minimum, np.maximum:
+            is_over &= extreme.reduceat(table.next_state, firsts) == np.arange(table.n_states)
+    return np.asarray(is_over)
+
+
 def tabulate(
     state: Any,
     action: Any,
@@ -37,6 +51,14 @@ def tabulate(
     action_names: Iterable[str] | None,
 ) -> Table:
     """Check every row and every pair, give final states their rows, and sort. The inputs are not changed."""
+    state, action, next_state, probability, reward, terminated = aligned(
+        state=state,
+        action=action,
+        next_state=next_state,
+        probability=probability,
+        reward=reward,
+        terminated=terminated,
+    )
     length = _common_length(state=state, action=action, next_state=next_state)
     (state, next_state), named_states = index_columns(
         "state", checked_names(state_names, "state"), state=state, next_state=next_state
@@ -65,7 +87,9 @@ def tabulate(
             row = int(np.argmin(valid))
             raise RowError(f"{place(pair[row])}: the {title} is {values[row]:.10g}; it must be {rule}", row)
 
-    final = _final_states(state, next_state, terminated | (probability == 0), states)
+    if named_states and state_names is None:
+        _refuse_misspelling(named_states, state, next_state)
+    final = _rowless_states(state, next_state, terminated | (probability == 0), states)
     del state, action
     given_pair, columns = pair, [pair, next_state, probability, reward, terminated]
     if final.size:
@@ -85,7 +109,7 @@ def tabulate(
         _refuse_missing_action(pair, actions, states)
 
     def refuse_sum(pair: int, total: float) -> RowError:
-        message = f"{place(pair)}: the probabilities sum to {total:.10g}, not 1"
+        message = f"{place(pair)}: the probabilities sum to {total:.10g}, not 1{_twin_hint(states, actions)}"
         return RowError(message, int(np.argmax(given_pair == pair)))
 
     if not columns[2].all():
@@ -122,7 +146,23 @@ def _group_offsets(sorted_pair: Ints) -> Ints:
     return np.flatnonzero(is_boundary).astype(np.int32)
 
 
-def _final_states(state: Ints, next_state: Ints, stops: Bools, states: Axis) -> Ints:
+def _refuse_misspelling(names: tuple[str, ...], state: Ints, next_state: Ints) -> None:
+    """A slip in a terminated row's next state would pass for a new final state. Others leave a gap."""
+    rowless = {names[s]: s for s in np.flatnonzero(np.bincount(state, minlength=len(names)) == 0)}
+    if rowless and (slip := next(misspelt(rowless, names), None)):
+        raise RowError(
+            f"next_state {shown(slip[0])} has no rows, and looks like a slip for {shown(slip[1])}; if they "
+            'are two states, list all the names in state_names (in a file, "states")',
+            int(np.argmax(next_state == rowless[slip[0]])),
+        )
+
+
+def _twin_hint(*axes: Axis) -> str:
+    pair = next((pair for axis in axes for pair in twins(axis.names or ())), None)
+    return f"; are {shown(pair[0])} and {shown(pair[1])} meant to be one name?" if pair else ""
+
+
+def _rowless_states(state: Ints, next_state: Ints, stops: Bools, states: Axis) -> Ints:
     """The states with no rows of their own. Each must be entered, and only by rows that stop there."""
     # n rows mention at most 2n states, so one stray index shows up as a gap below that, at no cost in memory.
     size = min(states.size, 2 * state.size + 1)
@@ -158,5 +198,5 @@ def _refuse_missing_action(pair: Ints, actions: Axis, states: Axis) -> None:
         missing = int(np.argmax(present != np.arange(present.size)))
         raise ValueError(
             f"state {states.label(short)}, action {actions.label(missing)} has no outcomes; "
-            "every action must be defined in every state"
+            f"every action must be defined in every state{_twin_hint(states, actions)}"
         )

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats, Ints, as_floats, rescale
+from mdp_lab.arrays import Bools, Floats, Ints, as_floats, is_labelled, rescale
+from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.naming import Axis
+from mdp_lab.model.outcomes import final_states as final_states
 from mdp_lab.validation import shown
 
 
@@ -21,9 +23,11 @@ def as_policy(mdp: MDP, policy: Any, name: str = "policy") -> Floats:
     """A new [S, A] float64 table of probabilities.
 
     `policy` is such a table, or one action per state (index or name), or a mapping from each state to an
-    action, a row of probabilities or {action: probability}. A mapping may leave out final states.
+    action, a row of probabilities or {action: probability}. A mapping may leave out final states, and a row
+    may be blank (0 or NaN) where the episode is over; those become uniform. pandas input goes by label.
     """
     require_mdp(mdp)
+    policy = _labelled_policy(mdp, policy, name)
     if isinstance(policy, Mapping) or _holds_names(policy):
         policy = _policy_by_name(mdp, policy, name)
     table = as_floats(policy, name)
@@ -34,9 +38,12 @@ def as_policy(mdp: MDP, policy: Any, name: str = "policy") -> Floats:
         raise ValueError(
             f"{name} has shape {table.shape}; expected {shape} probabilities or {shape[:1]} actions"
         )
+    table = table.copy()
+    if not np.einsum("sa->s", table).min() > 0:
+        is_blank = ~table.any(axis=1) | np.isnan(table).all(axis=1)
+        table[is_blank & _after_the_end(mdp)] = 1 / mdp.n_actions
     if not table.min() >= 0:
         raise _bad_entry(mdp, table, table >= 0, name, "probability")
-    table = table.copy()
 
     def refuse(state: int, total: float) -> ValueError:
         return ValueError(
@@ -51,12 +58,19 @@ def as_critic(mdp: MDP, critic: Any, name: str = "critic", ndim: int | None = No
     """A new float64 table of finite values, [S] or [S, A]; `ndim` insists on one of the two.
 
     `critic` is such a table, or a mapping from each state to a value, a row or {action: value}.
-    A mapping may leave out final states, which get 0.
+    A mapping may leave out final states, which get 0. pandas input is read by its labels, and [S, 1] as [S].
     """
+    if is_labelled(critic):
+        critic = critic.iloc[:, 0] if _is_one_column(mdp, critic) else critic
+        critic = by_label(critic, name, *mdp.axes, optional=final_states(mdp))
+    else:
+        critic = by_label(critic, name, *mdp.axes)
     if isinstance(critic, Mapping):
         critic = _critic_by_name(mdp, critic, name)
     table = as_floats(critic, name)
     shapes = [s for s in [(mdp.n_states,), (mdp.n_states, mdp.n_actions)] if ndim in (None, len(s))]
+    if table.shape == (mdp.n_states, 1) and table.shape not in shapes and ndim != 2:
+        table = table[:, 0]
     if table.shape not in shapes:
         raise ValueError(f"{name} has shape {table.shape}; expected {' or '.join(map(str, shapes))}")
     if not np.isfinite(table).all():
@@ -64,16 +78,45 @@ def as_critic(mdp: MDP, critic: Any, name: str = "critic", ndim: int | None = No
     return table.copy()
 
 
-def final_states(mdp: MDP) -> Bools:
-    """Which states are already over, [S]: every action ends the episode there and pays nothing."""
-    is_over = mdp.terminated & (mdp.reward == 0) & (mdp.next_state == mdp.state)
-    return np.asarray(np.logical_and.reduceat(is_over, mdp.offsets[: -1 : mdp.n_actions]))
-
-
 def one_hot(actions: Ints, n_actions: int) -> Floats:
     policy = np.zeros(len(actions) * n_actions)
     policy[np.arange(0, len(policy), n_actions) + actions] = 1
     return policy.reshape(-1, n_actions)
+
+
+def _after_the_end(mdp: MDP) -> Bools:
+    """The final states, and those that can be reached only by going on past a termination, [S]."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    live = ~mdp.terminated
+    steps = csr_array((np.ones(live.sum()), (mdp.state[live], mdp.next_state[live])), (mdp.n_states,) * 2)
+
+    def reached(sources: Ints) -> Bools:
+        return np.asarray(np.isfinite(dijkstra(steps, indices=sources, min_only=True)))
+
+    ends = np.unique(mdp.next_state[mdp.terminated])
+    return final_states(mdp) | (reached(ends) & ~reached(np.flatnonzero(mdp.initial)))
+
+
+def _labelled_policy(mdp: MDP, policy: Any, name: str) -> Any:
+    if not is_labelled(policy):
+        return by_label(policy, name, *mdp.axes, optional=True)
+    if _is_one_column(mdp, policy):
+        if policy.index.nlevels == 1 and not isinstance(policy.columns[0], str):
+            raise ValueError(f"{name} has one column, which may hold actions or probabilities; pass a Series")
+        policy = policy.iloc[:, 0]
+    if policy.ndim == policy.index.nlevels == 1:
+        return by_label(policy, name, mdp.state_axis, optional=final_states(mdp)).tolist()
+    return by_label(policy, name, *mdp.axes, optional=True)
+
+
+def _is_one_column(mdp: MDP, table: Any) -> bool:
+    """Whether a frame has one column, under a heading that is no action's."""
+    if table.shape[1:] != (1,):
+        return False
+    heading = table.columns[0]
+    return heading not in (mdp.action_names or ()) and (mdp.n_actions > 1 or heading not in (0, "0"))
 
 
 def _deterministic(mdp: MDP, actions: Floats, name: str) -> Floats:
@@ -136,7 +179,7 @@ def _row(mdp: MDP, entry: Any, place: str, absent: float | None) -> Floats:
         entry = [indexed.get(action, absent) for action in range(mdp.n_actions)]
         if absent is None and len(indexed) < mdp.n_actions:
             raise ValueError(f"{place} has no entry for action {mdp.action_label(entry.index(None))}")
-    row = as_floats(entry, place)
+    row = as_floats(by_label(entry, place, mdp.action_axis, optional=absent is not None), place)
     if row.shape != (mdp.n_actions,):
         raise ValueError(f"{place} needs one number for each of {mdp.n_actions} actions, not {shown(entry)}")
     return row

@@ -40,6 +40,4 @@ def canvas(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:
     """The caller's Axes and its Figure, or new ones."""
     if ax is None:
         ax = new_figure(width, height).add_subplot()
-    figure = ax.get_figure(root=True)
-    assert figure is not None
-    return figure, ax
+    return ax.figure.figure, ax  # The root, also from inside a subfigure.

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from mdp_lab.arrays import Floats, as_floats
 from mdp_lab.model import naming
 from mdp_lab.model.grid import STEPS, Grid
+from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy, final_states
 from mdp_lab.plots.style import DIVERGING, PALETTE, SEQUENTIAL, canvas, plain
@@ -36,7 +37,7 @@ def plot_values(
 
     `limits` fixes the scale, so that panels can share one. `diverging` centres it on 0, for errors.
     """
-    values = as_floats(values, "values")
+    values = as_floats(by_label(values, "values", mdp.state_axis, optional=final_states(mdp)), "values")
     if values.shape != (mdp.n_states,):
         raise ValueError(f"values has shape {values.shape}; expected {(mdp.n_states,)}")
     table = None if policy is None else as_policy(mdp, policy)

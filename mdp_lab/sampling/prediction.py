@@ -19,7 +19,9 @@ from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.linear.series import Series
 from mdp_lab.model.columns import MAX_PAIRS
 from mdp_lab.model.features import as_features
+from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP
+from mdp_lab.model.naming import Axis
 from mdp_lab.model.policies import as_policy
 from mdp_lab.sampling.batch import Batch
 from mdp_lab.sampling.sampler import MAX_STEPS, Sampler, Seed
@@ -91,12 +93,12 @@ def fit_values(batch: Batch, features: Any, estimator: Estimator, gamma: float, 
 
 
 def td_lambda(
-    batch: Batch, features: Any, gamma: float, lam: float, lr: Any, *, ratios: Any = None, weights: Any = None
+    batch: Batch, features: Any, gamma: float, lam: float, lr: Any, *, ratios: Any = None, start: Any = None
 ) -> Floats:
     """The values, [S], after one online pass with accumulating eligibility traces (Sutton, 1988).
 
-    `lr` is a step size, or one per step. `ratios` weights off-policy steps, and `weights` is the start, by
-    default 0. A [T, N] batch is read one environment after another.
+    `lr` is a step size, or one per step. `ratios` weights off-policy steps. `start` is the [S] values to go
+    on from, such as an earlier result; by default 0. A [T, N] batch is read one environment after another.
     """
     from mdp_lab.sampling.prediction_kernels import follow_traces
 
@@ -112,9 +114,8 @@ def td_lambda(
         _per_step("lr", lr, here.shape),
         _per_step("ratios", 1 if ratios is None else ratios, here.shape),
     )
-    learned = np.zeros(table.shape[1]) if weights is None else as_floats(weights, "weights").copy()
-    if learned.shape != table.shape[1:] or not np.isfinite(learned).all():
-        raise ValueError(f"weights must be {table.shape[1]} finite numbers, one per feature")
+    start, weights = _start(start, table, is_table=isinstance(features, Real))
+    learned = weights.copy()
     columns: tuple[Any, ...] = (
         here,
         there,
@@ -130,8 +131,22 @@ def td_lambda(
         raise ValueError(
             "TD diverged until its weights overflowed; fixed_point(...).stable tells if any lr helps"
         )
-    values: Floats = table @ learned
+    values: Floats = start + table @ (learned - weights)
     return values
+
+
+def _start(start: Any, table: csr_array, is_table: bool) -> tuple[Floats, Floats]:
+    """The first values, and weights that give them. TD sees only values, so any such weights learn alike."""
+    n_states, n_features = table.shape
+    if start is None:
+        return np.zeros(n_states), np.zeros(n_features)
+    values = as_floats(by_label(start, "start", Axis("state", n_states, None)), "start")
+    if values.shape != (n_states,) or not np.isfinite(values).all():
+        raise ValueError(f"start must be {n_states} finite values, one per state")
+    weights = values if is_table else np.linalg.lstsq(table.toarray(), values)[0]
+    if np.abs(table @ weights - values).max() > 1e-6 * np.abs(values).max():
+        raise ValueError("start must be values that the features can represent, such as features @ weights")
+    return values, weights
 
 
 def _empirical_values(batch: Batch, n_states: int, gamma: float) -> Floats:

@@ -99,11 +99,11 @@ def bairds_divergence() -> Chart:
     def sizes(acting: Floats) -> list[float]:
         run = sample_rollout(case.mdp, acting, int(lengths[-1]), seed=0)
         ratios = case.policy[run.observations, run.actions] / acting[run.observations, run.actions]
-        start, found = [1, 1, 1, 1, 1, 1, 10, 1], []
+        start, found = baird_features() @ [1, 1, 1, 1, 1, 1, 10, 1], []
         for n in lengths:
             steps = Batch(**{name: column[:n] for name, column in vars(run).items()})
             values = td_lambda(
-                steps, baird_features(), case.mdp.gamma, 0, 0.01, ratios=ratios[:n], weights=start
+                steps, baird_features(), case.mdp.gamma, 0, 0.01, ratios=ratios[:n], start=start
             )
             found.append(largest(values))
         return found

@@ -1,6 +1,7 @@
 """Gridworlds. The actions are left, down, right and up, as in FrozenLake."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,16 @@ from mdp_lab.arrays import Ints
 from mdp_lab.model.columns import check_size
 from mdp_lab.model.grid import STEPS, Grid
 from mdp_lab.model.mdp import MDP
-from mdp_lab.validation import finite, fraction, shown, whole_number
+from mdp_lab.validation import finite, fraction, whole_number
+from mdp_lab.zoo.maps import map_rows
 from mdp_lab.zoo.shorthand import from_axes
 
 MOVES = "<v>^"
 ACTIONS = ("left", "down", "right", "up")
-MARKS = ".FSGH#"
 
 
 def gridworld(
-    map: str | Sequence[str] = "...G/.#.H/S...",
+    map: str | os.PathLike[str] | Iterable[str] = "...G/.#.H/S...",
     slip: float = 0.0,
     step_reward: float = 0.0,
     goal_reward: float = 1.0,
@@ -27,7 +28,8 @@ def gridworld(
 ) -> MDP:
     """A world from a text map: S start, G goal, H hole, # wall, and . or F floor.
 
-    Lines are split at white space or `/`. A move goes to either side with probability `slip / 2` each.
+    The map is text, a list of lines or a file's name, in either case. A row ends at a new line or `/`, and
+    spaces or commas may part its cells. A move goes to either side with probability `slip / 2` each.
     Entering G or H ends the episode and pays its reward in place of `step_reward`. With no S, episodes
     start anywhere on the floor.
     """
@@ -62,16 +64,10 @@ def jump_grid(gamma: float = 0.9) -> MDP:
     return from_axes(columns, gamma=gamma, action_names=ACTIONS, grid=grid, name="jump-grid")
 
 
-def _read_map(text: str | Sequence[str]) -> Grid:
-    lines = text.replace("/", " ").split() if isinstance(text, str) else text
-    if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
-        raise ValueError(f"the map must be text or a list of lines, not {shown(text)}")
-    check_size(sum(len(line) for line in lines), len(MOVES))
-    for number, line in enumerate(lines, 1):
-        if rest := line.lstrip(MARKS):
-            column = len(line) - len(rest) + 1
-            raise ValueError(f"line {number}, column {column} of the map is {rest[0]!r}, not one of {MARKS}")
-    return Grid(tuple(lines), MOVES)
+def _read_map(given: Any) -> Grid:
+    rows = map_rows(given)
+    check_size(sum(map(len, rows)), len(MOVES))
+    return Grid(rows, MOVES)
 
 
 def _neighbours(grid: Grid) -> Ints:

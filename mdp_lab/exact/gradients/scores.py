@@ -21,6 +21,7 @@ from mdp_lab.exact import graphs
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.limits import MOST_ENTRIES, require_room
 from mdp_lab.exact.terms import Setting
+from mdp_lab.model.labelled import by_label
 
 OFF_CENTRE = 1e-4  # Relative to the largest score; float32 networks stay well within it.
 
@@ -230,7 +231,8 @@ def as_scores(setting: Setting, scores: Any) -> Scores:
     """Check an [S, A, D] array. None is a tabular softmax, with D = S * A in row-major order."""
     if scores is None:
         return SoftmaxScores(setting)
-    mdp, table = setting.mdp, as_floats(scores, "scores")
+    mdp = setting.mdp
+    table = as_floats(by_label(scores, "scores", *mdp.axes), "scores")
     if table.ndim != 3 or table.shape[:2] != setting.policy.shape or not table.size:
         raise ValueError(f"scores has shape {table.shape}; expected ({mdp.n_states}, {mdp.n_actions}, D)")
     if not np.isfinite(largest(table)):

@@ -70,7 +70,7 @@ def test_critics_by_name():
     ("critic", "ndim", "message"),
     [
         (0.0, None, r"shape \(\)"),
-        ([[1], [2], [3]], None, r"shape \(3, 1\); expected \(3,\) or \(3, 2\)"),
+        ([[1], [2], [3]], 2, r"shape \(3, 1\); expected \(3, 2\)"),
         ([1, 2, 3], 2, r"expected \(3, 2\)$"),
         ([1, np.inf, 3], None, "state work has value inf"),
         ({"home": {"go": 1}, "work": [1, 2]}, None, "state home has no entry for action rest"),

@@ -101,6 +101,18 @@ def test_traces_by_hand_and_never_across_an_end():
     assert_close(td_lambda(side_by_side, 3, 0.5, 0.5, 0.5), [0, 2, 0])
 
 
+@pytest.mark.parametrize(
+    "features", [3, 2 * np.eye(3), [[1, 2], [0, 1], [3, 1]], np.arange(12).reshape(3, 4) / 9]
+)
+def test_traces_go_on_from_their_own_result(features):
+    steps = [0, 1, 2], [1, 4, 8], [1, 2, 0], [0, 0, 1]
+    once, twice = transitions(*steps), transitions(*(2 * column for column in steps))
+    first = td_lambda(once, features, 0.9, 0.5, 0.05)
+    assert td_lambda(once, features, 0.9, 0.5, 0, start=first).tolist() == first.tolist()
+    second = td_lambda(once, features, 0.9, 0.5, 0.05, start=first)
+    assert_close(second, td_lambda(twice, features, 0.9, 0.5, 0.05))
+
+
 def test_a_limit_flagged_as_termination_leads_to_its_fixed_point():
     batch = sample_episodes(TREADMILL, [0], 3, time_limit=10)
     assert_close(fit_values(batch, 1, GAE(0.9), 0.99), [100])
@@ -112,7 +124,7 @@ def test_a_limit_flagged_as_termination_leads_to_its_fixed_point():
 
 def test_off_policy_td_diverges_on_bairds_example():
     batch = sample_rollout(zoo.baird(), [[6 / 7, 1 / 7]] * 7, 5000, seed=0)
-    options = {"gamma": 0.99, "lam": 0, "lr": 0.01, "weights": [1, 1, 1, 1, 1, 1, 10, 1]}
+    options = {"gamma": 0.99, "lam": 0, "lr": 0.01, "start": baird_features() @ [1, 1, 1, 1, 1, 1, 10, 1]}
     assert np.abs(td_lambda(batch, baird_features(), ratios=7 * batch.actions, **options)).min() > 1000
     assert np.abs(td_lambda(batch, baird_features(), **options)).max() < 10
 
@@ -131,7 +143,8 @@ ONE_STEP = transitions([1], [1], [1], [0])
         (lambda: fit_values(transitions([0.5], [1], [1], [0]), 2, TD(), 0.9), "as integers"),
         (lambda: td_lambda(ONE_STEP, 2, 0.9, 2, 0.1), "lam must be"),
         (lambda: td_lambda(ONE_STEP, 2, 0.9, 0, -0.1), r"lr\[0\] is -0.1"),
-        (lambda: td_lambda(ONE_STEP, 2, 0.9, 0, 0.1, weights=[1]), "weights must be 2"),
+        (lambda: td_lambda(ONE_STEP, 2, 0.9, 0, 0.1, start=[1]), "start must be 2"),
+        (lambda: td_lambda(ONE_STEP, [[1], [1]], 0.9, 0, 0.1, start=[1, 2]), "features can represent"),
         (lambda: td_lambda(sample_rollout(TREADMILL, [0], 500), 1, 0.5, 0, 100), "diverged"),
     ],
 )
