@@ -35,7 +35,7 @@ def main() -> None:
 
 
 def _models() -> Iterator[ml.MDP]:
-    yield from map(ml.from_gym, ("FrozenLake-v1", "Taxi-v4"))
+    yield from map(ml.from_gym, ("FrozenLake-v1", "Taxi"))
     for states in 500, 5_000, 100_000:
         yield ml.zoo.random_model(states=states, actions=4, outcomes=5, seed=0, gamma=0.99)
     for size in 100, 316:
@@ -85,7 +85,7 @@ def _first_estimates(critic: list[float], gamma: float) -> Floats:
 
 
 def _gradient_curve() -> None:
-    mdp = ml.from_gym("Taxi-v4")
+    mdp = ml.from_gym("Taxi")
     policy, critic = _policy_and_critic(mdp)
     chain = np.einsum("sa,sat->st", policy, mdp.live.toarray().reshape(*policy.shape, -1))
     system, sides = (
@@ -99,7 +99,7 @@ def _gradient_curve() -> None:
 
     print("a gradient curve (the target is a ratio of 1 or more)")
     race(
-        "Taxi-v4, 21 lambdas",
+        "Taxi, 21 lambdas",
         {OURS: partial(ml.best_lambda, mdp, policy, critic), "50 dense solves": dense_solves},
         rounds=3,
     )

@@ -56,7 +56,7 @@ CASES = (
     Case("ppo", "Acrobot-v1", 16, 128, 128, 4, width=256),
     Case("a2c", "CartPole-v1", 8, 5),
     Case("ppo", "FrozenLake-v1", 1, 2048, 64, 10, explicit=True),
-    Case("ppo", "Taxi-v4", 1, 2048, 64, 10, explicit=True),
+    Case("ppo", "Taxi", 1, 2048, 64, 10, explicit=True),
 )
 
 

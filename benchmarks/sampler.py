@@ -50,7 +50,7 @@ def compare(case, env, steps=STEPS, copies=1):
 
 
 def main():
-    for name in "FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalkingSlippery-v1", "Taxi-v4":
+    for name in "FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalkingSlippery-v1", "Taxi":
         compare(name, gym.make(name))
     compare("FrozenLake-v1", gym.make("FrozenLake-v1"), steps=128)
     # One copy waits on memory at every step, and several wait together.

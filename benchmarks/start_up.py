@@ -30,7 +30,7 @@ def main() -> None:
         ("--help", "torch"),
         ("train ppo --help", "torch"),
         ("solve FrozenLake-v1", "quantecon"),
-        ("solve Taxi-v4", "quantecon"),
+        ("solve Taxi", "quantecon"),
         ("estimators FrozenLake-v1", "quantecon"),
         (f"audit {AUDITED}:my_gae", "torch"),
         ("prove telescoping", "torch"),

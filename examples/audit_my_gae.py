@@ -26,5 +26,5 @@ def mended_gae(rewards, values, next_values, terminated, truncated, gamma, lam):
 
 if __name__ == "__main__":
     # With a model, the report also says how much the bug matters there.
-    print(ml.audit(my_gae, model="Taxi-v4"), end="\n\n")
+    print(ml.audit(my_gae, model="Taxi"), end="\n\n")
     print(ml.audit(mended_gae))

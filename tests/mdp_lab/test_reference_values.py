@@ -50,7 +50,7 @@ def test_the_forest():
         ("FrozenLake-v1", 0.54202593, 14 / 17, 0.74419029, 0.01235614),
         ("FrozenLake8x8-v1", 0.41464036, 1, 0.91322015, 0.00109961),
         ("CliffWalking-v1", -12.24789770, -13, None, -1072.23602668),
-        ("Taxi-v4", 6.32746431, 7.93, 7.93, -384.80403684),
+        ("Taxi", 6.32746431, 7.93, 7.93, -384.80403684),
     ],
 )
 def test_gymnasium(name, discounted, undiscounted, within_limit, random):
@@ -68,7 +68,7 @@ def test_gymnasium(name, discounted, undiscounted, within_limit, random):
 
 
 def test_taxi_without_its_terminations_is_another_problem():
-    taxi = ml.from_gym("Taxi-v4")
+    taxi = ml.from_gym("Taxi")
     columns = taxi.state, taxi.action, taxi.next_state, taxi.probability, taxi.reward
     assert ml.optimal(ml.MDP.from_outcomes(*columns, initial=taxi.initial)).j == printed(835.04, 2)
 

@@ -67,7 +67,7 @@ def test_thirds_are_recognised():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: closed_form(ml.from_gym("Taxi-v4")), "500 states"),
+        (lambda: closed_form(ml.from_gym("Taxi")), "500 states"),
         (
             lambda: closed_form(ml.zoo.forest(states=12), [[x, 1 - x] for x in sp.symbols("p:12")]),
             "for V may",

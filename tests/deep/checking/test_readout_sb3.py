@@ -83,8 +83,8 @@ def test_what_cannot_be_read_is_refused():
         deep.check(SAC("MlpPolicy", "Pendulum-v1", buffer_size=10, policy_kwargs={"net_arch": [2]}))
     with pytest.raises(ValueError, match="VecFrameStack may change"):
         deep.check(A2C("MlpPolicy", VecFrameStack(make_vec_env("CartPole-v1"), 2)))
-    with pytest.raises(ValueError, match="but Taxi-v4 has"):
-        deep.check(A2C("MlpPolicy", "FrozenLake-v1"), gym.make("Taxi-v4"))
+    with pytest.raises(ValueError, match=r"but Taxi(-v\d)? has"):
+        deep.check(A2C("MlpPolicy", "FrozenLake-v1"), gym.make("Taxi"))
 
 
 @pytest.mark.parametrize("env", ["FrozenLake-v1", "mdp_lab.envs:mdp_lab/forest-v0"])

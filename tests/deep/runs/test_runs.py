@@ -58,8 +58,8 @@ def test_own_code_must_be_passed_again(tmp_path):
     agent = deep.train("a2c", lake, 128, out=tmp_path, network=torch.nn.Linear, advantage=Halved())
     with pytest.raises(ValueError, match="your own network"):
         deep.load(tmp_path)
-    with pytest.raises(ValueError, match=r"Discrete\(16\).*but Taxi-v4 has"):
-        deep.load(tmp_path, "Taxi-v4", network=torch.nn.Linear)
+    with pytest.raises(ValueError, match=r"Discrete\(16\).*but Taxi(-v\d)? has"):
+        deep.load(tmp_path, "Taxi", network=torch.nn.Linear)
     loaded = deep.load(tmp_path, network=torch.nn.Linear)
     assert same_weights(loaded, agent)
     report = deep.check(loaded, lake)

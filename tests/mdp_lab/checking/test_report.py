@@ -191,7 +191,7 @@ def test_functions_stand_for_tables(case):
         ({"policy": lambda s: [2.0, 1.0]}, "sum to 3"),
         ({"critic": lambda s: np.nan if s == 2 else 0}, "state 2 has value nan"),
         ({"critic": lambda s: None}, r"critic\(0\) must be a number"),
-        ({"critic": np.zeros((3, 1))}, r"shape \(3, 1\)"),
+        ({"critic": np.zeros((3, 3))}, r"shape \(3, 3\)"),
         ({"estimator": ml.Retrace()}, "must estimate advantages"),
         ({"episodes": 0}, "episodes must be"),
         ({"scores": np.zeros((3, 2))}, "scores has shape"),

@@ -94,7 +94,7 @@ def test_the_wrong_gamma_is_recovered_through_noise(world):
 
 
 def test_taxi_planned_without_its_terminal_flags():
-    taxi = ml.from_gym("Taxi-v4")
+    taxi = ml.from_gym("Taxi")
     policy = ml.optimal(taxi).policy
     endless = ml.evaluate(replace(taxi, terminated=np.zeros_like(taxi.terminated)), policy).v
     assert ml.check(replace(taxi, time_limit=None), policy, endless).faults == ("termination-ignored",)

@@ -38,7 +38,7 @@ def play(env, actions):
     return steps
 
 
-NAMES = "CartPole-v1 Acrobot-v1 MountainCar-v0 FrozenLake-v1 Taxi-v4 Blackjack-v1 Ant-v5 Hopper-v5 Reacher-v5"
+NAMES = "CartPole-v1 Acrobot-v1 MountainCar-v0 FrozenLake-v1 Taxi Blackjack-v1 Ant-v5 Hopper-v5 Reacher-v5"
 
 
 @pytest.mark.parametrize(

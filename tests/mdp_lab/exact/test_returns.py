@@ -66,7 +66,7 @@ def test_two_rewards_on_the_way_to_one_state_keep_their_variance():
 
 
 def test_a_certain_return_has_no_variance():
-    taxi = from_gym("Taxi-v4", gamma=0.9)
+    taxi = from_gym("Taxi", gamma=0.9)
     assert not return_moments(taxi, optimal(taxi).policy).variance.any()
 
 

@@ -214,7 +214,7 @@ def test_small_models_never_import_numba():
         "lake = ml.from_gym('FrozenLake8x8-v1', gamma=1)\n"
         "top = ml.optimal(lake)\n"
         "top.occupancy, ml.return_moments(lake, top.policy), ml.optimal(lake, 9, temperature=1)\n"
-        "ml.optimal(ml.from_gym('Taxi-v4')).occupancy\n"
+        "ml.optimal(ml.from_gym('Taxi')).occupancy\n"
         "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

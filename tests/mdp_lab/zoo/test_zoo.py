@@ -83,7 +83,7 @@ def test_the_lectures_models():
 def test_resolve_tells_names_files_and_ids_apart(tmp_path):
     path = tmp_path / "woods"
     ml.save(zoo.forest(), path)
-    assert [resolve(model).gamma for model in (path, str(path), "forest", "Taxi-v4")] == [0.9, 0.9, 0.9, 0.99]
+    assert [resolve(model).gamma for model in (path, str(path), "forest", "Taxi")] == [0.9, 0.9, 0.9, 0.99]
     assert [is_explicit(text) for text in ("forest", "absent.json", "CartPole-v1")] == [True, True, False]
     with pytest.raises(ValueError, match="did you mean 'forest'"):
         resolve("forrest")
