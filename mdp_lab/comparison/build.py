@@ -6,24 +6,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mdp_lab.arrays import Floats
 from mdp_lab.comparison import cross_check, entries
 from mdp_lab.comparison.question import Question, both_critics
 from mdp_lab.comparison.result import AdvantageRow, Comparison, FixedPointRow, GradientRow, LambdaRow
 from mdp_lab.estimators.descriptions import GAE, Estimator, Retrace, check_estimator
-from mdp_lab.exact.bellman import largest
+from mdp_lab.exact.bellman import length
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.fixed_points import FixedPoint, fixed_point
 from mdp_lab.exact.gradients.actor_critic import GradientMoments, true_gradient
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.gradients.tuning import LAMBDAS, best_lambda, best_n
 from mdp_lab.exact.limits import TooLargeError
-from mdp_lab.exact.moments import Moments, estimator_label, moments, target_moments
+from mdp_lab.exact.moments import Moments, estimator_label, finite_visits, moments, target_moments
+from mdp_lab.exact.rounding import ROUNDING, resolved
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
 from mdp_lab.sampling.sampler import MAX_STEPS
 from mdp_lab.validation import whole_number
 
-ROUNDING = 1e-10  # Relative to the numbers behind it, a figure below this is shown as 0.
 Result = TypeVar("Result")
 
 
@@ -71,14 +72,15 @@ def compare_estimators(
         listed += [] if setting.on_policy else entries.off_policy_entries(question)
         found_gradients = [(e, g) for e in listed if (g := work.attempt(f"gradient of {e.name}", e.exact))]
         for name, tune in ("lambda", best_lambda), ("n", best_n):
-            call = partial(tune, mdp, setting.policy, question.v, episodes, discount_visits=discount_visits)
+            call = partial(tune, mdp, setting.policy, question.v, episodes, **question.gradient_options)
             if curve := work.attempt(f"best {name}", call):
                 curves[name] = curve
     rows: cross_check.Rows = []
     if sample:
-        measures = [cross_check.estimate_measure(question, e, found[0], rng) for e, found in estimates]
+        measures = [cross_check.estimate_measure(question, e, found[0]) for e, found in estimates]
         measures += cross_check.gradient_measures(question, found_gradients)
         rows = work.attempt("sampling", cross_check.sample, question, measures, sample, rng) or []
+    exact = moments(mdp, setting.policy, GAE(0))
     return Comparison(
         question=question,
         advantages=[work.advantage_row(*found) for _, found in estimates],
@@ -86,8 +88,8 @@ def compare_estimators(
         fixed_points=fixed_points,
         by_lambda=[row for lam in LAMBDAS if (row := work.attempt(f"lambda {lam:g}", work.lambda_row, lam))],
         curves=curves,
-        true_advantage=work.clean(moments(mdp, setting.policy, GAE(0)).summary()["truth"]),
-        true_gradient=float(np.linalg.norm(true_gradient(mdp, setting.policy))),
+        true_advantage=work.rms(exact, exact.truth),
+        true_gradient=length(true_gradient(mdp, setting.policy)),
         sample=sample,
         sampled_advantages=[work.clean_sampled(row) for row in rows[: len(estimates)] if row],
         sampled_gradients=[work.clean_sampled(row) for row in rows[len(estimates) :] if row],
@@ -98,7 +100,9 @@ def compare_estimators(
 class _Work:
     def __init__(self, question: Question) -> None:
         self.question, self.mdp, self.policy = question, question.setting.mdp, question.setting.policy
-        self.scale = max(largest(question.q), largest(question.setting.truth.q))
+        truth = question.setting.truth
+        # Of the numbers behind each pair's figures. An entry that is only their rounding is shown as 0.
+        self.size = np.abs(question.q) + np.abs(truth.q) + (np.abs(question.v) + np.abs(truth.v))[:, None]
         self.left_out: dict[str, list[str]] = {}
 
     def attempt(self, name: str, call: Callable[..., Result], *arguments: Any) -> Result | None:
@@ -114,12 +118,16 @@ class _Work:
         as_scores(self.question.setting, None).require_room()
         return True
 
-    def clean(self, value: float, scale: float | None = None) -> float:
-        return 0.0 if abs(value) <= ROUNDING * (self.scale if scale is None else scale) else value
+    def entries_of(self, table: Floats) -> Floats:
+        return resolved(table, self.size if table.ndim == 2 else (self.policy * self.size).sum(axis=1))
+
+    def rms(self, found: Moments, table: Floats) -> float:
+        return found.rms(self.entries_of(table))
 
     def clean_sampled(self, row: cross_check.SampledRow) -> cross_check.SampledRow:
-        mean = cross_check.Sampled(*map(self.clean, row.mean))
-        variance = cross_check.Sampled(*(self.clean(x, ROUNDING * self.scale**2) for x in row.variance))
+        least = float(self.size[self.size > 0].min()) if self.size.any() else 0.0
+        mean = cross_check.Sampled(*resolved(np.array(row.mean), least).tolist())
+        variance = cross_check.Sampled(*resolved(np.array(row.variance), ROUNDING * least**2).tolist())
         return cross_check.SampledRow(row.name, mean, variance)
 
     def moments(self, estimator: Estimator) -> tuple[Moments, Moments]:
@@ -130,20 +138,17 @@ class _Work:
         )
 
     def advantage_row(self, estimate: Moments, target: Moments) -> AdvantageRow:
-        of_target = target.summary()
-        return AdvantageRow(
-            estimate.label,
-            *self._sizes(estimate),
-            self.clean(of_target["bias"]),
-            self.clean(of_target["std"]),
-        )
+        bias, _, std = self._sizes(target)
+        return AdvantageRow(estimate.label, *self._sizes(estimate), bias, std)
 
     def lambda_row(self, lam: float) -> LambdaRow:
         found = moments(self.mdp, self.policy, GAE(lam), self.question.v, rollout=self.question.rollout)
         return LambdaRow(lam, *self._sizes(found))
 
     def gradient_row(self, name: str, g: GradientMoments) -> GradientRow:
-        return GradientRow(name, self.clean(g.bias), g.cosine, g.variance, g.mse(self.question.episodes))
+        episodes, visits = self.question.episodes, finite_visits(self.question.setting.truth)
+        bias = length(resolved(g.mean - g.truth, (visits[:, None] * self.policy * self.size).ravel()))
+        return GradientRow(name, bias, g.cosine, g.variance, g.mse(episodes), g.alignment(episodes))
 
     def fixed_points(self, features: Any, time_limit: int | None) -> Iterator[FixedPointRow]:
         behaviour = self.question.behaviour
@@ -160,11 +165,12 @@ class _Work:
             cases["Q, under replay"] = {"behaviour": behaviour, "estimator": Retrace(0)}
         for name, options in cases.items():
             if point := self.attempt(name, partial(fixed_point, self.mdp, self.policy, **options)):
-                yield FixedPointRow(name, self._j(point), self.clean(point.rmse))
+                errors = self.entries_of(point.values - point.truth)
+                yield FixedPointRow(name, self._j(point), length(np.sqrt(point.weights) * errors))
 
     def _j(self, point: FixedPoint) -> float:
         return float(self.mdp.initial @ both_critics(self.question.setting, point.values)[0])
 
     def _sizes(self, found: Moments) -> tuple[float, float, float]:
-        summary = found.summary()
-        return self.clean(summary["bias"]), self.clean(summary["action_bias"]), self.clean(summary["std"])
+        bias, action_bias = self.rms(found, found.bias), self.rms(found, found.action_bias)
+        return bias, action_bias, self.rms(found, np.sqrt(found.variance))

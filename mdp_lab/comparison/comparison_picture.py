@@ -1,4 +1,4 @@
-"""Bias and variance against lambda, and the gradient's error against lambda and n."""
+"""Bias and variance against lambda, and the gradient's alignment against lambda and n."""
 
 from collections.abc import Sequence
 
@@ -24,27 +24,27 @@ def draw_advantages(axes: Sequence[Axes], by_lambda: Sequence[Sequence[float]], 
         _finish(ax, columns=1)
 
 
-def draw_gradients(ax: Axes, curve: Curve, true_size: float) -> None:
-    error = np.sqrt(curve.mse)
-    ax.plot(curve.values, error, color="black", label=f"error, least at {curve.best:g}")
-    ax.plot(curve.values, curve.bias, color=VERMILION, linestyle="--", label="bias")
-    ax.plot(curve.values, np.sqrt(curve.variance / curve.episodes), color=BLUE, linestyle="-.", label="noise")
-    ax.plot(curve.best, error[curve.best_index], "o", color=GREEN, clip_on=False, zorder=3)
+def draw_gradients(ax: Axes, curve: Curve) -> None:
+    alignment = curve.alignment
+    best = "J is flat" if np.isnan(alignment).all() else f"best at {curve.best:g}"
+    ax.plot(curve.values, alignment, color="black", label=f"a batch, {best}")
+    ax.plot(curve.values, curve.cosine, color=VERMILION, linestyle="--", label="the mean, with no noise")
+    ax.plot(curve.best, alignment[curve.best_index], "o", color=GREEN, clip_on=False, zorder=3)
     estimator = "GAE" if curve.parameter == "lambda" else "n-step"
     ax.set(
         title=f"{estimator} gradient, {curve.episodes:,} episodes",
         xlabel=curve.parameter,
-        ylabel="RMS length",
+        ylabel="alignment with the truth",
     )
     if curve.parameter == "n":
         ax.set_xscale("log", base=2)
         ax.xaxis.set_major_formatter("{x:g}")
     ax.set_xlim(curve.values.min(), curve.values.max())
-    ax.axhline(true_size, color="0.4", linestyle=":", label="true gradient")
     _finish(ax, columns=2)
 
 
 def _finish(ax: Axes, columns: int) -> None:
-    ax.set_ylim(0, 1.35 * ax.get_ylim()[1] if ax.dataLim.y1 > 0 else 1)  # Room for the legend.
+    lowest = min(0, ax.dataLim.y0)
+    ax.set_ylim(lowest, 1.35 * ax.get_ylim()[1] if ax.dataLim.y1 > 0 else 1)  # Room for the legend.
     ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=columns)
     ax.spines[["top", "right"]].set_visible(False)

@@ -51,19 +51,15 @@ class Measure(NamedTuple):
 Rows: TypeAlias = list[SampledRow | None]
 
 
-def estimate_measure(
-    question: Question, estimator: Estimator, exact: Moments, rng: np.random.Generator
-) -> Measure:
+def estimate_measure(question: Question, estimator: Estimator, exact: Moments) -> Measure:
     """The error, and the squared distance from the exact mean, averaged over discounted visits."""
-    setting, rollout = question.setting, question.rollout
+    setting = question.setting
     occupancy = setting.chain(setting.mdp.gamma).solve_or_inf(setting.mdp.initial, transpose=True)
     visits = np.nan_to_num(occupancy, posinf=0).clip(0)[:, None] * setting.behaviour
     total = visits.sum() or 1.0
 
     def per_episode(play: Play) -> Floats:
-        phases = rng.integers(rollout or 1, size=len(play.batch.starts))[play.episode]
-        cut = (play.time + phases) % rollout == 0 if rollout else False
-        estimates = play.estimate(estimator, question.critic(estimator), cut)
+        estimates = play.estimate(estimator, question.critic(estimator), play.cut)
         errors = np.stack([estimates - play.at(exact.truth), (estimates - play.at(exact.mean)) ** 2])
         sums: Floats = np.add.reduceat(errors * play.discounts, play.batch.starts, axis=1) / total
         return sums
@@ -127,7 +123,7 @@ def _plays(question: Question, off_policy: bool, episodes: int, rng: np.random.G
             raise TooLargeError(
                 f"{episodes:,} episodes need about {steps:,} steps, past the limit of {MAX_STEPS:,}"
             )
-        yield Play(question, batch)
+        yield Play(question, batch, rng)
         episodes -= len(batch.starts)
         count = max(min(16 * count, int(STEPS_AT_ONCE / batch.lengths.mean())), 1)
 

@@ -37,11 +37,13 @@ def estimator_entries(question: Question, estimators: Sequence[Estimator]) -> It
 
     def signal(estimator: Estimator, play: Play) -> Floats:
         weights = play.kappa if estimator.weighs_first else play.kappa * play.ratios
-        return weights * play.estimate(estimator, question.critic(estimator), weighted=True)
+        return weights * play.estimate(estimator, question.critic(estimator), play.cut, weighted=True)
 
     for estimator in estimators:
-        arguments = setting.mdp, setting.policy, estimator, question.critic(estimator), None
-        exact = partial(gradient_moments, *arguments, question.discount_visits, behaviour=question.behaviour)
+        arguments = setting.mdp, setting.policy, estimator, question.critic(estimator)
+        exact = partial(
+            gradient_moments, *arguments, behaviour=question.behaviour, **question.gradient_options
+        )
         yield Entry(estimator_label(estimator), exact, partial(signal, estimator), not setting.on_policy)
 
 
@@ -91,8 +93,8 @@ def off_policy_entries(question: Question) -> Iterator[Entry]:
     yield Entry("importance sampling", partial(importance_gradient, *arguments, **options), importance, True)
     yield Entry(
         f"lagged policy, {estimator_label(lagged)}",
-        partial(lagged_gradient, *arguments, lagged, question.v, **options),
-        lambda play: play.kappa * play.estimate(lagged, question.v),
+        partial(lagged_gradient, *arguments, lagged, question.v, **question.gradient_options),
+        lambda play: play.kappa * play.estimate(lagged, question.v, play.cut),
         True,
     )
     replay = partial(replay_gradient, *arguments)

@@ -30,6 +30,10 @@ class Question:
     def behaviour(self) -> Floats | None:
         return None if self.setting.on_policy else self.setting.behaviour
 
+    @property
+    def gradient_options(self) -> dict[str, Any]:
+        return {"discount_visits": self.discount_visits, "rollout": self.rollout}
+
     def critic(self, estimator: Estimator) -> Floats:
         return self.q if estimator.q_critic else self.v
 
@@ -48,6 +52,7 @@ class Play:
 
     question: Question
     batch: Episodes
+    rng: np.random.Generator
 
     @cached_property
     def episode(self) -> Ints:
@@ -56,6 +61,15 @@ class Play:
     @cached_property
     def time(self) -> Ints:
         return np.arange(len(self.episode)) - self.batch.starts[self.episode]
+
+    @cached_property
+    def cut(self) -> Bools | bool:
+        """The last step of each rollout. Every episode starts at a random place in one."""
+        rollout = self.question.rollout
+        if rollout is None:
+            return False
+        places = self.rng.integers(rollout, size=len(self.batch.starts))[self.episode]
+        return np.asarray((self.time + places) % rollout == 0)
 
     @cached_property
     def discounts(self) -> Floats:

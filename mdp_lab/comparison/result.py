@@ -39,6 +39,7 @@ class GradientRow(NamedTuple):
     cosine: float
     variance: float
     mse: float
+    alignment: float
 
 
 class FixedPointRow(NamedTuple):
@@ -86,11 +87,13 @@ class Comparison(Displayed):
     def body(self) -> str:
         """Every table, the best lambda and n, and what was left out."""
         best = ", ".join(
-            f"{name} {curve.best:g} (mse {curve.mse.min():.4g})" for name, curve in self.curves.items()
+            f"{name} {curve.best:g} (alignment {curve.alignment[curve.best_index]:.4g})"
+            for name, curve in self.curves.items()
+            if self.true_gradient
         )
         parts = [self.table(name) for name in TABLES]
         own = "" if self.question.setting.on_policy else ", on-policy"
-        parts.insert(2, best and f"Lowest gradient error for this critic and batch size{own}: {best}")
+        parts.insert(2, best and f"Best aligned gradient for this critic and batch size{own}: {best}")
         notes = (f"Left out, {'; '.join(names)}: {reason}" for reason, names in self.left_out.items())
         parts.append("\n".join(map(printable, notes)))
         return "\n\n".join(filter(None, parts))
@@ -103,18 +106,19 @@ class Comparison(Displayed):
         data |= {name: [_as_dict(row) for row in getattr(self, name)] for name in (*TABLES, "by_lambda")}
         for name, curve in self.curves.items():
             arrays = {
-                key: getattr(curve, key).tolist() for key in ("values", "bias", "variance", "cosine", "mse")
+                key: getattr(curve, key).tolist()
+                for key in ("values", "bias", "variance", "cosine", "mse", "alignment")
             }
             data[f"best_{name}"] = {"best": curve.best, **arrays}
         return data
 
     def draw(self, axes: Sequence["Axes"]) -> None:
-        """Bias, then standard deviation, against lambda; on a third and fourth, the gradient's error."""
+        """Bias, then standard deviation, against lambda; on a third and fourth, the gradient's alignment."""
         from mdp_lab.comparison.comparison_picture import draw_advantages, draw_gradients
 
         draw_advantages(axes, self.by_lambda, self.true_advantage)
         for ax, curve in zip(axes[2:], self.curves.values(), strict=False):
-            draw_gradients(ax, curve, self.true_gradient)
+            draw_gradients(ax, curve)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """All the panels in a new figure, saved if a path is given."""
@@ -132,6 +136,7 @@ class Comparison(Displayed):
         cut = f"rollouts of {question.rollout} steps" if question.rollout else "no time limit"
         played = "" if question.setting.on_policy else "; played by the behaviour"
         factor = "with" if question.discount_visits else "without"
+        critics = f"sums with a critic cut by {cut}; " if question.rollout else ""
         intervals = f"{self.sample or 0:,} sampled episodes, with 95% intervals"
         return {
             "advantages": (
@@ -140,9 +145,9 @@ class Comparison(Displayed):
                 ["estimator", "bias", "action bias", "std", "target bias", "target std"],
             ),
             "gradients": (
-                f"Gradient of one episode (tabular softmax, {factor} gamma^t; "
+                f"Gradient of one episode (tabular softmax, {factor} gamma^t; {critics}"
                 f"true length {self.true_gradient:.4g})",
-                ["estimator", "bias", "cosine", "variance", f"mse of {question.episodes:,}"],
+                ["estimator", "bias", "cosine", "variance", f"mse of {question.episodes:,}", "alignment"],
             ),
             "fixed_points": ("Where a one-step critic converges", ["critic", "its J", "RMSE"]),
             "sampled_advantages": (

@@ -91,6 +91,11 @@ class Estimator:
         return 1
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of those below, which are known to work step by step."""
+        return type(self).__module__ == __name__
+
+    @property
     def weighs_first(self) -> bool:
         """Whether it has a `first_weight` of its own, which then stands in for the step's plain ratio."""
         return type(self).first_weight is not Estimator.first_weight

@@ -22,6 +22,7 @@ from mdp_lab.estimators.scan_inputs import (
     require_finite,
     require_shape,
 )
+from mdp_lab.estimators.stepwise import require_stepwise
 from mdp_lab.validation import fraction
 
 
@@ -88,7 +89,10 @@ def estimate(
     require_shape("ratios", ratios, steps.rewards.shape)
     require("ratios", ratios, np.isfinite(ratios) & (ratios >= 0), "finite and at least 0")
     scan = _kernels().scan if compiled else inspect.unwrap(_kernels().scan)
-    estimates = run_description(estimator, steps, _fraction("gamma", gamma), ratios, scan, target, weighted)
+    gamma = _fraction("gamma", gamma)
+    if not estimator.is_built_in:
+        require_stepwise(estimator, _as_step(steps, gamma, ratios))
+    estimates = run_description(estimator, steps, gamma, ratios, scan, target, weighted)
     require(f"{type(estimator).__name__}'s estimate", estimates, np.isfinite(estimates), "finite")
     return like(estimates, *given)
 
@@ -105,10 +109,7 @@ def run_description(
     """Apply the masks and run `scan`, with no checks: the proofs call this on arrays of symbols."""
     shape, dtype = steps.rewards.shape, steps.rewards.dtype
     columns = (shape[0], 1) if len(shape) == 1 else shape
-    arrays = steps.rewards, steps.values, np.where(steps.terminated, 0, steps.next_values), ratios
-    # Read-only views: a description that worked in place would spoil its own next call.
-    reward, value, next_value, ratio = (np.broadcast_to(array, shape) for array in arrays)
-    step = Step(reward, value, next_value, gamma, ratio)
+    step = _as_step(steps, gamma, ratios)
     first, rest = estimator.target(step) if target else estimator.first(step), estimator.rest(step)
     terms = np.empty((4, *shape), dtype)
     with reading_terms(estimator):
@@ -122,6 +123,13 @@ def run_description(
         with reading_terms(estimator, "from first_weight"):
             out *= weight
     return out + steps.values if target and not estimator.q_critic else out
+
+
+def _as_step(steps: Experience, gamma: Any, ratios: Any) -> Step:
+    arrays = steps.rewards, steps.values, np.where(steps.terminated, 0, steps.next_values), ratios
+    # Read-only views: a description that worked in place would spoil its own next call.
+    reward, value, next_value, ratio = (np.broadcast_to(array, steps.rewards.shape) for array in arrays)
+    return Step(reward, value, next_value, gamma, ratio)
 
 
 def _gae(

@@ -10,10 +10,12 @@ from scipy.linalg import lstsq, orth
 
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.estimators.descriptions import TD, Estimator, Retrace, check_estimator
-from mdp_lab.exact.bellman import largest
+from mdp_lab.exact.bellman import largest, length
 from mdp_lab.exact.buffer_states import as_shares, buffer_states, states_by_step
+from mdp_lab.exact.chain import per_pair
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.limits import require_room
+from mdp_lab.exact.linear.series import TOLERANCE
 from mdp_lab.exact.terms import Setting, ahead
 from mdp_lab.exact.updates import Bootstrap, Updates
 from mdp_lab.model.features import as_features
@@ -21,7 +23,7 @@ from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.display import Displayed
 from mdp_lab.validation import shown
 
-AT_REST = 1e-9  # An expected update this small, relative to the values, is rounding.
+AT_REST = 1e-9  # An expected update this small, relative to the value that it moves, is rounding.
 ONE_STEP = TD()
 
 
@@ -41,7 +43,7 @@ class FixedPoint(Displayed):
     @property
     def rmse(self) -> float:
         """Against the truth, weighted by the data."""
-        return float(np.sqrt(np.sum(self.weights * (self.values - self.truth) ** 2)))
+        return length(np.sqrt(self.weights) * (self.values - self.truth))
 
     @cached_property
     def stable(self) -> bool:
@@ -153,7 +155,10 @@ class _Data:
             learned[:] = True
         values = self.updates.one_step_root(learned, cut, self.bootstrap)
         left = np.abs(self.update(values[:, None]).sum(axis=1))
-        if (left <= AT_REST * self.weights * max(largest(values), largest(mdp.reward))).all():
+        paid = per_pair(mdp, np.abs(mdp.reward))
+        paid = paid.ravel() if self.updates.q_critic else setting.over_actions(paid)
+        solver_error = TOLERANCE * max(largest(values), largest(paid[seen]))
+        if (left <= self.weights * (AT_REST * np.abs(values) + solver_error)).all():
             return values
         values = np.zeros(len(seen))
         values[seen] = _root(self._table_system(seen))

@@ -8,9 +8,9 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import Estimator
-from mdp_lab.exact.bellman import average
-from mdp_lab.exact.tails import Spread, estimate_spread, given_state, growing_tails, step_back
-from mdp_lab.exact.terms import Setting, Terms, weighted
+from mdp_lab.exact.bellman import average, length
+from mdp_lab.exact.tails import given_state, rollout_spread
+from mdp_lab.exact.terms import Setting, weighted
 from mdp_lab.exact.values import Values
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.display import Displayed, printable
@@ -52,10 +52,14 @@ class Moments(Displayed):
         visits = visits[:, None] * self.values.policy if self.mean.ndim == 2 else visits
         return visits / (visits.sum() or 1)
 
+    def rms(self, table: Floats) -> float:
+        """The root mean square of a table shaped like `mean`, weighted by visits."""
+        return length(weighted(np.sqrt(self.weights), table))
+
     def summary(self) -> dict[str, float]:
         """The root mean square, weighted by visits, of `bias`, `action_bias`, `std` and `truth`."""
-        squares = self.bias**2, self.action_bias**2, self.variance, self.truth**2
-        sizes = (float(np.sqrt(weighted(self.weights, square).sum())) for square in squares)
+        tables = self.bias, self.action_bias, np.sqrt(self.variance), self.truth
+        sizes = map(self.rms, tables)
         return dict(zip(("bias", "action_bias", "std", "truth"), sizes, strict=True))
 
     def __str__(self) -> str:
@@ -89,7 +93,7 @@ def moments(
     """
     setting = Setting(mdp, policy, behaviour)
     step = setting.step(setting.critic(estimator, critic))
-    spread = _spread(setting, setting.terms(estimator, step, is_cut=rollout is not None), rollout)
+    spread = rollout_spread(setting, setting.terms(estimator, step, is_cut=rollout is not None), rollout)
     truth = setting.truth.q if estimator.q_critic else setting.truth.advantage
     return Moments(*spread, truth, setting.truth, estimator_label(estimator))
 
@@ -110,7 +114,7 @@ def target_moments(
     setting = Setting(mdp, policy, behaviour)
     table = setting.critic(estimator, critic)
     terms = setting.terms(estimator, setting.step(table), target=True, is_cut=rollout is not None)
-    spread = _spread(setting, terms, rollout)
+    spread = rollout_spread(setting, terms, rollout)
     label = f"the target of {estimator_label(estimator)}"
     if estimator.q_critic:
         return Moments(*spread, setting.truth.q, setting.truth, label)
@@ -131,20 +135,3 @@ def estimator_label(estimator: Estimator) -> str:
 def finite_visits(values: Values) -> Floats:
     """The occupancy, less the loops that never end. They pay nothing, or there would be no values."""
     return np.where(np.isinf(values.occupancy), 0.0, np.maximum(values.occupancy, 0))
-
-
-def _spread(setting: Setting, terms: Terms, rollout: int | None) -> Spread:
-    if rollout is None:
-        return estimate_spread(setting, terms)[0]
-    rollout = whole_number(rollout, "rollout")
-    longest = min(rollout, terms.window or rollout)
-    mean, variance = step_back(setting.mdp, terms.first, None)
-    for steps, tail in enumerate(growing_tails(setting, terms.rest, longest - 1), start=2):
-        # Mix in the positions that have this many steps to use.
-        count = 1 if steps < longest else rollout - longest + 1
-        share = count / (steps - 1 + count)
-        part = step_back(setting.mdp, terms.first, tail)
-        gap = part.mean - mean
-        mean = mean + share * gap
-        variance = (1 - share) * variance + share * part.variance + share * (1 - share) * gap**2
-    return Spread(mean, variance)

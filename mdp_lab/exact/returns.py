@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.exact.bellman import average, backup
+from mdp_lab.exact.bellman import average, backup, largest
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.horizon import as_horizon, as_schedule, induction
+from mdp_lab.exact.rounding import require_squarable, resolved
 from mdp_lab.exact.terms import ahead
 from mdp_lab.exact.values import heading, state_table, state_values
-from mdp_lab.model.mdp import MDP
+from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import as_policy
 from mdp_lab.reporting.display import Displayed
 
@@ -61,41 +62,33 @@ def return_moments(mdp: MDP, policy: Any, horizon: int | None = None) -> ReturnM
     >>> return_moments(coin, [0]).start_variance
     2.0
     """
+    require_mdp(mdp)
+    require_squarable(largest(mdp.reward))
     if horizon is None:
         table = as_policy(mdp, policy)
-        value = state_values(Chain(mdp, table, mdp.gamma))
-        v, q = value.x, backup(mdp, value.x)
+        v = state_values(Chain(mdp, table, mdp.gamma)).x
+        q = backup(mdp, v)
         spread = _spread(mdp, v, q)
-        own = average(table, spread + (q - v[:, None]) ** 2)
+        own = average(table, spread + _squared_gap(q, v[:, None]))
         variance = Chain(mdp, table, mdp.gamma**2).bounded(own, "variance").x
         spread += ahead(mdp, mdp.gamma**2, variance)
-        return _moments(mdp, v, variance, q, spread, None, value.error_bound)
+        return ReturnMoments(mdp, v, np.maximum(variance, 0), q, np.maximum(spread, 0), None)
     horizon = as_horizon(horizon)
     schedule = as_schedule(mdp, policy, horizon)
     later: Floats = np.zeros(mdp.n_states)
     variance = later
     for step, last in zip(schedule[::-1], induction(mdp, horizon, schedule, 0.0), strict=True):
-        v, q, error = last
+        v, q, _ = last
         action_variance = _spread(mdp, later, q) + ahead(mdp, mdp.gamma**2, variance)
-        later, variance = v, average(step, action_variance + (q - v[:, None]) ** 2)
-    return _moments(mdp, v, variance, q, action_variance, horizon, error)
-
-
-def _moments(
-    mdp: MDP,
-    v: Floats,
-    variance: Floats,
-    q: Floats,
-    action_variance: Floats,
-    horizon: int | None,
-    error: float,
-) -> ReturnMoments:
-    """A spread no wider than the error of the mean is rounding, so a certain return has a variance of 0."""
-    for table in variance, action_variance:
-        table[table <= error**2] = 0
+        later, variance = v, average(step, action_variance + _squared_gap(q, v[:, None]))
     return ReturnMoments(mdp, v, variance, q, action_variance, horizon)
+
+
+def _squared_gap(x: Floats, mean: Floats) -> Floats:
+    """Rounding is left out, so that a certain return has a variance of 0."""
+    return resolved(x - mean, np.abs(x) + np.abs(mean)) ** 2
 
 
 def _spread(mdp: MDP, later: Floats, q: Floats) -> Floats:
     """The variance of r + gamma V', given the state and the action."""
-    return per_pair(mdp, (mdp.reward + mdp.gamma * following(mdp, later) - q.ravel()[mdp.pair]) ** 2)
+    return per_pair(mdp, _squared_gap(mdp.reward + mdp.gamma * following(mdp, later), q.ravel()[mdp.pair]))

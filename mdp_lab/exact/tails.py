@@ -12,10 +12,13 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.chain import following, per_pair
 from mdp_lab.exact.limits import require_steps
-from mdp_lab.exact.terms import NOISE, Link, Setting, Terms, ahead, to_rows
+from mdp_lab.exact.rounding import require_squarable
+from mdp_lab.exact.terms import Link, Setting, Terms, ahead, onward, to_rows
 from mdp_lab.model.mdp import MDP
+from mdp_lab.validation import whole_number
 
 LONGEST_WINDOW = 100_000
+BLOWN_UP = 1e10  # A variance this many times that of one step may be made of rounding.
 
 
 class Spread(NamedTuple):
@@ -29,6 +32,7 @@ class Spread(NamedTuple):
 
 def estimate_spread(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     """The estimate given (s, a), and the sum G' that follows its first step, given s'."""
+    _require_squarable(terms)
     if terms.window is None and np.any(terms.first.w):
         return _unwindowed(setting, terms)
     tail = _nothing(setting.mdp)
@@ -39,6 +43,25 @@ def estimate_spread(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     return step_back(setting.mdp, terms.first, tail), tail
 
 
+def rollout_spread(setting: Setting, terms: Terms, rollout: int | None) -> Spread:
+    """The estimate given (s, a), at a step that is equally likely to be any of a rollout's."""
+    if rollout is None:
+        return estimate_spread(setting, terms)[0]
+    rollout = whole_number(rollout, "rollout")
+    _require_squarable(terms)
+    longest = min(rollout, terms.window or rollout)
+    mean, variance = step_back(setting.mdp, terms.first, None)
+    for steps, tail in enumerate(growing_tails(setting, terms.rest, longest - 1), start=2):
+        # Mix in the positions that have this many steps to use.
+        count = 1 if steps < longest else rollout - longest + 1
+        share = count / (steps - 1 + count)
+        part = step_back(setting.mdp, terms.first, tail)
+        gap = part.mean - mean
+        mean = mean + share * gap
+        variance = (1 - share) * variance + share * part.variance + share * (1 - share) * gap**2
+    return Spread(mean, variance)
+
+
 def growing_tails(setting: Setting, link: Link, steps: int) -> Iterator[Spread]:
     """G given s, cut after 1, 2, ..., `steps` steps."""
     require_steps("a window", steps + 1, LONGEST_WINDOW)
@@ -46,6 +69,23 @@ def growing_tails(setting: Setting, link: Link, steps: int) -> Iterator[Spread]:
     for _ in range(steps):
         tail = given_state(setting, step_back(setting.mdp, link, tail))
         yield tail
+
+
+def overlaps(setting: Setting, link: Link, means: Floats) -> Iterator[Floats]:
+    """For i = 1, 2, ..., a table whose column j < i is E[G_i G_j | s], given E[G_j | s] in `means`.
+
+    G_j is cut after j steps. Each table overwrites the one before.
+    """
+    mdp, (c, w), acting = setting.mdp, link, setting.rows(setting.behaviour)
+    linear = onward(mdp, acting * c * w, by_state=True) @ means
+    constant = setting.over_actions(per_pair(mdp, c**2))[:, None]
+    squares = onward(mdp, acting * w**2, by_state=True)
+    products = np.zeros_like(means)
+    for i in range(1, means.shape[1] + 1):
+        products[:, 1:i] = (
+            constant + linear[:, i - 1 : i] + linear[:, : i - 1] + squares @ products[:, : i - 1]
+        )
+        yield products
 
 
 def step_back(mdp: MDP, link: Link, tail: Spread | None) -> Spread:
@@ -76,9 +116,10 @@ def _unwindowed(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     source = given_state(setting, step).variance
     squares = setting.chain(w**2)
     variance = squares.solve_or_inf(source)
-    if variance.max() > source.max() / NOISE:
+    if variance.max() > source.max() * BLOWN_UP:
         # A series that diverges, or nearly, would blow rounding error up into a variance.
-        variance = squares.solve_or_inf(np.where(source > terms.noise, source, 0.0))
+        noise = setting.over_actions(terms.noise(mdp, step.mean))
+        variance = squares.solve_or_inf(np.where(source > noise, source, 0.0))
     variance = np.maximum(variance, 0)
     if terms.first is not terms.rest:
         step = _one_step(mdp, terms.first, mean)
@@ -94,6 +135,10 @@ def _one_step(mdp: MDP, link: Link, tail_mean: Floats) -> Spread:
     rows -= to_rows(mdp, mean)
     rows *= rows
     return Spread(mean, per_pair(mdp, rows))
+
+
+def _require_squarable(terms: Terms) -> None:
+    require_squarable(max(max(c.max(), -c.min()) for c in (terms.first.c, terms.rest.c)))
 
 
 def _nothing(mdp: MDP) -> Spread:

@@ -15,13 +15,14 @@ from mdp_lab.estimators.descriptions import (
     check_estimator,
     reading_terms,
 )
-from mdp_lab.exact.bellman import average, backup, largest
-from mdp_lab.exact.chain import Chain, following
+from mdp_lab.estimators.stepwise import require_stepwise
+from mdp_lab.exact.bellman import average, backup
+from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.values import Values, state_values
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic, as_policy
 
-NOISE = 1e-10  # Relative to the inputs.
+NOISE = 1e-12  # Relative to the inputs of the same step.
 FEW_ROWS = 2000
 
 PerRow: TypeAlias = float | Floats  # One number stands for every row, and spares a pass over them.
@@ -35,17 +36,17 @@ class Link(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """`first` then `rest`, for `window` steps in all. `inputs` holds the rewards and values that went in."""
+    """`first` then `rest`, for `window` steps in all. `inputs` holds each row's rewards and values."""
 
     first: Link
     rest: Link
     window: int | None
     inputs: tuple[Floats, ...]
 
-    @property
-    def noise(self) -> float:
-        """A mean square this small may be nothing but the solver's own error."""
-        return (NOISE * max(map(largest, self.inputs))) ** 2
+    def noise(self, mdp: MDP, mean: Floats) -> Floats:
+        """For each pair, a mean square so small that it may be nothing but the solver's own error."""
+        size: Floats = np.abs(mean) + per_pair(mdp, np.abs(self.inputs).max(axis=0))
+        return (NOISE * size) ** 2
 
 
 class _Return(Estimator):
@@ -124,6 +125,7 @@ class Setting:
 
     def terms(self, estimator: Estimator, step: Step, target: bool = False, is_cut: bool = False) -> Terms:
         """The terms of the estimate, or of the critic's `target`. A sum that `is_cut` may bootstrap."""
+        require_stepwise(estimator, step)
         if type(estimator) is MonteCarlo and self.mdp.gamma == 1 and not is_cut:
             estimator = _Return()
         kind = type(estimator)
@@ -134,10 +136,11 @@ class Setting:
             first = self._link(estimator, estimator.first(step))
         else:
             first = rest
-        return Terms(first, rest, estimator.steps, (step.reward, step.value))
+        return Terms(first, rest, estimator.steps, (step.reward, step.value, step.next_value))
 
     def first_weight(self, estimator: Estimator, step: Step) -> Floats:
         """The estimator's weight on a step's term in the gradient, [S, A]."""
+        require_stepwise(estimator, step)
         given = estimator.first_weight(step)
         with reading_terms(estimator, "from first_weight"):
             weight = np.broadcast_to(np.asarray(given, dtype=np.float64), self.mdp.reward.shape)

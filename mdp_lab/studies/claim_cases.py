@@ -14,6 +14,7 @@ from mdp_lab.exact.gradients.actor_critic import gradient_weights, true_gradient
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
+from mdp_lab.exact.rounding import require_squarable
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import Values, evaluate
 from mdp_lab.model.mdp import MDP
@@ -53,8 +54,11 @@ class Case:
 
     @cached_property
     def size(self) -> float:
-        """The scale of the rewards and values."""
-        return max(largest(self.truth.q), largest(self.mdp.reward)) or 1.0
+        """The scale of the rewards and values of the actions that the policy takes."""
+        taken = self.policy > 0
+        return (
+            max(largest(self.truth.q[taken]), largest(self.mdp.reward[taken.ravel()[self.mdp.pair]])) or 1.0
+        )
 
     @property
     def critic(self) -> Floats:
@@ -110,6 +114,7 @@ def own_case(mdp: MDP, policy: Any = None, critic: Any = None, seed: int = 0) ->
         raise TooLargeError(
             f"a study takes at most {MOST_STATES:,} states and {MOST_PAIRS:,} state-action pairs ({mdp})"
         )
+    require_squarable(largest(mdp.reward))
     rng = np.random.default_rng(seed)
     table = uniform_policy(mdp) if policy is None else as_policy(mdp, policy)
     case = Case(mdp, table, rng.standard_normal(mdp.n_states), _behaviour(mdp, rng), seed=seed)

@@ -10,8 +10,8 @@ import numpy as np
 from mdp_lab.reporting.intervals import Interval, across_seeds
 from mdp_lab.studies.claims import Relation, Sides
 
-TIED = 1e-8  # Sides this close, relative to the largest entry of either, differ by rounding.
-NOISE = 1e-12  # So do sides this close relative to the model's values, or to their square.
+TIED = 1e-8  # Entries this close, relatively, differ by rounding.
+NOISE = 1e-12  # So do those within the solver's error: this share of the largest entry, or of the values.
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,11 @@ class Outcome:
         if np.isnan(left).any() or np.isnan(right).any():
             raise ValueError("one side of the comparison is not a number")
         gap = np.subtract(left, right, out=np.zeros(len(left)), where=left != right)
-        at = np.argmax(gap if relation in "<≤" else np.abs(gap))
-        both = np.abs([left, right])
-        tolerance = TIED * both[np.isfinite(both)].max(initial=0) + NOISE * min(size, size * size)
-        return cls(float(left[at]), relation, float(right[at]), float(tolerance))
+        sizes = np.nan_to_num(np.abs([left, right]), posinf=0).max(axis=0)
+        tolerance = TIED * sizes + NOISE * (sizes.max() + min(size, size * size))
+        excess = {"<": gap + tolerance, "≤": gap - tolerance}.get(relation, np.abs(gap) - tolerance)
+        at = np.argmax(excess)
+        return cls(float(left[at]), relation, float(right[at]), float(tolerance[at]))
 
     @property
     def holds(self) -> bool:

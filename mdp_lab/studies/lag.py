@@ -23,7 +23,7 @@ RACE_STEP, RACE_LAG, RACE_UPDATES = 0.25, 4, 10
 def learning_rate(case: Case, step: float) -> float:
     """The rate at which the first update moves the logits by `step`, whatever the scale of the rewards."""
     length = float(np.linalg.norm(true_gradient(case.mdp, case.policy)))
-    return step / length if length > 1e-12 * case.size else 0.0
+    return step / length if length else 0.0
 
 
 def lagged(case: Case, lag: int, step: float = STEP) -> tuple[Floats, Floats]:

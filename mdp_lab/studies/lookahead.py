@@ -97,10 +97,9 @@ def error_by_lambda(case: Case) -> Chart:
         title="The best λ depends on the batch",
         caption="The critic is frozen. A larger batch averages the noise away and leaves the bias.",
         x_label="λ",
-        y_label="mean squared error of the gradient",
+        y_label="alignment with the true gradient",
         x=curve.values,
-        series={f"batch of {each.episodes:,}: best λ {each.best:g}": each.mse for each in curves},
-        log="y",
+        series={f"batch of {each.episodes:,}: best λ {each.best:g}": each.alignment for each in curves},
     )
 
 

@@ -175,6 +175,12 @@ def forward_estimates(paths, estimator, critic, policy, behaviour=None, cut=None
     )
 
 
+def cut_estimates(paths, rollout, left, *arguments):
+    """`forward_estimates` for episodes that start with `left` steps of a rollout to go."""
+    steps = range(paths.real.shape[1])
+    return np.stack([forward_estimates(paths, *arguments, (left - 1 - t) % rollout + 1, t) for t in steps], 1)
+
+
 def episode_gradients(paths, signal, scores, kappa):
     """The sum over t of kappa^t score_t signal_t, [paths, D]."""
     return np.einsum("pt,ptd->pd", signal * paths.discounts(kappa), paths.at(scores))

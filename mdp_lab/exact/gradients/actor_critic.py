@@ -9,8 +9,9 @@ from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import Estimator, Step
 from mdp_lab.exact.bellman import greedy
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, true_gradient_of
+from mdp_lab.exact.gradients.rollout_cuts import episode_gradient
 from mdp_lab.exact.gradients.scores import as_scores
-from mdp_lab.exact.tails import estimate_spread
+from mdp_lab.exact.tails import rollout_spread
 from mdp_lab.exact.terms import PerRow, Setting
 from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import clip_limit, finite, one_of, whole_number
@@ -31,11 +32,13 @@ def gradient_moments(
     behaviour: Any = None,
     correction: Correction = "action",
     ratio_max: float | None = None,
+    rollout: int | None = None,
 ) -> GradientMoments:
     """The sum over an episode of gamma^t psi_t A_t, where A is the estimate and psi the score, [S, A, D].
 
     `discount_visits=False` drops gamma^t, as nearly all code does; the truth stays the gradient of J.
-    `critic=None` is the exact critic, and `scores=None` a tabular softmax.
+    `critic=None` is the exact critic, and `scores=None` a tabular softmax. With `rollout=T` the sums are cut
+    every T steps, and the episode is equally likely to start at any place in a rollout.
 
     If `behaviour` plays the episode, `correction` weights step t by nothing, by its own ratio
     policy / behaviour, or by the product of the ratios up to it. An estimator's own `first_weight` stands in
@@ -49,8 +52,8 @@ def gradient_moments(
     setting = Setting(mdp, policy, behaviour)
     step = setting.step(setting.critic(estimator, critic))
     factors = _factors(setting, estimator, step, correction, ratio_max)
-    episode = EpisodeGradient(as_scores(setting, scores), discount_visits, *factors)
-    return episode.moments(setting.terms(estimator, step))
+    episode = episode_gradient(as_scores(setting, scores), discount_visits, rollout, *factors)
+    return episode.moments(setting.terms(estimator, step, is_cut=rollout is not None))
 
 
 def gradient_weights(
@@ -63,6 +66,7 @@ def gradient_weights(
     behaviour: Any = None,
     correction: Correction = "action",
     ratio_max: float | None = None,
+    rollout: int | None = None,
 ) -> Floats:
     """W, [S, A], such that the mean in `gradient_moments` is the gradient of the sum of W log policy.
 
@@ -72,8 +76,8 @@ def gradient_weights(
     step = setting.step(setting.critic(estimator, critic))
     factors = _factors(setting, estimator, step, correction, ratio_max)
     episode = EpisodeGradient(as_scores(setting, None), discount_visits, *factors, mean_only=True)
-    terms = setting.terms(estimator, step)
-    return episode.weights(terms, estimate_spread(setting, terms)[0])
+    terms = setting.terms(estimator, step, is_cut=rollout is not None)
+    return episode.weights(terms, rollout_spread(setting, terms, rollout))
 
 
 def true_gradient(mdp: MDP, policy: Any, scores: Any = None) -> Floats:

@@ -47,7 +47,7 @@ def batch_mean_gradient(
 
     An episode that has ended counts as 0 in that mean. An episode's own signal is in it, which shrinks the
     gradient by (N - 1) / N, unless `leave_out`. `variance` is N times the batch's, so `mse(N)` is its error;
-    it says nothing about other batch sizes. `most_work` limits time steps x outcomes x columns of scores.
+    other batch sizes are refused. `most_work` limits time steps x outcomes x columns of scores.
     """
     episodes = whole_number(episodes, "episodes", least=2 if leave_out else 1)
     setting = Setting(mdp, policy)
@@ -64,7 +64,7 @@ def batch_mean_gradient(
     plain = episode.moments(terms)
     variance = max(plain.variance + extra + paired / max(episodes - 1, 1), 0.0)
     shrink = 1.0 if leave_out else (episodes - 1) / episodes
-    return GradientMoments(shrink * plain.mean, shrink**2 * variance, plain.truth)
+    return GradientMoments(shrink * plain.mean, shrink**2 * variance, plain.truth, episodes)
 
 
 def _distributions(setting: Setting, kappa: float) -> Iterator[Floats]:

@@ -8,6 +8,8 @@ The middle term is the covariance between a step and all those after it.
 """
 
 import math
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,7 +23,8 @@ from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.scores import Scores
 from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.moments import finite_visits
-from mdp_lab.exact.tails import Spread, centred, estimate_spread, growing_tails
+from mdp_lab.exact.rounding import require_squarable, resolved
+from mdp_lab.exact.tails import Spread, centred, estimate_spread, growing_tails, overlaps
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward, weighted
 from mdp_lab.reporting.display import Displayed
 from mdp_lab.validation import whole_number
@@ -32,11 +35,15 @@ CANCELLED = 1e-13  # A variance this far below the second moment is the rounding
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GradientMoments(Displayed):
-    """One sample of a gradient: its `mean` [D], its `variance` summed over weights, and grad J, `truth`."""
+    """One sample of a gradient: its `mean` [D], its `variance` summed over weights, and grad J, `truth`.
+
+    If a batch's episodes are not independent, the moments hold for one `batch_size` only.
+    """
 
     mean: Floats
     variance: float
     truth: Floats
+    batch_size: int | None = None
 
     @property
     def bias(self) -> float:
@@ -56,7 +63,7 @@ class GradientMoments(Displayed):
 
         Unlike `mse`, it ignores the gradient's length, which the step size absorbs. NaN if the truth is 0.
         """
-        noise = math.sqrt(self.variance / whole_number(episodes, "episodes"))
+        noise = math.sqrt(self._variance_of(episodes))
         if not self.truth.any():
             return math.nan
         along = float(self.mean @ (self.truth / length(self.truth)))
@@ -64,7 +71,13 @@ class GradientMoments(Displayed):
 
     def mse(self, episodes: int = 1) -> float:
         """The squared error of the mean of that many independent samples."""
-        return self.bias**2 + self.variance / whole_number(episodes, "episodes")
+        return self.bias**2 + self._variance_of(episodes)
+
+    def _variance_of(self, episodes: int) -> float:
+        episodes = whole_number(episodes, "episodes")
+        if self.batch_size not in (None, episodes):
+            raise ValueError(f"this gradient is of a batch of {self.batch_size:,} episodes, not {episodes:,}")
+        return self.variance / episodes
 
     def __str__(self) -> str:
         return (
@@ -75,11 +88,14 @@ class GradientMoments(Displayed):
 
 def true_gradient_of(scores: Scores) -> Floats:
     truth = scores.setting.truth
-    return scores.combine(finite_visits(truth)[:, None] * truth.policy * truth.advantage)
+    # Where J is flat, rounding must not give its gradient a direction.
+    advantage = resolved(truth.advantage, np.abs(truth.q) + np.abs(truth.v)[:, None])
+    return scores.combine(finite_visits(truth)[:, None] * truth.policy * advantage)
 
 
 def from_square(mean: Floats, square: float, truth: Floats) -> GradientMoments:
     """The moments, given E |X|^2."""
+    require_squarable(max(length(mean), math.sqrt(square) if 0 < square < math.inf else 0), "gradients")
     variance = square - float(mean @ mean)
     return GradientMoments(mean, variance if variance >= CANCELLED * square else 0.0, truth)
 
@@ -115,10 +131,12 @@ class EpisodeGradient:
     def weights(self, terms: Terms, estimate: Spread) -> Floats:
         """The mean of X as a combination of the scores, [S, A]."""
         taken = self.setting.behaviour * self.eta
-        adds = (taken * self.scores.squared_norms > 0) & (estimate.square > terms.noise)
-        if (stuck := self.endless & adds.any(axis=1)).any():
-            reason = "an episode never ends there, and its steps are not discounted"
-            raise Divergent.at(self.mdp, stuck, "the gradient diverges", reason)
+        if self.endless.any():
+            noise = terms.noise(self.mdp, estimate.mean)
+            adds = (taken * self.scores.squared_norms > 0) & (estimate.square > noise)
+            if (stuck := self.endless & adds.any(axis=1)).any():
+                reason = "an episode never ends there, and its steps are not discounted"
+                raise Divergent.at(self.mdp, stuck, "the gradient diverges", reason)
         return self.visits[:, None] * taken * estimate.mean
 
     def moments(self, terms: Terms, added: Floats | None = None) -> GradientMoments:
@@ -126,12 +144,18 @@ class EpisodeGradient:
         require_steps("a gradient's window", terms.window or 1, LONGEST_WINDOW)
         estimate, tail = estimate_spread(self.setting, terms)
         weights = self.weights(terms, estimate)
-        mean = self.scores.combine(weights if added is None else weights + self.visits[:, None] * added)
+        if added is not None:
+            weights = weights + self.visits[:, None] * added
+        return self._total(weights, estimate, lambda: self._covariances(terms, estimate, tail, added))
+
+    def _total(self, weights: Floats, estimate: Spread, covariances: Callable[[], Floats]) -> GradientMoments:
+        """The covariances are worked out only if the steps' own squares have a finite sum."""
+        mean = self.scores.combine(weights)
         own = weighted(self.setting.behaviour * self.eta**2 * self.scores.squared_norms, estimate.square)
         square = float(weighted(self.squared_visits, own.sum(axis=1)).sum())
         if square < math.inf:
             with np.errstate(invalid="ignore"):
-                shared = self._covariances(terms, estimate, tail, added).sum(axis=1)
+                shared = covariances().sum(axis=1)
             square += float(weighted(self.squared_visits, shared).sum())
         return from_square(mean, square if math.isfinite(square) else math.inf, self.truth)
 
@@ -212,18 +236,9 @@ class EpisodeGradient:
 
     def _overlaps(self, terms: Terms, steps: int) -> tuple[Floats, Floats]:
         """E[G_k | s] and E[G_steps G_k | s] for k < steps, where G_k is cut after k steps."""
-        mdp, setting, (c, w) = self.mdp, self.setting, terms.rest
+        mdp, setting = self.mdp, self.setting
         require_room("a windowed gradient", (mdp.n_states * mdp.n_actions, steps), "use a shorter window")
         means = np.zeros((mdp.n_states, steps))
         for k, tail in enumerate(growing_tails(setting, terms.rest, steps - 1), start=1):
             means[:, k] = tail.mean
-        acting = setting.rows(setting.behaviour)
-        linear = onward(mdp, acting * c * w, by_state=True) @ means
-        constant = setting.over_actions(per_pair(mdp, c**2))[:, None]
-        squares = onward(mdp, acting * w**2, by_state=True)
-        products = np.zeros((mdp.n_states, steps))
-        for j in range(2, steps + 1):  # From E[G_(j-1) G_(k-1)] to E[G_j G_k], for each k < j.
-            products[:, 1:j] = (
-                constant + linear[:, j - 1 : j] + linear[:, : j - 1] + squares @ products[:, : j - 1]
-            )
-        return means, products
+        return means, deque(overlaps(setting, terms.rest, means), maxlen=1)[0]

@@ -45,10 +45,19 @@ def lagged_gradient(
     *,
     scores: Any = None,
     discount_visits: bool = True,
+    rollout: int | None = None,
 ) -> GradientMoments:
     """A worker plays the episode with the `stale` policy, and the learner scores it as if it were its own."""
     return gradient_moments(
-        mdp, policy, estimator, critic, scores, discount_visits, behaviour=stale, correction="none"
+        mdp,
+        policy,
+        estimator,
+        critic,
+        scores,
+        discount_visits,
+        behaviour=stale,
+        correction="none",
+        rollout=rollout,
     )
 
 

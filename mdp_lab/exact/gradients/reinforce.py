@@ -105,4 +105,4 @@ def signal_terms(setting: Setting, signal: str, baseline: Floats, ratio: PerRow 
     memory = signal_memory(mdp, signal)
     own = mdp.reward if signal == "to_go" else setting.rows(setting.truth.q)
     first = Link(own - setting.rows(baseline), memory)
-    return Terms(first, Link(ratio * mdp.reward, ratio * memory), None, (mdp.reward, baseline))
+    return Terms(first, Link(ratio * mdp.reward, ratio * memory), None, (own, setting.rows(baseline)))

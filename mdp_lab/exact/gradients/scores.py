@@ -61,6 +61,20 @@ class Scores:
 
     def dot(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
         """psi . (L T x), [S, A], where `carried` is T source(weights)."""
+        return self.dot_written_out(left, carried)
+
+    @property
+    def width(self) -> int:
+        """The columns of `written_out`."""
+        return int(self.table.shape[2])
+
+    def written_out(self, weights: Floats, onto: Floats | None = None) -> Floats:
+        """x itself, [S, width], added `onto` a table. Unlike `source`, it lets weights change in time."""
+        x = Scores.source(self, weights)
+        return x if onto is None else np.add(onto, x, out=onto)
+
+    def dot_written_out(self, left: csr_array, carried: Floats) -> Floats:
+        """As `dot`, where `carried` is T written_out(weights)."""
         products: Floats = np.einsum("sad,sad->sa", (left @ carried).reshape(self.table.shape), self.table)
         return products
 
@@ -163,8 +177,10 @@ class SoftmaxScores(GramScores):
     @cached_property
     def squared_norms(self) -> Floats:
         policy = self.setting.policy
-        others = np.maximum((policy**2).sum(axis=1, keepdims=True) - policy**2, 0)
-        return np.asarray((1 - policy) ** 2 + others)
+        rest = np.where(self._likeliest, 0.0, policy)  # Beside a probability near 1, these would round away.
+        of_likeliest = rest.sum(axis=1, keepdims=True) ** 2 + (rest**2).sum(axis=1, keepdims=True)
+        of_rest = 1 - 2 * policy + (policy**2).sum(axis=1, keepdims=True)
+        return np.asarray(np.where(self._likeliest, of_likeliest, of_rest))
 
     @cached_property
     def rows(self) -> Bools:
@@ -183,6 +199,23 @@ class SoftmaxScores(GramScores):
 
     def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
         return np.asarray(self.dot(left, weights, carried).sum(axis=1))
+
+    @property
+    def width(self) -> int:
+        return (int(self._column.max()) + 1) * self.setting.mdp.n_actions
+
+    def written_out(self, weights: Floats, onto: Floats | None = None) -> Floats:
+        x = np.zeros((len(weights), self.width)) if onto is None else np.ascontiguousarray(onto)
+        x.reshape(len(x), -1, weights.shape[1])[np.arange(len(x)), self._column] += self._centred(weights)
+        return x
+
+    def dot_written_out(self, left: csr_array, carried: Floats) -> Floats:
+        policy, pair = self.setting.policy, graphs.sources(left)
+        state, action = np.divmod(pair, policy.shape[1])
+        x = carried.reshape(len(policy), -1, policy.shape[1])[left.indices, self._column[state]]
+        returns = (x[np.arange(len(x)), action] - np.vecdot(policy[state], x)) * left.data
+        returns[self._classes[state] != self._classes[left.indices]] = 0
+        return np.asarray(np.bincount(pair, returns, policy.size).reshape(policy.shape))
 
     def narrowed(self, weights: Floats) -> tuple[csr_array, Floats]:
         """One column for each state u: the direction of x(u)."""
@@ -208,7 +241,14 @@ class SoftmaxScores(GramScores):
         return np.asarray(x - (self.setting.policy * x).sum(axis=1, keepdims=True))
 
     def _centred(self, weights: Floats) -> Floats:
-        return np.asarray(weights - self.setting.policy * weights.sum(axis=1, keepdims=True))
+        """Each row sums to 0, which gives the likeliest action's entry with no cancellation."""
+        x = np.where(self._likeliest, 0.0, weights - self.setting.policy * weights.sum(axis=1, keepdims=True))
+        return np.asarray(x - self._likeliest * x.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def _likeliest(self) -> Bools:
+        policy = self.setting.policy
+        return np.asarray(policy.argmax(axis=1)[:, None] == np.arange(policy.shape[1]))
 
     @cached_property
     def _classes(self) -> Ints:

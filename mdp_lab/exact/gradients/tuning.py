@@ -8,7 +8,8 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import GAE, Estimator, NStep
-from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
+from mdp_lab.exact.gradients.episode import GradientMoments
+from mdp_lab.exact.gradients.rollout_cuts import episode_gradient
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
@@ -82,6 +83,7 @@ def best_lambda(
     discount_visits: bool = True,
     lams: Iterable[float] = LAMBDAS,
     window: int | None = None,
+    rollout: int | None = None,
 ) -> Curve:
     """The alignment and error of GAE's gradient, averaged over `episodes`, at each lambda.
 
@@ -90,7 +92,7 @@ def best_lambda(
     estimators = [GAE(lam, window) for lam in lams]
     values = np.array([estimator.lam for estimator in estimators], dtype=np.float64)
     episodes = whole_number(episodes, "episodes")
-    gradients = _gradients(Setting(mdp, policy), estimators, critic, scores, discount_visits)
+    gradients = _gradients(Setting(mdp, policy), estimators, critic, scores, discount_visits, rollout)
     return Curve("lambda", values, gradients, episodes)
 
 
@@ -103,20 +105,26 @@ def best_n(
     scores: Any = None,
     discount_visits: bool = True,
     ns: Iterable[int] = STEPS,
+    rollout: int | None = None,
 ) -> Curve:
     """As `best_lambda`, for the n-step gradient at each n."""
     estimators = [NStep(n) for n in ns]
     values = np.array([estimator.n for estimator in estimators])
     episodes = whole_number(episodes, "episodes")
-    gradients = _gradients(Setting(mdp, policy), estimators, critic, scores, discount_visits)
+    gradients = _gradients(Setting(mdp, policy), estimators, critic, scores, discount_visits, rollout)
     return Curve("n", values, gradients, episodes)
 
 
 def _gradients(
-    setting: Setting, estimators: Sequence[Estimator], critic: Any, scores: Any, discount_visits: bool
+    setting: Setting,
+    estimators: Sequence[Estimator],
+    critic: Any,
+    scores: Any,
+    discount_visits: bool,
+    rollout: int | None,
 ) -> tuple[GradientMoments, ...]:
     if not estimators:
         raise ValueError("there are no values to choose from")
-    episode = EpisodeGradient(as_scores(setting, scores), discount_visits)
+    episode = episode_gradient(as_scores(setting, scores), discount_visits, rollout)
     step = setting.step(setting.critic(estimators[0], critic))
     return tuple(episode.moments(setting.terms(estimator, step)) for estimator in estimators)

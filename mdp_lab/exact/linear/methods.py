@@ -132,7 +132,11 @@ class Doubling:
     def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats | None:
         x, target, weight = b.copy(), self._target, self._weight
         for _ in range(DOUBLINGS):
-            if np.abs(weight).max() <= reduction:
+            left = np.abs(weight).max()  # What is left must be small beside the least entry, too.
+            if (
+                left <= reduction
+                and left * np.abs(x).max() <= reduction * np.abs(x).min() + np.finfo(float).tiny
+            ):
                 return x
             if transpose:
                 np.add.at(x, target, (weight * x.T).T)

@@ -91,12 +91,12 @@ def test_rows_and_drawings_hold_the_exact_figures():
         summary["action_bias"],
         summary["std"],
     )
-    assert found.gradients[1] == ("GAE(lam=0.5)", g.bias, g.cosine, g.variance, g.mse(8))
+    assert found.gradients[1] == ("GAE(lam=0.5)", g.bias, g.cosine, g.variance, g.mse(8), g.alignment(8))
     axes = new_figure().subplots(1, 3)
     found.draw(axes)
     assert_close(
         [ax.lines[0].get_ydata()[10] for ax in axes],
-        [summary["action_bias"], summary["std"], g.mse(8) ** 0.5],
+        [summary["action_bias"], summary["std"], g.alignment(8)],
     )
     assert json.loads(json.dumps(found.to_json()))["best_lambda"]["mse"][10] == pytest.approx(g.mse(8))
 
