@@ -171,10 +171,12 @@ class ClosedForm:
         weighted = [p * x for p, x in zip(self._policy, by_pair, strict=True)]
         target = [[sum(weighted[s * actions : (s + 1) * actions])] for s in range(size)]
         system = [[int(s == x) - weight * p for x, p in enumerate(row)] for s, row in enumerate(self._chain)]
-        adjugate, bottom = DomainMatrix(system, (size, size), self._domain).to_sparse().adj_det()
-        if not bottom:
+        matrix = DomainMatrix(system, (size, size), self._domain).to_sparse()
+        characteristic = matrix.charpoly()
+        if not characteristic[-1]:
             raise ValueError("at gamma 1 this policy may never end, so leave gamma as a symbol")
-        top = adjugate * DomainMatrix(target, (size, 1), self._domain).to_sparse()
+        column = DomainMatrix(target, (size, 1), self._domain).to_sparse()
+        top, bottom = matrix.solve_den_charpoly(column, characteristic)
         return top.to_list_flat(), bottom
 
     def _require_small(self, what: str, weights: Vector, error_degree: int) -> None:

@@ -2,8 +2,9 @@
 
 import copy
 import math
+import random
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from mdp_lab.envs.gym_internals import author
 from mdp_lab.envs.model_env import MDPEnv
+from mdp_lab.envs.steering import Steering
 from mdp_lab.model.mdp import MDP
 
 # Their step draws from the table and does nothing else, but for Taxi's fickle passenger.
@@ -35,7 +37,7 @@ def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:
             raise NoTableError(
                 f"{type(core).__name__} overrides {method}, so its inherited table is not the truth"
             )
-    if isinstance(core, TaxiEnv) and core.fickle_passenger and core.fickle_probability > 0:
+    if isinstance(core, TaxiEnv) and core.fickle_passenger and vars(core).get("fickle_probability") != 0:
         raise NoTableError(
             f"{name} with fickle_passenger=True changes the destination inside step, "
             "so its table is not the truth"
@@ -44,24 +46,37 @@ def follows_its_table(core: gym.Env[Any, Any], name: str) -> bool:
 
 
 def check_by_playing(core: gym.Env[Any, Any], mdp: MDP) -> None:
-    """Play a copy at random, and refuse the table if the starts or the outcomes contradict it."""
+    """Play a copy at random, then where chance did not lead, and refuse a table that this contradicts."""
     try:
         env = copy.deepcopy(core)
     except TypeError as error:
         raise NoTableError(f"{mdp.name} cannot be copied, so its table cannot be tested: {error}") from None
     starts: Counter[Any] = Counter()
     seen: defaultdict[int, Counter[Any]] = defaultdict(Counter)
-    state, clock = 0, 0
-    actions = np.random.default_rng(0).integers(mdp.n_actions, size=TRIAL_STEPS).tolist()
-    for step, action in enumerate(actions):
-        if clock == 0:
-            state = int(env.reset(seed=None if step else 0)[0])
-            starts[state] += 1
-        next_state, reward, terminated, truncated, _ = env.step(action)
-        seen[state * mdp.n_actions + action][_outcome(next_state, reward, terminated)] += 1
-        state, clock = int(next_state), 0 if terminated or truncated else (clock + 1) % TRIAL_EPISODE
+
+    def play(choose: Callable[[int], int | None], length: int) -> int:
+        """One episode, of at most that many steps. Returns how many it took, and at least 1."""
+        state = int(env.reset(seed=None if starts else 0)[0])
+        starts[state] += 1
+        for step in range(1, length + 1):
+            if not 0 <= state < mdp.n_states or (action := choose(state)) is None:
+                return step
+            next_state, reward, terminated, truncated, _ = env.step(action)
+            seen[state * mdp.n_actions + action][_outcome(next_state, reward, terminated)] += 1
+            state = int(next_state)
+            if terminated or truncated:
+                return step
+        return length
+
+    steps, rng = 0, random.Random(0)
+    while steps < TRIAL_STEPS:
+        steps += play(lambda _: rng.randrange(mdp.n_actions), TRIAL_EPISODE)
+    tries = np.zeros(mdp.n_states * mdp.n_actions, dtype=np.int64)
+    tries[list(seen)] = [counts.total() for counts in seen.values()]
+    steering = Steering(mdp, tries.reshape(mdp.n_states, -1))
+    while steps < 3 * TRIAL_STEPS and not steering.is_done:
+        steps += play(steering.action, TRIAL_STEPS)
     _compare(starts, dict(enumerate(mdp.initial.tolist())), f"{mdp.name}: reset gave state")
-    # In order of first visit, so a state outside the table is first met as an outcome.
     for pair, counts in seen.items():
         listed: defaultdict[Any, float] = defaultdict(float)
         for row in range(mdp.offsets[pair], mdp.offsets[pair + 1]):

@@ -6,18 +6,21 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 MOST_COMPARISONS = 100_000  # Past this, a program wrote the names, and programs make no typing errors.
-BLANKS = re.compile(r"(?<!\d)[\s_]+|[\s_]+(?!\d)|(?<=[a-z])-(?=[a-z])|[\u200b\ufeff]")
+# Spacing, but for that between two numbers; a closing stop; accents; and characters of no width.
+TRIFLES = re.compile(
+    r"(?<!\d)[\s_]+|[\s_]+(?!\d)|(?<=[a-z])-(?=[a-z])|(?<=[a-z]{3})[.,;]$|[\u0300-\u036f\u200b\ufeff]"
+)
 
 
 def twins(names: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of names that differ only in case or spacing.
+    """Pairs of names that differ only in case, spacing or accents.
 
     >>> list(twins(["at work", "home", "At_Work ", "1 12", "11 2"]))
     [('At_Work ', 'at work')]
     """
     seen: dict[str, list[str]] = defaultdict(list)
     for name in names:
-        earlier = seen[BLANKS.sub("", unicodedata.normalize("NFKC", name).casefold())]
+        earlier = seen[TRIFLES.sub("", unicodedata.normalize("NFKD", name).casefold())]
         if earlier and sorted(name) != sorted(earlier[0]):  # On a game's board, moving a blank is a move.
             yield name, earlier[0]
         earlier.append(name)

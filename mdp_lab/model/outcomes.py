@@ -176,9 +176,8 @@ def _rowless_states(state: Ints, next_state: Ints, stops: Bools, states: Axis) -
     stranded = ~(has_rows[next_state] | stops)
     if stranded.any():
         row = int(np.argmax(stranded))
-        raise RowError(
-            f"state {states.label(next_state[row])} has no outcomes, but is entered without terminating", row
-        )
+        problem = f"has no outcomes, but is entered without terminating{_twin_hint(states)}"
+        raise RowError(f"state {states.label(next_state[row])} {problem}", row)
     mentioned = has_rows.copy()
     mentioned[next_state] = True
     if not mentioned.all():

@@ -45,7 +45,7 @@ def _text(given: Any, separator: str) -> str:
 
 
 def _rows(text: str) -> tuple[str, ...]:
-    lines = [line for line in re.split(r"[/\r\n]", text) if SEPARATORS.sub("", line)]
+    lines = [line for line in re.split(r"[/\r\n]", text.replace('"', "")) if SEPARATORS.sub("", line)]
     words = [SEPARATORS.sub(" ", line).split() for line in lines]
     if len(lines) == 1 and max(map(len, words[0])) > 1:  # As in "SFFF FHFH FFFH HFFG".
         lines, words = words[0], [[word] for word in words[0]]

@@ -77,6 +77,7 @@ def test_thirds_are_recognised():
             "the variance may",
         ),
         (lambda: closed_form(ml.zoo.forest(), gamma=1).v, "may never end"),
+        (lambda: closed_form(ml.zoo.corner_grid(), [0] * 16, gamma=1).v, "may never end"),
         (lambda: closed_form(ml.zoo.forest(), [[p, p]] * 3), "sum to 2\\*p"),
         (lambda: closed_form(ml.zoo.forest(), [[sp.S(2), -1]] * 3), "outside"),
         (lambda: closed_form(ml.zoo.forest(), [p, 1 - p]), "shape"),

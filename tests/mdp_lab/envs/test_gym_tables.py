@@ -52,6 +52,31 @@ def test_the_table_is_what_the_environment_does(name, options):
     fidelity.check_by_playing(gym.make(name, **options).unwrapped, ml.from_gym(name, **options))
 
 
+class Lock(gym.Env):
+    """Thirty right answers in a row open it, which random play never gives."""
+
+    observation_space, action_space = gym.spaces.Discrete(30), gym.spaces.Discrete(2)
+    initial_state_distrib = np.eye(30)[0]
+
+    def __init__(self, prize):
+        self.P = [[[(1, 0, 0, False)], [(1, (s + 1) % 30, s == 29, s == 29)]] for s in range(30)]
+        self.prize = prize
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        [(_, self.state, reward, opened)] = self.P[self.state][action]
+        return self.state, reward * self.prize, opened, False, {}
+
+
+def test_playing_goes_where_chance_does_not():
+    assert ml.optimal(ml.from_gym(Lock(prize=1), gamma=1)).j == pytest.approx(1)
+    with pytest.raises(NoTableError, match="state 29, action 1"):
+        ml.from_gym(Lock(prize=5))
+
+
 def test_playing_notices_another_lake():
     with pytest.raises(NoTableError, match="not the truth"):
         fidelity.check_by_playing(FrozenLakeEnv(is_slippery=False), ml.from_gym("FrozenLake-v1"))

@@ -29,7 +29,22 @@ def test_no_episode_starts_in_a_final_state(tmp_path):
 
 @pytest.mark.parametrize(
     "slip",
-    ["Work", "WORK", "work ", " work", "wo rk", "work\u00a0", "wrok", "wrk", "workk", "werk", "Home", "hoem"],
+    [
+        "Work",
+        "WORK",
+        "work ",
+        " work",
+        "wo rk",
+        "work\u00a0",
+        "wrok",
+        "wörk",
+        "work.",
+        "wrk",
+        "workk",
+        "werk",
+        "Home",
+        "hoem",
+    ],
 )
 def test_a_slip_is_no_new_state(slip):
     meant = "home" if slip[0] in "hH" else "work"
