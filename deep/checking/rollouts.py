@@ -8,12 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
 
 from deep.checking.readout import Mode, Readout
 from mdp_lab.arrays import Floats
-from mdp_lab.envs import snapshots
 from mdp_lab.envs.gym_internals import lift_time_limit
+from mdp_lab.envs.keepers import reseed
+from mdp_lab.envs.object_kinds import Unsaveable
+from mdp_lab.envs.rewinding import Mark, Rewinder
 
 TAIL = 1e-3  # A rollout stops once the discount falls below this.
 LONGEST = 20_000  # Steps of one episode or rollout.
@@ -25,11 +26,9 @@ class NoReference(ValueError):
 
 @dataclass
 class Visit:
-    """A step of an episode, and two ways back to it: a snapshot, or else the seed and earlier actions."""
+    """A step of an episode, and the way back to it."""
 
-    seed: int
-    earlier: list[Any]
-    snapshot: Any
+    mark: Mark
     observation: Any
     action: Any
 
@@ -56,6 +55,7 @@ class Rollouts:
         self.readout, self.envs, self.rng = readout, envs, rng
         # Values have no time limit, so the check keeps the clock itself.
         self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
+        self.rewinder = Rewinder(envs)
         gamma = readout.gamma
         self.horizon = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))
         # For each batch of returns, the mean discount at which the environment cut them off by itself.
@@ -74,9 +74,8 @@ class Rollouts:
                 episode.weight += discount
                 if mode == "sample" and self.rng.random() * episode.weight <= discount:
                     observation = copy.deepcopy(observations[lane])
-                    episode.visit = Visit(
-                        seeds[lane], episode.actions[:], snapshots.snapshot(env), observation, action
-                    )
+                    mark = self.rewinder.mark(lane, seeds[lane], episode.actions, observation)
+                    episode.visit = Visit(mark, observation, action)
                 episode.actions.append(action)
                 observations[lane], reward, terminated, truncated, _ = env.step(action)
                 episode.reward += self._checked(reward, step)
@@ -94,9 +93,14 @@ class Rollouts:
 
     def from_visits(self, visits: Sequence[Visit]) -> Floats:
         """One return from each visit. A Q critic's rollout repeats the visit's action."""
-        for env, visit in zip(self.envs, visits, strict=True):
-            _go_back(env, visit)
-            snapshots.reseed(env, self.rng)
+        try:
+            if self.rewinder.unreached:
+                raise NoReference(self.rewinder.unreached)
+            for lane, visit in enumerate(visits):
+                self.rewinder.go_back(lane, visit.mark)
+                reseed(self.envs[lane], self.rng)
+        except Unsaveable as error:
+            raise NoReference(str(error)) from None
         observations = [visit.observation for visit in visits]
         actions = [visit.action for visit in visits]
         if not self.readout.is_q:
@@ -144,16 +148,3 @@ class Rollouts:
                 f"{self.envs[0].unwrapped} gave the reward {reward} at step {step + 1} of a check"
             )
         return number
-
-
-def _go_back(env: gym.Env[Any, Any], visit: Visit) -> None:
-    if visit.snapshot is not None:
-        snapshots.restore(env, visit.snapshot)
-        return
-    observation, _ = env.reset(seed=visit.seed)
-    for action in visit.earlier:
-        observation, _, terminated, truncated, _ = env.step(action)
-        if terminated or truncated:
-            break
-    if not data_equivalence(observation, visit.observation, exact=True):
-        raise NoReference("the environment's state cannot be saved, and a seed and actions do not repeat it")
