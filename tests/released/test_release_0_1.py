@@ -1,6 +1,7 @@
 """What release 0.1.0 trained and saved. Weights are compared to rounding, which differs by processor."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,9 @@ def test_a_seed_gives_the_same_weights(case):
 
 def test_the_model_file_opens():
     lake = ml.load(SAVED / "model.json")
-    assert lake.same_as(ml.from_gym("FrozenLake-v1"))
+    fresh = ml.from_gym("FrozenLake-v1")  # Gymnasium's releases round a third differently.
+    np.testing.assert_allclose(lake.probability, fresh.probability, rtol=1e-15)
+    assert replace(lake, probability=fresh.probability).same_as(fresh)
     assert ml.optimal(lake).j == pytest.approx(0.54202593)
 
 

@@ -183,7 +183,7 @@ def test_an_unknown_class_that_strays_from_its_table_is_refused(knob, message):
         ("FrozenLake-v1", {"slippery": True}, "slippery=True"),
         ("FrozenLake-v1", {"map_name": "5x5"}, "map_name='5x5'"),
         ("FrozenLake-v1", {"is_slippery": "no"}, "is_slippery must be true or false"),
-        ("FrozenLake-v1", {"success_rate": 2}, "state 0, action left: the probability is -0.5"),
+        ("FrozenLake-v1", {"desc": ["FF", "FG"]}, "initial: state 0 has probability nan"),
     ],
 )
 def test_a_bad_id_or_option_is_a_value_error(name, options, message):

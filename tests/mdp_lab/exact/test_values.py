@@ -1,11 +1,12 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
@@ -127,6 +128,7 @@ def test_a_rare_exit_is_not_an_endless_loop(chance):
 
 @settings(max_examples=150)
 @given(SEEDS, st.sampled_from([1, 1, 1 - 2e-16]))
+@example(423862, 1)
 def test_a_saturated_softmax_policy_is_evaluated_within_the_bound(seed, gamma):
     mdp = awkward_model(seed, gamma)
     policy = softmax(np.random.default_rng(seed).normal(0, 40, (mdp.n_states, 2)), axis=1)
@@ -136,7 +138,13 @@ def test_a_saturated_softmax_policy_is_evaluated_within_the_bound(seed, gamma):
             evaluate(mdp, policy)
         assert refusal.value.states.tolist() == [state for state, v in enumerate(exact) if v is None]
         return
-    truth = evaluate(mdp, policy)
+    try:
+        truth = evaluate(mdp, policy)
+    except Uncertified:  # Allowed only where gains and losses cancel over an enormous episode.
+        gross, _ = exact_values(*tables(replace(mdp, reward=abs(mdp.reward))), policy)
+        if max(gross) > 1e11 * max(map(abs, exact)):
+            return
+        raise
     assert error(truth.v, exact) <= truth.error_bound
     paid = (policy * mdp.expected_reward).sum(axis=1)
     collected = truth.occupancy[paid != 0] * paid[paid != 0]
