@@ -13,6 +13,7 @@ from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Environment, fingerprint
 from deep.runs.run_folder import MODEL, RunFolder
+from deep.tape.torch_modes import usual_modes
 
 
 def load(
@@ -42,8 +43,9 @@ def load(
     else:
         options = saved.env.options_for(env)
         task = resolve_task(env, config.time_limit, config.gamma, options)
-        require_spaces(task, *spaces)
-    agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
+        task = require_spaces(task, *spaces)
+    with usual_modes():
+        agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
     with folder.fitting():
         agent.load_state_dict(state["agent"])
         agent.history[:] = state["history"]

@@ -55,7 +55,12 @@ def own_estimators(stack: ExitStack, options: dict[str, Any]) -> dict[str, Any]:
     made = {}
     for name in "advantage", "target":
         text = options.get(name)
-        if isinstance(text, str) and ":" in text and text.partition(":")[0] not in KINDS:
+        if not isinstance(text, str):
+            continue
+        source, _, last = text.rpartition(":")
+        # A wrong case, as in GAE:0.9, is left for the parser to name. Only `inf` is both a number and a name.
+        is_built_in = text.partition(":")[0] in KINDS or last == "inf"
+        if source and all(part.isidentifier() for part in last.split(".")) and not is_built_in:
             try:
                 made[name] = own_code(stack, text)()
             except TypeError as error:

@@ -15,7 +15,7 @@ def global_state() -> dict[str, Any]:
     return {
         "python": random.getstate(),
         "numpy": (kind, np.asarray(keys).tolist(), *rest),
-        "torch": torch.get_rng_state().numpy().tobytes().hex(),
+        **{name: one.get_state().numpy().tobytes().hex() for name, one in _torch_generators().items()},
     }
 
 
@@ -25,8 +25,9 @@ def set_global_state(state: dict[str, Any]) -> None:
         random.setstate(state["python"])
     if "numpy" in state:
         np.random.set_state(state["numpy"])  # noqa: NPY002
-    if "torch" in state:
-        torch.set_rng_state(torch.frombuffer(bytearray.fromhex(state["torch"]), dtype=torch.uint8))
+    for name, generator in _torch_generators().items():
+        if name in state:
+            generator.set_state(torch.frombuffer(bytearray.fromhex(state[name]), dtype=torch.uint8))
 
 
 @contextmanager
@@ -36,7 +37,15 @@ def borrowed(seed: int) -> Iterator[None]:
     try:
         random.seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002
-        torch.default_generator.manual_seed(seed)
+        for generator in _torch_generators().values():
+            generator.manual_seed(seed)
         yield
     finally:
         set_global_state(before)
+
+
+def _torch_generators() -> dict[str, torch.Generator]:
+    """CUDA lists its own only once something has used it."""
+    return {"torch": torch.default_generator} | {
+        f"cuda:{index}": generator for index, generator in enumerate(torch.cuda.default_generators)
+    }

@@ -16,12 +16,17 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from threadpoolctl import threadpool_limits
 
 from deep.envs.global_generators import borrowed
+from deep.envs.registrations import Registrations
 
 GRACE_SECONDS = 2.0  # How long workers have to close their environments before they are killed.
 
 
 class WorkerError(RuntimeError):
     """A worker process raised an exception, or died."""
+
+
+class WorkerDied(WorkerError, ChildProcessError):
+    """It left no traceback, so a command shows only the message."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Workers:
 
     def __init__(self, factories: Sequence[Callable[[], Any]], seeds: Sequence[int]) -> None:
         context: Any = multiprocessing.get_context(start_method())
+        ids = None if start_method() == "fork" else Registrations()
         self.pipes: list[Connection] = []
         self.processes: list[multiprocessing.Process] = []
         try:
@@ -49,7 +55,7 @@ class Workers:
                 ours, theirs = context.Pipe()
                 self.pipes.append(ours)
                 with theirs:
-                    arguments = CloudpickleWrapper(factory), seed, theirs, self.pipes
+                    arguments = CloudpickleWrapper(factory), ids, seed, theirs, self.pipes
                     process = context.Process(target=_serve, args=arguments, daemon=True)
                     process.start()
                     self.processes.append(process)
@@ -70,9 +76,9 @@ class Workers:
             reply = self.pipes[index].recv()
         except (EOFError, OSError):
             self.processes[index].join(GRACE_SECONDS)
-            raise WorkerError(
-                f"worker {index} died with exit code {self.processes[index].exitcode}"
-            ) from None
+            code = self.processes[index].exitcode or 0
+            cause = f" ({signal.strsignal(-code)}): a crash, a kill, or too little memory" if code < 0 else ""
+            raise WorkerDied(f"worker {index} died with exit code {code}{cause}") from None
         if isinstance(reply, _Failure):
             error = (ValueError if reply.bad_input else WorkerError)(f"worker {index}: {reply.message}")
             error.add_note(reply.trace)
@@ -103,10 +109,18 @@ def start_method() -> str:
     return "fork" if sys.platform == "linux" and not torch.cuda.is_available() else "spawn"
 
 
-def _serve(factory: Callable[[], Any], seed: int, pipe: Connection, parents_ends: list[Connection]) -> None:
+def _serve(
+    factory: Callable[[], Any],
+    ids: Registrations | None,
+    seed: int,
+    pipe: Connection,
+    parents_ends: list[Connection],
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent answers it.
     for end in parents_ends:
         end.close()
+    if ids is not None:
+        ids.install()
     torch.set_num_threads(1)
     threadpool_limits(1, "blas")
     try:

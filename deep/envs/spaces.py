@@ -146,6 +146,22 @@ def rebuild(description: dict[str, Any]) -> spaces.Space[Any]:
     raise ValueError(f"{shown(description)} does not describe a space")
 
 
+def read_alike(one: spaces.Space[Any], other: spaces.Space[Any]) -> bool:
+    """Whether `one`'s values can be encoded as `other`'s. Dtypes, a Box's bounds and key order may differ."""
+    match one, other:
+        case spaces.Box(), spaces.Box():
+            return one.shape == other.shape
+        case spaces.MultiBinary(), spaces.MultiBinary():
+            return one.shape == other.shape
+        case (spaces.Discrete(), spaces.Discrete()) | (spaces.MultiDiscrete(), spaces.MultiDiscrete()):
+            return describe(one) == describe(other)
+        case spaces.Tuple(), spaces.Tuple():
+            return len(one) == len(other) and all(map(read_alike, one, other))
+        case spaces.Dict(), spaces.Dict():
+            return set(one) == set(other) and all(read_alike(one[key], other[key]) for key in one)
+    return False
+
+
 def _indices_in_range(space: spaces.Space[Any], observation: Any) -> bool:
     """Gymnasium's flattening would quietly set another entry for an index that is out of range."""
     if isinstance(space, spaces.Tuple):

@@ -13,6 +13,7 @@ import gymnasium as gym
 from gymnasium.utils import EzPickle
 
 from deep.envs.global_generators import borrowed
+from deep.envs.spaces import read_alike
 from mdp_lab.envs.by_id import make_env
 from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
@@ -89,18 +90,19 @@ def resolve_task(
     raise _not_an_environment(env)
 
 
-def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
-    """Refuse an environment that the agent cannot act in. The bounds of observations do not matter."""
-    given = task.observation_space
-    are_boxes = isinstance(given, gym.spaces.Box) and isinstance(observations, gym.spaces.Box)
-    if (
-        not (given.shape == observations.shape if are_boxes else given == observations)
-        or task.action_space != actions
-    ):
+def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[Any]) -> Task:
+    """The task as an agent with these spaces sees it, with a Dict's keys in the agent's order.
+
+    Refuses an environment that the agent cannot act in. The bounds of observations do not matter.
+    """
+    given, is_box = task.observation_space, isinstance(actions, gym.spaces.Box)
+    can_act = task.action_space == actions if is_box else read_alike(task.action_space, actions)
+    if not (can_act and read_alike(given, observations)):
         raise ValueError(
             f"the agent was trained with {observations} and {actions}, "
             f"but {task.name} has {given} and {task.action_space}"
         )
+    return replace(task, observation_space=observations)
 
 
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:

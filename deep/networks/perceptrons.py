@@ -8,9 +8,13 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from deep.envs.global_generators import borrowed
+from deep.networks.row_probe import require_row_by_row
 from deep.networks.shortcuts import tanh
 
 NetworkFactory: TypeAlias = Callable[[int, int], nn.Module]  # (inputs, outputs) -> a new module
+
+FEWEST_ROWS, MOST_ROWS, PROBED_NUMBERS = 8, 300, 2**16  # The size of a probe's batch.
 
 
 class MLP(nn.Module):
@@ -63,22 +67,44 @@ class MLP(nn.Module):
 class UsersNetwork(nn.Module):
     """A user's module, behind the inputs and outputs of an `MLP`."""
 
-    def __init__(self, network: NetworkFactory, inputs: int, outputs: int, discrete: bool) -> None:
+    def __init__(
+        self, network: NetworkFactory, inputs: int, outputs: int, discrete: bool, device: str
+    ) -> None:
         super().__init__()
-        self.inputs, self.outputs, self.discrete = inputs, outputs, discrete
+        self.inputs, self.outputs, self.discrete, self.device = inputs, outputs, discrete, device
         if isinstance(network, nn.Module) or not callable(network):
             raise ValueError(f"network must be a function (inputs, outputs) -> nn.Module, got {network!r}")
         module = network(inputs, outputs)
         if not isinstance(module, nn.Module):
             raise ValueError(f"network({inputs}, {outputs}) must return an nn.Module, got {module!r}")
-        self.module = module.float().eval()
+        self.module = module.to(device).float().eval()
+        blank = torch.zeros(2, dtype=torch.int64) if discrete else torch.zeros(2, inputs).float()
         with torch.no_grad():  # Lazy layers get their weights, and a wrong shape shows before any work.
-            self(torch.zeros(2, dtype=torch.int64) if discrete else torch.zeros(2, inputs).float())
+            self(blank.to(device))
+        self.probe()
+
+    def probe(self) -> None:
+        """Refuse a module whose result for a row depends on other rows, or on earlier calls."""
+        rows = min(max(PROBED_NUMBERS // self.inputs, FEWEST_ROWS), MOST_ROWS)
+
+        def draw(generator: torch.Generator) -> Tensor:
+            if self.discrete:
+                return torch.randint(self.inputs, (rows,), generator=generator).to(self.device)
+            x = torch.rand(rows, self.inputs, generator=generator)
+            x[rows // 2 :].round_()  # Some modules read an input as an index or a mask.
+            return x.to(self.device)
+
+        require_row_by_row(self, draw, f"network({self.inputs}, {self.outputs})")
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.discrete:
-            x = nn.functional.one_hot(x, self.inputs).float()
-        result: Tensor = self.module(x)
+        # A copy, since the module may change its input in place, and that is the stored experience.
+        x = nn.functional.one_hot(x, self.inputs).float() if self.discrete else x.clone()
+        result = self.module(x)
+        if not isinstance(result, Tensor):
+            raise ValueError(
+                f"network({self.inputs}, {self.outputs}) must return one tensor, got a "
+                f"{type(result).__name__}; recurrent networks are not supported"
+            )
         if result.shape != (len(x), self.outputs):
             raise ValueError(
                 f"network({self.inputs}, {self.outputs}) must map {list(x.shape)} to "
@@ -95,14 +121,21 @@ def build(
     generator: torch.Generator,
     *,
     discrete: bool = False,
+    device: str = "cpu",
     **style: Any,
 ) -> nn.Module:
     """An `MLP`, or the user's network if there is one. Either way the weights come from `generator`."""
     if network is None:
         return MLP(inputs, hidden, outputs, generator, discrete=discrete, **style)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(torch.randint(2**62, (), generator=generator)))
-        return UsersNetwork(network, inputs, outputs, discrete)
+    with borrowed(int(torch.randint(2**62, (), generator=generator))):
+        return UsersNetwork(network, inputs, outputs, discrete, device)
+
+
+def probe_users_networks(networks: nn.Module) -> None:
+    """Probe again, at weights that training has reached."""
+    for part in networks.modules():
+        if isinstance(part, UsersNetwork):
+            part.probe()
 
 
 def refuse_common_weights(networks: nn.Module) -> None:

@@ -31,7 +31,12 @@ class Critics(Networks):
         config.require_space(actions.space, actions.discrete, actions.bounded)
         self.observations, self.discrete = observations, actions.discrete
         self._build = partial(
-            build, network, hidden=config.hidden, generator=generator, activation=torch.relu
+            build,
+            network,
+            hidden=config.hidden,
+            generator=generator,
+            activation=torch.relu,
+            device=config.device,
         )
         inputs, outputs = (
             (observations.size, actions.size) if self.discrete else (observations.size + actions.size, 1)

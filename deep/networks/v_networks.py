@@ -33,7 +33,14 @@ class ActorCritic(Networks):
             require_finite_spaces("an oracle critic or a table of probabilities", observations, actions)
         if actions.discrete:
             config.refuse_ignored("the actions are Discrete", "std")
-        learned = partial(build, network, observations.size, config.hidden, discrete=observations.discrete)
+        learned = partial(
+            build,
+            network,
+            observations.size,
+            config.hidden,
+            discrete=observations.discrete,
+            device=config.device,
+        )
         table = partial(MLP, observations.size, (), discrete=True, gain=0.0)
         self.shared = config.shared
         self.head = Categorical(actions.size) if actions.discrete else Gaussian(actions.size, config.std)

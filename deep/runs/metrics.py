@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from mdp_lab.reporting.atomic import replacing
+from mdp_lab.reporting.atomic import replacing, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,20 +31,28 @@ PANELS = {
 class MetricsLog:
     """Starts from `history`, so that rows logged after the last checkpoint are not there twice."""
 
-    def __init__(self, folder: Path, history: Sequence[Row]) -> None:
+    def __init__(self, folder: Path, history: Sequence[Row], resumed: bool) -> None:
+        self._folder = folder
         with replacing(folder / METRICS) as scratch:
             scratch.write_bytes(msgspec.json.Encoder().encode_lines(history))
         self._lines = (folder / METRICS).open("ab", buffering=0)
-        (folder / EVENTS).unlink(missing_ok=True)
-        self._events = _Events(folder / EVENTS) if importlib.util.find_spec("tensorboard") else None
-        if self._events:
-            for row in history:
-                self._events.write(row)
+        # A running TensorBoard never reads a file again, and goes on only to one whose name sorts later.
+        earlier = list(folder.glob(f"{EVENTS}*"))
+        last = max((int(path.suffix[1:]) for path in earlier if path.suffix[1:].isdecimal()), default=0)
+        events = folder / (f"{EVENTS}.{last + 1:06}" if earlier else EVENTS)
+        for path in () if resumed else earlier:
+            path.unlink()
+        with writing(events):
+            self._events = _Events(events) if importlib.util.find_spec("tensorboard") else None
+            if self._events:
+                for row in history:
+                    self._events.write(row)
 
     def write(self, row: Row) -> None:
-        self._lines.write(msgspec.json.encode(row) + b"\n")
-        if self._events:
-            self._events.write(row)
+        with writing(self._folder / METRICS):
+            self._lines.write(msgspec.json.encode(row) + b"\n")
+            if self._events:
+                self._events.write(row)
 
     def close(self) -> None:
         self._lines.close()
@@ -56,12 +64,16 @@ class _Events:
     """TensorBoard's record writer, without the background thread of its usual one."""
 
     def __init__(self, path: Path) -> None:
-        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
         from tensorboard.summary.writer.record_writer import RecordWriter
 
         self._event: Any = Event
         self._records: Any = RecordWriter(path.open("wb", buffering=0))
         self._records.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        # It voids what earlier files hold. Twice, since TensorBoard passes over the first that it meets.
+        restart = Event(wall_time=time.time(), step=0, session_log={"status": SessionLog.START})
+        for _ in range(2):
+            self._records.write(restart.SerializeToString())
 
     def write(self, row: Row) -> None:
         values = [{"tag": name, "simple_value": value} for name, value in row.items() if name != "steps"]

@@ -99,7 +99,7 @@ class RunFolder:
         (self.path / CURVE).unlink(missing_ok=True)
         if task is not None and task.mdp is not None:
             save(task.mdp, self.path / MODEL)
-        with closing(MetricsLog(self.path, history)) as log:
+        with closing(MetricsLog(self.path, history, bool(description.resumed))) as log:
             yield log
         from mdp_lab.plots import save_figure
 

@@ -10,9 +10,11 @@ import threading
 import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 
 from deep.sweeps.job import Record, perform
@@ -108,6 +110,8 @@ def _settle_in(parent: int) -> None:
 
 def _leave_with(parent: int) -> None:
     """A killed sweep must not leave processes training."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
+    with suppress(psutil.NoSuchProcess):  # Not `getppid`, which never changes on Windows.
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
     os._exit(1)

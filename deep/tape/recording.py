@@ -47,9 +47,10 @@ class Taped(Generic[Result]):
     def __call__(self, *arguments: Tensor) -> Result:
         key = tuple([(argument.shape, argument.dtype) for argument in arguments])
         result: Result
-        if (tape := self._tapes.get(key)) is not None:
+        may_tape = not torch.is_anomaly_enabled()  # That mode reads every gradient's values.
+        if may_tape and (tape := self._tapes.get(key)) is not None:
             result = tape.replay(arguments)
-        elif key in self._seen and len(self._tapes) < MOST_TAPES:
+        elif may_tape and key in self._seen and len(self._tapes) < MOST_TAPES:
             tape = self._tapes[key] = _Tape(self.function, arguments, self._quicker)
             result = tape.result
         else:

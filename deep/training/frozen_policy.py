@@ -46,8 +46,6 @@ def adopt(agent: Agent, policy: Any) -> None:
         table = torch.tensor(as_policy(task_of(agent).mdp or _blank_model(agent), given))
         fill_table(agent.networks.get_submodule("actor"), table.log().clamp_min(LOG_OF_ZERO))
         return
-    if (policy.observations.space, policy.actions.space) != (agent.observations.space, agent.actions.space):
-        raise ValueError(f"{policy} was trained with other spaces than those of {task_of(agent).name}")
     if policy.network is not agent.network:
         raise ValueError(f"pass the same network that {policy} was trained with")
     networks = agent.networks

@@ -16,6 +16,7 @@ from deep.agent import Agent
 from deep.configs.base import Count, checked
 from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
 from deep.learners.learner import Learner
+from deep.networks.perceptrons import probe_users_networks
 from deep.runs.parts import Part
 from mdp_lab.sampling.batch import Batch
 
@@ -44,6 +45,7 @@ class Run:
     ) -> None:
         self.agent, self.learner, self.loop = learner.agent, learner, loop
         self.metrics, self.parts = metrics or learner.metrics, {"learner": learner, **parts}
+        self._probed_at = 0
 
     def anneal(self, remaining: float) -> None:
         """Set the learning rates for the fraction of the run that remains."""
@@ -62,6 +64,9 @@ class Run:
             weights = torch.cat([part.detach().reshape(-1) for part in agent.networks.parameters()])
             if not math.isfinite(weights.abs().max()):
                 raise agent.diverged("a weight")
+            if agent.steps >= min(steps, 2 * self._probed_at):
+                probe_users_networks(agent.networks)
+                self._probed_at = agent.steps
             yield Progress(agent.steps, agent.updates, episodes, self.metrics())
 
     @property

@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from deep.agent import Agent
 from deep.configs import configure
-from deep.envs.tasks import EnvChoice, resolve_task
+from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
+from deep.tape.torch_modes import usual_modes
 from deep.training.frozen_policy import adopt, frozen_options
 from deep.training.recorder import recording
 from deep.training.rounds import Run
@@ -82,6 +83,8 @@ def start(
     task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
     if task.gamma is not None and "gamma" not in options:
         config = replace(config, gamma=task.gamma)
+    if isinstance(policy, Agent):
+        task = require_spaces(task, policy.observations.space, policy.actions.space)
     with _own_torch_settings(config.threads):
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
         if policy is not None:
@@ -97,7 +100,7 @@ def _own_torch_settings(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     try:
         # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
-        with threadpool_limits(1, "blas"), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        with threadpool_limits(1, "blas"), usual_modes():
             yield
     finally:
         torch.set_num_threads(callers_threads)
