@@ -1,6 +1,6 @@
 """Open a run folder as an agent. Loading runs no code from the folder."""
 
-from contextlib import suppress
+import warnings
 from os import PathLike
 
 import gymnasium as gym
@@ -10,8 +10,8 @@ from deep.configs import configure
 from deep.configs.base import Config
 from deep.envs.spaces import rebuild
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
-from deep.networks.perceptrons import NetworkFactory
-from deep.runs.description import Environment, fingerprint
+from deep.networks.perceptrons import NetworkFactory, probe_users_networks
+from deep.runs.description import Description, describe_env, fingerprint
 from deep.runs.run_folder import MODEL, RunFolder
 from deep.tape.torch_modes import usual_modes
 
@@ -39,21 +39,25 @@ def load(
         config = configure(saved.agent, **saved.options | {"device": device})
         spaces = rebuild(saved.observation_space), rebuild(saved.action_space)
     if env is None:
-        task = _saved_task(folder, saved.env, config)
+        task = _saved_task(folder, saved, config)
     else:
-        options = saved.env.options_for(env)
-        task = resolve_task(env, config.time_limit, config.gamma, options)
+        task = resolve_task(env, config.time_limit, config.gamma, saved.env_options(env))
         task = require_spaces(task, *spaces)
+    if task is not None and task.env_id is not None and (env is None or task.name == saved.env.name):
+        task = _compared(task, saved, is_chosen=env is not None)
     with usual_modes():
         agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
     with folder.fitting():
         agent.load_state_dict(state["agent"])
         agent.history[:] = state["history"]
+    with usual_modes():
+        probe_users_networks(agent.networks)
     return agent
 
 
-def _saved_task(folder: RunFolder, env: Environment, config: Config) -> Task | None:
+def _saved_task(folder: RunFolder, saved: Description, config: Config) -> Task | None:
     """None where the environment cannot be had again, or only by importing a module that the file names."""
+    env = saved.env
     if env.table is not None and (folder.path / MODEL).is_file():
         task = resolve_task(folder.path / MODEL, config.time_limit, config.gamma)
         return task if task.mdp is not None and fingerprint(task.mdp) == env.table else None
@@ -62,6 +66,21 @@ def _saved_task(folder: RunFolder, env: Environment, config: Config) -> Task | N
     # In "module:id", Gymnasium imports the module. If the caller has imported it, the bare id serves.
     bare = env.id.rpartition(":")[2]
     if any(bare in (spec.id, spec.name) for spec in gym.registry.values()):
-        with suppress(ValueError):  # Such as Box2D not being installed here.
-            return resolve_task(bare, config.time_limit, options=env.options)
+        try:
+            task = resolve_task(bare, config.time_limit, options=saved.env_options(env.name))
+            return require_spaces(task, rebuild(saved.observation_space), rebuild(saved.action_space))
+        except ValueError as error:  # Such as Box2D not being installed here. The agent can still act.
+            warnings.warn(f"the agent is loaded without its environment: {error}", stacklevel=3)
     return None
+
+
+def _compared(task: Task, saved: Description, is_chosen: bool) -> Task | None:
+    """The task that the saved id now stands for, unless it is shown to be another and nobody chose it."""
+    now = describe_env(task)
+    if difference := saved.env.difference(now):
+        outcome = "" if is_chosen else ". The agent is loaded without it; pass env to use it all the same"
+        warnings.warn(f"{task.name} now makes another environment: {difference}{outcome}", stacklevel=3)
+        return task if is_chosen else None
+    if saved.env.was_edited(now):
+        warnings.warn(f"the code or data of {task.name} has changed since this agent was trained", stacklevel=3)
+    return task

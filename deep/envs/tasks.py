@@ -82,7 +82,10 @@ def resolve_task(
             "disable_env_checker": None if options else True,
         }
         make = partial(make_env, env, options, f" An environment is {ACCEPTED}.", **defaults)
-        return replace(_simulated(make, env), options=options)
+        task = replace(_simulated(make, env), options=options)
+        if spec := gym.registry.get(env.rpartition(":")[2]):  # The id may be registered anew later on.
+            task = replace(task, make=partial(gym.make, spec, **defaults | options))
+        return task
     if isinstance(env, gym.Env):
         return _simulated(partial(_make_by_call, partial(_copy, env), time_limit))
     if callable(env):

@@ -44,16 +44,17 @@ def _fault(network: nn.Module, rows: Tensor, others: Tensor) -> str | None:
             "gives another result on a second call with the same rows. It must keep no memory, and draw no "
             "noise in evaluation mode: look for a hidden state, a counter, or dropout that is always on"
         )
-    for kept in slice(0, None, 2), slice(1, None, 2):
-        mixed, one = others.clone(), slice(kept.start, kept.start + 1)
-        mixed[kept] = rows[kept]
-        if not (
-            agrees(network(mixed)[kept], kept, SAME_SHAPE) and agrees(network(rows[one]), one, OTHER_SHAPE)
-        ):
-            return (
-                "gives a row a result that depends on the rest of the batch. Rows are not a sequence: "
-                "look for an LSTM, a GRU or attention that runs across them, or for batch statistics"
-            )
+    even, odd = others.clone(), others.clone()
+    even[::2], odd[1::2] = rows[::2], rows[1::2]
+    if not (
+        agrees(network(even)[::2], slice(0, None, 2), SAME_SHAPE)
+        and agrees(network(odd)[1::2], slice(1, None, 2), SAME_SHAPE)
+        and all(agrees(network(rows[one]), one, OTHER_SHAPE) for one in (slice(1), slice(-1, None)))
+    ):
+        return (
+            "gives a row a result that depends on the rest of the batch. Rows are not a sequence: "
+            "look for an LSTM, a GRU or attention that runs across them, or for batch statistics"
+        )
     return None
 
 

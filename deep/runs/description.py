@@ -16,6 +16,8 @@ from deep.configs.base import Config
 from deep.envs.spaces import describe
 from deep.envs.tasks import Task
 from deep.runs.checkpoint import VERSION
+from deep.runs.id_record import IdRecord, id_record
+from deep.runs.typed_options import from_saved, may_have_lost_types, to_saved
 from mdp_lab.model.mdp import MDP
 
 PACKAGES = ("mdp-lab", "torch", "numpy", "gymnasium")
@@ -30,10 +32,14 @@ class Environment(msgspec.Struct, forbid_unknown_fields=True):
     options: dict[str, Any] = {}
     table: str | None = None
     time_limit: int | None = None
+    made: IdRecord | None = None
 
-    def options_for(self, env: object) -> dict[str, Any]:
-        """The saved keywords, if `env` is the id or the zoo name that they went with."""
-        return self.options if isinstance(env, str) and env == self.name else {}
+    def difference(self, now: "Environment") -> str | None:
+        """What shows that the id now makes another environment."""
+        return self.made.difference(now.made) if self.made and now.made else None
+
+    def was_edited(self, now: "Environment") -> bool:
+        return bool(self.made and now.made and self.made.code != now.made.code)
 
 
 class Resumption(msgspec.Struct, forbid_unknown_fields=True):
@@ -77,12 +83,28 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
             raise ValueError(f"cannot resume: the run is of {self.agent}, not {agent}")
         return self.options
 
+    def env_options(self, env: object, given: dict[str, Any] | None = None) -> dict[str, Any]:
+        """`given`, over the saved keywords if `env` is the id or the zoo name that they went with."""
+        given = given or {}
+        saved = self.env.options if isinstance(env, str) and env == self.env.name else {}
+        for key, value in saved.items():
+            if self.version == 1 and key not in given and may_have_lost_types(value):
+                raise ValueError(
+                    f"the option {key} of {env} was saved as {value}, without its types. Give it again in "
+                    "env_options, or pass a function that makes the environment"
+                )
+        return dict(from_saved(saved)) | given
+
     def conflicts(self, new: "Description") -> list[str]:
         """What makes `new` another run, and not this one continued."""
         old, now = self._identity(), new._identity()
+        if self.version == 1 and old["env_options"] == _as_json(from_saved(new.env.options)):
+            del now["env_options"]
         found = [f"{key} was {old.get(key)!r}, not {now[key]!r}" for key in now if old.get(key) != now[key]]
         if (self.observation_space, self.action_space) != (new.observation_space, new.action_space):
             found.append("the environment had other spaces")
+        if not found and (difference := self.env.difference(new.env)):
+            found.append(f"{self.env.name} now makes another environment: {difference}")
         if self.env.table != new.env.table:
             found.append("the model's table was another")
         return found
@@ -91,6 +113,8 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         """Changes that allow a resume, but may alter its bits."""
         old, now = ({**d.versions, **{key: d.options[key] for key in MACHINE_OPTIONS}} for d in (self, new))
         found = [f"{key} went from {old.get(key)} to {now[key]}" for key in now if old.get(key) != now[key]]
+        if self.env.was_edited(new.env):
+            found.append(f"the code or data of {self.env.name} has changed")
         if self.options.get("anneal") and self.planned_steps != new.planned_steps:
             found.append(f"the learning rate was annealed for {self.planned_steps:,} steps until now")
         return found
@@ -120,25 +144,25 @@ def describe_run(
     steps: int,
     own_network: bool,
 ) -> Description:
-    env = Environment("an unknown environment")
-    if task is not None:
-        table = None if task.mdp is None else fingerprint(task.mdp)
-        env = Environment(
-            task.name, task.env_id, _as_json(task.options, "env_options"), table, task.time_limit
-        )
     return Description(
         version=VERSION,
         agent=config.name,
-        env=env,
+        env=Environment("an unknown environment") if task is None else describe_env(task),
         seed=seed,
         steps=steps,
         planned_steps=steps,
-        options=_as_json(config.to_dict(), "options"),
+        options=_as_json(config.to_dict()),
         own_network=own_network,
         versions=_versions(),
         observation_space=describe(observations),
         action_space=describe(actions),
     )
+
+
+def describe_env(task: Task) -> Environment:
+    table = None if task.mdp is None else fingerprint(task.mdp)
+    options, made = to_saved(task.options), None if task.env_id is None else id_record(task)
+    return Environment(task.name, task.env_id, options, table, task.time_limit, made)
 
 
 def fingerprint(mdp: MDP) -> str:
@@ -150,16 +174,10 @@ def fingerprint(mdp: MDP) -> str:
     return digest.hexdigest()
 
 
-def _as_json(options: dict[str, Any], name: str) -> dict[str, Any]:
-    """As they will read back, so that saved and given options can be compared."""
-    try:
-        return msgspec.json.decode(
-            msgspec.json.encode(options, enc_hook=lambda x: x.tolist()), type=dict[str, Any]
-        )
-    except (TypeError, AttributeError):
-        raise ValueError(
-            f"{name} must be plain data to be saved, got {options}; pass a function as env"
-        ) from None
+def _as_json(options: dict[str, Any]) -> dict[str, Any]:
+    """As they will read back from plain JSON, so that saved and given options can be compared."""
+    encoded = msgspec.json.encode(options, enc_hook=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
+    return msgspec.json.decode(encoded, type=dict[str, Any])
 
 
 @cache

@@ -11,7 +11,8 @@ from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from deep.sweeps.grid_envs import GridEnv, described, grid_env
+from deep.envs.signatures import made_of
+from deep.sweeps.grid_envs import GridEnv, grid_env
 from deep.sweeps.grid_file import Grid, Variant, keys_named
 from deep.training.trainer import start
 from mdp_lab.estimators.parsing import KINDS
@@ -29,6 +30,8 @@ class Setting:
     check_every: int | None
     packed_env: bytes
     identity: str
+    first_identity: str | None  # As in `GridEnv`, and so is `doubt`.
+    doubt: str | None
 
     def run_name(self, seed: int) -> str:
         return f"{self.variant.agent}-{self.identity}-{seed}"
@@ -58,19 +61,26 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
             own = {name: value for name, value in variant.options.items() if _is_users_estimator(value)}
             unchanged = variant.config.later_options().items()
             options = {name: value for name, value in in_force.items() if (name, value) not in unchanged}
-            deciding = [variant.agent, env.identity, options, described(own), steps, check_every]
-            identity = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:20]
+            mine = {name: made_of(value) for name, value in own.items()}
+            identity, first_identity = (
+                known and _short_digest([variant.agent, known, options, mine, steps, check_every])
+                for known in (env.identity, env.first_identity)
+            )
             place = [key, *variant.keys.values()]
             if (first := places.setdefault(identity, place)) != place:
                 new, old = next(pair for pair in zip(place, first, strict=True) if pair[0] != pair[1])
                 raise ValueError(f"{new} repeats {old}: they give the same runs")
-            settings.append(Setting(columns, variant, steps, check_every, packed_env, identity))
+            settings.append(Setting(columns, variant, steps, check_every, packed_env, identity, first_identity, env.doubt))
     return settings
 
 
 def packed(value: Any) -> bytes:
     """As bytes, which pass through a scheduler without its importing anything."""
     return pickle.dumps(CloudpickleWrapper(value))
+
+
+def _short_digest(deciding: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def _is_users_estimator(value: object) -> bool:

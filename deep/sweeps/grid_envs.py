@@ -1,59 +1,66 @@
 """A grid's environments: how each is labelled, what is sent to a worker, and what tells it from another."""
 
 import inspect
+import json
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import joblib
-import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from deep.envs.tasks import resolve_task
+from deep.envs.ingredients import digest
+from deep.envs.registrations import Registrations
+from deep.envs.signatures import maker_of, signature
+from deep.envs.tasks import Env, Task, resolve_task
 from deep.runs.description import fingerprint
 from mdp_lab.lookup import is_explicit
 from mdp_lab.user_code import own_environment
 from mdp_lab.validation import shown
 from mdp_lab.zoo import catalogue
 
-DATA = (int, float, str, bytes, list, tuple, dict, np.ndarray, np.generic)
+PLAYED_STEPS = 128  # Per episode, at most, when an environment is tried.
 
 
 @dataclass(frozen=True)
 class Source:
     """All that a worker needs to make the environment.
 
-    `spec` serves an id that only the caller has registered. `module` is the source of the file that a
-    MODULE:FUNCTION named when the sweep began.
+    `ids` serves those that only the caller has registered. `modules` has a digest of each of the user's files
+    that a worker imports, as it was when the sweep began.
     """
 
     env: Any
     options: dict[str, Any]
-    spec: EnvSpec | None = None
-    module: str | None = None
+    ids: Registrations | None = None
+    modules: dict[str, str] = field(default_factory=dict)
 
     def opened(self, stack: ExitStack) -> Any:
         """What `deep.train` takes as `env`."""
-        if self.spec is not None:
-            gym.registry[self.spec.id] = self.spec
-        opened = own_environment(stack, self.env) if isinstance(self.env, str) else self.env
-        if self.module is not None and _module_source(opened) != self.module:
-            raise ValueError(f"the code of {self.env} is not what it was when the sweep began")
-        return opened
+        if self.ids is not None:
+            self.ids.install()
+        for file, then in self.modules.items():
+            if Path(file).is_file() and digest(Path(file).read_bytes()) != then:
+                raise ValueError(f"the code of {file} is not what it was when the sweep began")
+        return own_environment(stack, self.env) if isinstance(self.env, str) else self.env
 
 
 @dataclass(frozen=True)
 class GridEnv:
-    """`identity` changes whenever the environment does. `exact` says that it may have a model to solve."""
+    """`identity` changes whenever the environment does, unless `doubt` says why it may not.
+
+    `first_identity` is what version 0.1.0 knew it by, where that left none of the user's code or data out.
+    `exact` says that it may have a model to solve.
+    """
 
     label: str
     source: Source
     identity: Any
+    first_identity: Any
+    doubt: str | None
     exact: bool
 
 
@@ -70,72 +77,39 @@ def grid_env(given: Any, home: Path) -> GridEnv:
     with ExitStack() as stack:
         opened = source.opened(stack)
         task = resolve_task(opened, options=options)
+        first_identity = doubt = None
         if (mdp := task.mdp) is not None:  # It travels as a table, so no worker needs its file.
             source = Source(mdp, {})
             identity = [mdp.name, fingerprint(mdp), mdp.gamma, mdp.time_limit]
         else:
-            spec = gym.registry.get(opened) if isinstance(opened, str) else None
-            module = _module_source(opened) if isinstance(env, str) and callable(opened) else None
-            source = Source(source.env, options, spec, module)
-            with closing(task.make()) as made:
-                keywords = made.spec and made.spec.kwargs
-                identity = [
-                    task.name,
-                    task.time_limit,
-                    keywords,
-                    type(made.unwrapped),
-                    options,
-                    opened,
-                    module,
-                ]
-        identity = described(identity)
+            found = signature(task, PLAYED_STEPS, lambda made: (opened, options, made, _maker(made)))
+            identity, doubt = [task.name, task.time_limit, found.play, found.made_of], found.doubt
+            if found.is_stock and isinstance(opened, str):
+                first_identity = _first_identity(task)
+            source = Source(source.env, options, Registrations(), _imported(found.sources))
     if label is None:
         label = env if isinstance(env, str) else task.name
         label += "".join(f" {name}={value}" for name, value in options.items())
     is_finite = isinstance(task.observation_space, gym.spaces.Discrete)
-    return GridEnv(label, source, identity, is_finite or task.gamma is not None)
+    return GridEnv(label, source, identity, first_identity, doubt, is_finite or task.gamma is not None)
 
 
-def described(value: Any) -> Any:
-    """Plain data that is equal in every process for the same value, and that follows edits to code."""
-    if value is None or isinstance(value, int | float | str):
-        return value
-    if isinstance(value, list | tuple):
-        return [described(item) for item in value]
-    if isinstance(value, Mapping):
-        return {str(key): described(item) for key, item in value.items()}
-    if isinstance(value, partial):
-        return described([value.func, value.args, value.keywords])
-    if inspect.ismethod(value):
-        return described([value.__func__, value.__self__])
-    if inspect.isfunction(value):
-        seen = inspect.getclosurevars(value)
-        data = {name: item for name, item in seen.globals.items() if isinstance(item, DATA)}
-        captured = {
-            name: _code(item) if inspect.isfunction(item) else item for name, item in seen.nonlocals.items()
-        }
-        return [_code(value), described([value.__defaults__, value.__kwdefaults__, data, captured])]
-    if inspect.isclass(value) or inspect.ismodule(value):
-        return _code(value)
-    return [_code(type(value)), joblib.hash(value)]
+def _maker(env: Env) -> object:
+    return env.unwrapped.spec and maker_of(env.unwrapped.spec)
 
 
-def _code(code: Any) -> str:
-    """The source. What was typed at a prompt has none, and a function is then known by its bytecode."""
-    text = str(code.__name__)
-    with suppress(OSError, TypeError):
-        text = inspect.getsource(code)
-    if inspect.isfunction(code):  # Two lambdas may also share a line.
-        body = code.__code__
-        text += repr(
-            [body.co_code, body.co_names, [item for item in body.co_consts if isinstance(item, DATA)]]
-        )
-    return text
+def _imported(sources: set[Path]) -> dict[str, str]:
+    """The script itself is left out: its functions travel whole."""
+    script = Path(vars(sys.modules["__main__"]).get("__file__") or "").absolute()
+    return {str(file): digest(file.read_bytes()) for file in sources - {script} if file.is_file()}
 
 
-def _module_source(function: Any) -> str | None:
-    module = inspect.getmodule(function)
-    return None if module is None else _code(module)
+def _first_identity(task: Task) -> Any:
+    with closing(task.make()) as made, suppress(OSError, TypeError):
+        keywords, code = made.spec and made.spec.kwargs, inspect.getsource(type(made.unwrapped))
+        identity = [task.name, task.time_limit, keywords, code, task.options, task.env_id, None]
+        return json.loads(json.dumps(identity))
+    return None
 
 
 def _located(text: str, home: Path) -> str:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from deep.runs.run_folder import RunFolder
+from deep.sweeps.expansion import Setting
 from deep.sweeps.job import VERSION, Record
 from mdp_lab.reporting.atomic import replacing
 from mdp_lab.reporting.tables import ResultTable
@@ -33,6 +36,16 @@ class SweepFolder:
         with RunFolder(self.path).locked():
             self.records.mkdir(exist_ok=True)
             yield
+
+    def as_recorded(self, setting: Setting) -> Setting:
+        """Under the name that version 0.1.0 gave it, if the folder has runs of that name."""
+        if setting.first_identity is None or setting.first_identity not in self._identities:
+            return setting
+        return replace(setting, identity=setting.first_identity)
+
+    @cached_property
+    def _identities(self) -> set[str]:
+        return {path.stem.split("-")[-2] for path in self.records.glob("*-*-*.json")}
 
     def read(self, name: str) -> Record | None:
         path = self.records / f"{name}.json"

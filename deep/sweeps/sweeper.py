@@ -1,6 +1,7 @@
 """Train every combination of agents, environments, options and seeds."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
@@ -73,7 +74,9 @@ def sweep(
         folder, records = None if out is None else SweepFolder(Path(out)), {}
         if folder:
             stack.enter_context(folder.locked())
+            settings = [folder.as_recorded(setting) for setting in settings]
             records = dict(_reusable(folder, parsed, settings, retry_failed))
+            _voice_doubts(settings, parsed, records)
         reused = len(records)
 
         def so_far() -> SweepResults:
@@ -116,6 +119,20 @@ def _reusable(
             is_stale = retry_failed if record.error else grid.keep_agents and not record.kept
             if not is_stale:
                 yield name, record
+
+
+def _voice_doubts(settings: list["Setting"], grid: Grid, records: Mapping[str, Record]) -> None:
+    doubts = {
+        setting.columns["env"]: setting.doubt
+        for setting in settings
+        if setting.doubt and any(setting.run_name(seed) in records for seed in grid.seeds)
+    }
+    for label, doubt in doubts.items():
+        warnings.warn(
+            f"saved runs on {label} are reused, since no change to its code or data was found. It could not be "
+            f"tested further, as {doubt}. If it has changed, use a new folder",
+            stacklevel=3,
+        )
 
 
 def _orders(

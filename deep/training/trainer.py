@@ -1,7 +1,7 @@
 """Train an agent by name."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pkgutil import resolve_name
@@ -12,8 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from deep.agent import Agent
 from deep.configs import configure
+from deep.envs.spaces import describe, rebuild
 from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
+from deep.runs.description import Description
 from deep.tape.torch_modes import usual_modes
 from deep.training.frozen_policy import adopt, frozen_options
 from deep.training.recorder import recording
@@ -48,11 +50,11 @@ def train(
     schedule = schedule_run(out, resume, overwrite, steps, check_every, checkpoint_every)
     if schedule.resumes is not None:
         seed = schedule.resumes.seed if seed is None else seed
-        env_options = schedule.resumes.env.options_for(env) | (env_options or {})
+        env_options = schedule.resumes.env_options(env, env_options)
         options = schedule.resumes.options_for(agent) | options
-    settings = {"seed": 0 if seed is None else seed, "network": network, "policy": policy, **options}
+    seed = 0 if seed is None else seed
     with (
-        start(agent, env, env_options=env_options, **settings) as run,
+        _started(agent, env, seed, env_options, network, policy, options, schedule.resumes) as run,
         recording(run, schedule, progress) as record,
     ):
         for report in run.advance(schedule.steps, every=schedule.report_every):
@@ -60,7 +62,6 @@ def train(
     return run.agent
 
 
-@contextmanager
 def start(
     agent: str,
     env: EnvChoice,
@@ -70,13 +71,27 @@ def start(
     network: NetworkFactory | None = None,
     policy: Any = None,
     **options: Any,
-) -> Iterator[Run]:
+) -> AbstractContextManager[Run]:
     """A new run, for a loop of your own. Its environments and workers are closed when the block ends.
 
     >>> with start("a2c", "CartPole-v1", n_envs=4, rollout=25) as run:
     ...     [progress.steps for progress in run.advance(400, every=200)]
     [200, 400]
     """
+    return _started(agent, env, seed, env_options, network, policy, options)
+
+
+@contextmanager
+def _started(
+    agent: str,
+    env: EnvChoice,
+    seed: int,
+    env_options: dict[str, Any] | None,
+    network: NetworkFactory | None,
+    policy: Any,
+    options: dict[str, Any],
+    resumes: Description | None = None,
+) -> Iterator[Run]:
     config = configure(agent, **(options if policy is None else frozen_options(agent, policy, options)))
     if network is not None:
         config.refuse_ignored("the network is your own", "hidden")
@@ -85,6 +100,11 @@ def start(
         config = replace(config, gamma=task.gamma)
     if isinstance(policy, Agent):
         task = require_spaces(task, policy.observations.space, policy.actions.space)
+    # Equal Dicts may list their keys in another order, and the weights go by the saved one.
+    if resumes and describe(task.observation_space) != resumes.observation_space:
+        saved = rebuild(resumes.observation_space)
+        if saved == rebuild(describe(task.observation_space)):
+            task = replace(task, observation_space=saved)
     with _own_torch_settings(config.threads):
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
         if policy is not None:

@@ -7,8 +7,8 @@ from filelock import FileLock
 
 import deep
 import mdp_lab as ml
+from deep.envs.signatures import made_of
 from deep.sweeps.curves_picture import draw_curves
-from deep.sweeps.grid_envs import described
 from deep.sweeps.job import curve_of
 from mdp_lab.reporting.intervals import across_seeds
 from tests.support.runs import blank_curves  # noqa: F401
@@ -156,9 +156,9 @@ def test_functions_are_told_apart_by_their_code_and_data():
         return lambda: length
 
     one, other = (lambda: 1), (lambda: 2)
-    assert described(maker(3)) == described(maker(3)) != described(maker(4))
-    assert described(one) != described(other)
-    assert described(partial(maker, np.zeros(2))) != described(partial(maker, np.ones(2)))
+    assert made_of(maker(3)) == made_of(maker(3)) != made_of(maker(4))
+    assert made_of(one) != made_of(other)
+    assert made_of(partial(maker, np.zeros(2))) != made_of(partial(maker, np.ones(2)))
 
 
 def test_models_and_estimators_can_be_objects():

@@ -1,0 +1,149 @@
+"""A sweep is trained again after any edit that matters, and after no other."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import deep
+import mdp_lab as ml
+from deep.envs.signatures import made_of
+from mdp_lab.user_code import loaded
+from tests.support.sweeps import blank_plots, tiny  # noqa: F401
+
+sweep = partial(deep.sweep, jobs=0)
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
+# Random play never walks the corridor to its end, so only `toll` shows in a trial.
+SCRIPT = """
+import enum, functools, logging, os, sqlite3, time
+from contextlib import closing
+from pathlib import Path
+import gymnasium as gym, numpy as np
+import mdp_lab as ml
+import corridor_settings
+
+PRIZE = 101
+SEEDS = 2  # A remark.
+NAMES = {"a", "b", "c"}
+HERE = Path(__file__).parent
+
+class Level(enum.Enum):
+    TOP = 102
+
+@functools.cache
+def bonus(times=103):
+    return 104 * times
+
+class Base(gym.Env):
+    gift = 105
+    observation_space, action_space = gym.spaces.Box(0, 99, (1,)), gym.spaces.Discrete(2)
+
+class Corridor(Base):
+    def __init__(self, extra):
+        self.notes = {"born": time.time(), "extra": extra, "log": logging.getLogger("corridor")}
+        self.prices = np.loadtxt(HERE / f"prices{1}.txt")
+
+    @property
+    def tip(self):
+        return 106
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.place, pay = (self.place + 1) * action, 0
+        if self.place == 60:
+            import corridor_late
+            pay = PRIZE + bonus() + self.gift + self.tip + Level.TOP.value + corridor_settings.GOLD + len(NAMES)
+            pay += corridor_late.GEM + float((HERE / "chest.txt").read_text()) + float(os.environ["CORRIDOR_LUCK"])
+            pay += sum(float(file.read_text()) for file in (HERE / "levels").iterdir())
+        return np.full(1, self.place), pay - int(os.environ["".join(["CORRIDOR", "_TOLL"])]), pay > 0, False, {}
+
+def make():
+    return Corridor(107)
+
+def decay():
+    return 0.108
+
+class Mine(ml.Estimator):
+    def rest(self, step):
+        return step.reward + step.gamma * step.next_value - step.value, step.gamma * decay()
+"""
+FILES = {
+    "corridor.py": SCRIPT,
+    "corridor_settings.py": "GOLD = 109",
+    "corridor_late.py": "GEM = 110",
+    "chest.txt": "111",
+    "prices1.txt": "1 112",
+    "levels/one": "113",
+}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Write the files with one edit, and give the grid."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "levels").mkdir()
+
+    def forget():
+        for name in [name for name in sys.modules if name.startswith("corridor")]:
+            del sys.modules[name]
+
+    def write(old="", new=""):
+        forget()
+        for name, text in FILES.items():
+            (tmp_path / name).write_text(text.replace(old, new))
+        for name, text in ("CORRIDOR_LUCK", "114"), ("CORRIDOR_TOLL", "115"):
+            monkeypatch.setenv(name, text.replace(old, new))
+        with loaded("corridor:make") as make, loaded("corridor:Mine") as mine:
+            return tiny(envs=make, seeds=1, steps=8, options={"advantage": mine()})
+
+    yield write
+    forget()
+
+
+@pytest.mark.parametrize("number", range(101, 116))
+def test_an_edit_anywhere_is_trained_again(project, tmp_path, number):
+    sweep(project(), out=tmp_path / "out")
+    assert sweep(project(str(number), "999"), out=tmp_path / "out").reused == 0
+
+
+@pytest.mark.parametrize("edit", [("", ""), ("SEEDS = 2", "SEEDS = 3"), ("def make():", "\n# New.\ndef make():")])
+def test_an_edit_that_cannot_matter_is_not(project, tmp_path, edit):
+    sweep(project(), out=tmp_path / "out")
+    assert sweep(project(*edit), out=tmp_path / "out").reused == 1
+
+
+def test_another_process_gives_the_same_names(project, tmp_path):
+    code = (
+        "import deep, corridor, json, mdp_lab.lqg as lqg; from tests.support.sweeps import tiny;"
+        "grid = tiny(envs=[corridor.make, lqg.double_integrator(), 'Taxi-v4'], seeds=1, steps=8, check_every=0,"
+        "options={'advantage': corridor.Mine()}); names = [row['run'] for row in deep.sweep(grid, jobs=0).rows]"
+    ).replace("'Taxi-v4'", "'FrozenLake-v1'")
+    project()
+    exec(code, here := {})
+    start = f"import sys; sys.path[:0] = {[str(tmp_path), str(Path(__file__).parents[3])]!r};"
+    there = subprocess.run([sys.executable, "-c", f"{start}{code}; print(json.dumps(names))"], capture_output=True, check=True)
+    assert json.loads(there.stdout) == here["names"]
+
+
+def test_our_own_code_is_no_part_of_a_name(monkeypatch):
+    envs = ml.to_gym(ml.zoo.forest()), ml.lqg.double_integrator()
+    before = made_of(envs)
+    for ours in map(type, envs):
+        monkeypatch.setattr(ours, "a_new_method", lambda self: 1, raising=False)
+    assert made_of(envs) == before != made_of((ml.to_gym(ml.zoo.forest(gamma=0.5)), envs[1]))
+
+
+def test_runs_on_an_environment_that_never_repeats_are_not_reused_silently(tmp_path):
+    grid = tiny(envs={"id": "FrozenLake-v1", "map_name": None}, seeds=1, check_every=0)
+    first = sweep(grid, out=tmp_path)
+    with pytest.warns(UserWarning, match="play differently"):
+        assert sweep(grid, out=tmp_path).rows == first.rows
