@@ -82,5 +82,7 @@ def _compared(task: Task, saved: Description, is_chosen: bool) -> Task | None:
         warnings.warn(f"{task.name} now makes another environment: {difference}{outcome}", stacklevel=3)
         return task if is_chosen else None
     if saved.env.was_edited(now):
-        warnings.warn(f"the code or data of {task.name} has changed since this agent was trained", stacklevel=3)
+        warnings.warn(
+            f"the code or data of {task.name} has changed since this agent was trained", stacklevel=3
+        )
     return task

@@ -7,6 +7,7 @@ import dis
 import hashlib
 import inspect
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -52,10 +53,12 @@ class Ingredients:
         waiting: deque[tuple[bytes, object]] = deque([(b"", values)])
         while waiting and len(self.facts) < MOST_FACTS:
             place, value = waiting.popleft()
-            self.facts[place] = self._summary(value)
-            if type(value) not in NUMBERS and id(value) not in self._seen:
-                self._seen[id(value)] = value
-                waiting.extend((_inside(place, key), part) for key, part in self._parts(value))
+            self.facts[place] = type(value).__qualname__
+            with suppress(Exception):  # Proxies and compiled objects may raise anything. Their type must do.
+                self.facts[place] = self._summary(value)
+                if type(value) not in NUMBERS and id(value) not in self._seen:
+                    self._seen[id(value)] = value
+                    waiting.extend((_inside(place, key), part) for key, part in self._parts(value))
         self.complete = not waiting
 
     def _summary(self, value: Any) -> str:
@@ -77,7 +80,9 @@ class Ingredients:
                 return value.__name__
             case FunctionType() | type():
                 return value.__qualname__
-        return repr(value) if isinstance(value, (*NUMBERS, gym.Space)) else type(value).__qualname__
+            case gym.Space():  # Not its generator, which training seeds.
+                return re.sub(r" at 0x\w+", "", repr(value))
+        return repr(value) if isinstance(value, NUMBERS) else type(value).__qualname__
 
     def _parts(self, value: Any) -> Parts:
         match value:
@@ -115,7 +120,11 @@ class Ingredients:
         yield "attributes", vars(function)
         if not self._meets(function.__globals__.get("__name__")):
             return
-        yield from {"code": function.__code__, "defaults": (function.__defaults__, function.__kwdefaults__)}.items()
+        self.has_own_code = True
+        yield from {
+            "code": function.__code__,
+            "defaults": (function.__defaults__, function.__kwdefaults__),
+        }.items()
         for step in _instructions(function.__code__):
             name = step.argval
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__.keys() - NOTES:
@@ -135,7 +144,11 @@ class Ingredients:
                     yield name, part
             if isinstance(owner, type):
                 yield "the bases", owner.__bases__
-        elif isinstance(owner, type) and issubclass(owner, gym.Env) and _package(module) not in (*OURS, "gymnasium"):
+        elif (
+            isinstance(owner, type)
+            and issubclass(owner, gym.Env)
+            and _package(module) not in (*OURS, "gymnasium")
+        ):
             with suppress(OSError, TypeError):  # An installed environment may be upgraded.
                 yield "source", Path(inspect.getfile(owner)).read_bytes()
             yield "the bases", owner.__bases__
@@ -144,7 +157,6 @@ class Ingredients:
         """Whether the module is the user's, in which case it is noted."""
         if module is not None and not _is_users(module):
             return False
-        self.has_own_code = True
         if file := vars(sys.modules.get(module or "", ModuleType(""))).get("__file__"):
             self.sources.add(Path(file).absolute())
         return True
@@ -181,6 +193,8 @@ def _state(value: Any) -> Parts:
     if _package(module) in OURS:  # The rest is a cache, or depends on our version.
         names = [field.name for field in fields(value)] if is_dataclass(value) else attributes
         attributes = {name: getattr(value, name) for name in names if not name.startswith("_")}
+    elif "__wrapped__" in attributes and not _is_users(module):  # A cached or compiled function.
+        attributes = {"__wrapped__": attributes["__wrapped__"]}
     elif not isinstance(value, gym.Env):  # Pickling may forget what was changed after it was made.
         with suppress(Exception):
             if not isinstance(recipe := value.__reduce_ex__(4), str):
@@ -210,14 +224,17 @@ def _is_users(module: str) -> bool:
     if package == "__main__":
         return True
     if package in sys.modules:
-        origin = vars(sys.modules[package]).get("__file__") or next(iter(vars(sys.modules[package]).get("__path__", ())), None)
-        return _is_outside(origin) if origin else package not in sys.stdlib_module_names
-    spec = find_spec(package)
-    origin = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
-    return origin is None or _is_outside(origin)
+        loaded = vars(sys.modules[package])
+        places = [loaded.get("__file__"), *loaded.get("__path__", ())]
+    else:
+        spec = find_spec(package)
+        places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+    place = next(filter(None, places), None)
+    return package not in sys.stdlib_module_names if place is None else is_users_file(Path(place))
 
 
 @cache
-def _is_outside(origin: str) -> bool:
-    path = Path(origin)
-    return path.is_absolute() and not any(path.resolve().is_relative_to(Path(root).resolve()) for root in INSTALLED)
+def is_users_file(path: Path) -> bool:
+    """Whether it is a real place, outside Python's own folders."""
+    roots = (Path(root).resolve() for root in INSTALLED)
+    return path.is_absolute() and not any(map(path.resolve().is_relative_to, roots))

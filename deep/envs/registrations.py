@@ -5,6 +5,7 @@ import pickle
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
@@ -18,9 +19,11 @@ class Registrations:
         self._process, self._packed = os.getpid(), []
         for spec in gym.registry.values():
             with suppress(Exception):
-                if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-                    spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
-                self._packed.append(pickle.dumps(CloudpickleWrapper(spec)))
+                maker: Any = spec.entry_point
+                if isinstance(maker, str) and maker.startswith("__main__:"):  # The worker's is another.
+                    maker = load_env_creator(maker)
+                parcel: Any = replace(spec, entry_point=maker)
+                self._packed.append(pickle.dumps(CloudpickleWrapper(parcel)))
 
     def install(self) -> None:
         if os.getpid() == self._process:

@@ -5,20 +5,22 @@ distant goal. The ingredients cover every branch, but only what Python can see.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import load_env_creator
 
 from deep.envs.global_generators import borrowed
-from deep.envs.ingredients import Ingredients, digest
+from deep.envs.ingredients import Ingredients, digest, is_users_file
 from deep.envs.spaces import Actions, Observations
 from deep.envs.tasks import Env, Task
+from mdp_lab.envs.gym_internals import layers
 
 EPISODES = 8
+UNREPEATABLE = "two copies of it play differently from one seed"
 
 
 @dataclass(frozen=True)
@@ -35,25 +37,29 @@ class Signature:
     sources: set[Path]
 
 
-def signature(task: Task, steps: int, parts: Callable[[Env], object]) -> Signature:
-    """Play two copies alike, for `steps` per episode at most, and look into the `parts` of each.
+def signature(task: Task, steps: int, given: object = None, attributes: bool = False) -> Signature:
+    """Play two copies alike, for `steps` per episode at most, and look into their code and what was `given`.
 
-    What differs between the two, such as a clock or a log that they write, is no part of the signature.
+    `attributes` looks into the copies too. What differs between the two, such as a clock or a log that they
+    write, is no part of the signature.
     """
 
     def trial() -> tuple[list[float], Ingredients]:
         with borrowed(0), closing(task.make()) as env:
-            return _played(task, env, steps), Ingredients(parts(env))
+            return _played(task, env, steps), Ingredients(given, _code(env), env if attributes else None)
 
     play, first = trial()
     stamps = {path: _stamp(path) for path in first.named_paths().values()}
     again, second = trial()
+    if attributes and play != again:  # Then which of them agree is a matter of luck.
+        return replace(signature(task, steps, given), play=None, doubt=UNREPEATABLE)
     inputs = {name: path for name, path in second.named_paths().items() if stamps.get(path) == _stamp(path)}
-    doubt = None if play == again else "two copies of it play differently from one seed"
+    doubt = None if play == again else UNREPEATABLE
     if not second.complete:
         doubt = "it holds too much to look through"
     made_of = _digest(dict(first.facts.items() & second.facts.items()), inputs)
-    is_stock = not (second.has_own_code or any(path.is_file() for path in inputs.values()))
+    has_own_data = any(path.is_file() and is_users_file(path) for path in inputs.values())
+    is_stock = not (second.has_own_code or second.sources or has_own_data)
     return Signature(play if play == again else None, made_of, doubt, is_stock, second.sources)
 
 
@@ -64,9 +70,14 @@ def made_of(value: object) -> str:
     return _digest(found.facts, found.named_paths())
 
 
-def maker_of(spec: EnvSpec) -> object:
-    """The class or function that an id calls."""
-    return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+def _code(env: Env) -> list[object]:
+    """Its classes, and the function and keywords that its id stands for."""
+    code: list[object] = [type(layer) for layer in layers(env)]
+    if (spec := env.unwrapped.spec) is not None:
+        code += spec.kwargs, spec.entry_point
+        with suppress(Exception):  # A spec that was written by hand may name anything.
+            code.append(load_env_creator(str(spec.entry_point)))
+    return code
 
 
 def _played(task: Task, env: Env, steps: int) -> list[float]:
@@ -79,9 +90,15 @@ def _played(task: Task, env: Env, steps: int) -> list[float]:
         env.observation_space.seed(1)
         for episode in range(EPISODES):
             sums[episode, 0] = np.sum(weights * observations.encode(env.reset(seed=episode)[0]))
-            for action, weight in zip(actions.decode(actions.random(rng, steps)), rng.uniform(1, 2, steps), strict=True):
+            for action, weight in zip(
+                actions.decode(actions.random(rng, steps)), rng.uniform(1, 2, steps), strict=True
+            ):
                 seen, reward, terminated, truncated, _ = env.step(action)
-                outcome = np.sum(weights * observations.encode(seen)), float(reward), 1 + terminated + 2 * truncated
+                outcome = (
+                    np.sum(weights * observations.encode(seen)),
+                    float(reward),
+                    1 + terminated + 2 * truncated,
+                )
                 sums[episode] += weight * np.array(outcome)
                 if terminated or truncated:
                     break

@@ -44,12 +44,19 @@ def _fault(network: nn.Module, rows: Tensor, others: Tensor) -> str | None:
             "gives another result on a second call with the same rows. It must keep no memory, and draw no "
             "noise in evaluation mode: look for a hidden state, a counter, or dropout that is always on"
         )
+
+    def agrees_alone(row: slice) -> bool:
+        try:
+            return agrees(network(rows[row]), row, OTHER_SHAPE)
+        except ValueError as error:
+            raise ValueError(f"a network must take one row without the rest of the batch: {error}") from error
+
     even, odd = others.clone(), others.clone()
     even[::2], odd[1::2] = rows[::2], rows[1::2]
     if not (
         agrees(network(even)[::2], slice(0, None, 2), SAME_SHAPE)
         and agrees(network(odd)[1::2], slice(1, None, 2), SAME_SHAPE)
-        and all(agrees(network(rows[one]), one, OTHER_SHAPE) for one in (slice(1), slice(-1, None)))
+        and all(map(agrees_alone, (slice(1), slice(-1, None))))
     ):
         return (
             "gives a row a result that depends on the rest of the batch. Rows are not a sequence: "

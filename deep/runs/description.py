@@ -88,7 +88,7 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         given = given or {}
         saved = self.env.options if isinstance(env, str) and env == self.env.name else {}
         for key, value in saved.items():
-            if self.version == 1 and key not in given and may_have_lost_types(value):
+            if self._has_plain_options and key not in given and may_have_lost_types(value):
                 raise ValueError(
                     f"the option {key} of {env} was saved as {value}, without its types. Give it again in "
                     "env_options, or pass a function that makes the environment"
@@ -98,7 +98,7 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     def conflicts(self, new: "Description") -> list[str]:
         """What makes `new` another run, and not this one continued."""
         old, now = self._identity(), new._identity()
-        if self.version == 1 and old["env_options"] == _as_json(from_saved(new.env.options)):
+        if self._has_plain_options and old["env_options"] == _as_json(from_saved(new.env.options)):
             del now["env_options"]
         found = [f"{key} was {old.get(key)!r}, not {now[key]!r}" for key in now if old.get(key) != now[key]]
         if (self.observation_space, self.action_space) != (new.observation_space, new.action_space):
@@ -118,6 +118,10 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         if self.options.get("anneal") and self.planned_steps != new.planned_steps:
             found.append(f"the learning rate was annealed for {self.planned_steps:,} steps until now")
         return found
+
+    @property
+    def _has_plain_options(self) -> bool:
+        return self.version == 1 and self.env.made is None
 
     def _identity(self) -> dict[str, Any]:
         options = {key: value for key, value in self.options.items() if key not in MACHINE_OPTIONS}

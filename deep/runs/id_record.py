@@ -6,11 +6,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from deep.envs.signatures import maker_of, signature
 from deep.envs.global_generators import borrowed
-from deep.envs.tasks import Env, Task
+from deep.envs.signatures import signature
+from deep.envs.tasks import Task
 from deep.runs.typed_options import to_saved
-from mdp_lab.envs.gym_internals import layers
 
 STEPS = 24  # Per episode. Few, since a chaotic simulator magnifies another processor's rounding.
 ROUNDING = 1e-4
@@ -39,10 +38,5 @@ def id_record(task: Task) -> IdRecord:
         for key, value in (env.spec.kwargs if env.spec else {}).items():
             with suppress(ValueError):  # Any other counts as code.
                 keywords[key] = to_saved(value)
-    found = signature(task, STEPS, _code)
+    found = signature(task, STEPS)
     return IdRecord(keywords, found.play, None if found.is_stock else found.made_of)
-
-
-def _code(env: Env) -> object:
-    spec = env.unwrapped.spec
-    return [type(layer) for layer in layers(env)], spec and (spec.kwargs, maker_of(spec))

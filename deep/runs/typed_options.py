@@ -30,7 +30,9 @@ def to_saved(value: Any, place: str = "env_options") -> Any:
     if kind is list:
         return [to_saved(item, place) for item in value]
     if kind in COLLECTIONS.values():
-        return {f"${kind.__name__}": to_saved(list(value) if kind is tuple else sorted(value, key=repr), place)}
+        return {
+            f"${kind.__name__}": to_saved(list(value) if kind is tuple else sorted(value, key=repr), place)
+        }
     if kind is dict:
         if all(type(key) is str and not key.startswith("$") for key in value):
             return {key: to_saved(item, f"{place}[{key!r}]") for key, item in value.items()}
@@ -43,7 +45,8 @@ def to_saved(value: Any, place: str = "env_options") -> Any:
         shape = list(value.shape) if kind is np.ndarray else None
         return {"$array": [str(value.dtype), shape, to_saved(value.tolist(), place)]}
     raise ValueError(
-        f"{place} must be plain data to be saved, and {shown(value)} is a {kind.__name__}; pass a function as env"
+        f"{place} must be plain data to be saved, and {shown(value)} is a {kind.__name__}; "
+        "pass a function as env"
     )
 
 

@@ -70,7 +70,9 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
             if (first := places.setdefault(identity, place)) != place:
                 new, old = next(pair for pair in zip(place, first, strict=True) if pair[0] != pair[1])
                 raise ValueError(f"{new} repeats {old}: they give the same runs")
-            settings.append(Setting(columns, variant, steps, check_every, packed_env, identity, first_identity, env.doubt))
+            settings.append(
+                Setting(columns, variant, steps, check_every, packed_env, identity, first_identity, env.doubt)
+            )
     return settings
 
 

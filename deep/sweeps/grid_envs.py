@@ -14,8 +14,8 @@ import gymnasium as gym
 
 from deep.envs.ingredients import digest
 from deep.envs.registrations import Registrations
-from deep.envs.signatures import maker_of, signature
-from deep.envs.tasks import Env, Task, resolve_task
+from deep.envs.signatures import signature
+from deep.envs.tasks import Task, resolve_task
 from deep.runs.description import fingerprint
 from mdp_lab.lookup import is_explicit
 from mdp_lab.user_code import own_environment
@@ -82,7 +82,7 @@ def grid_env(given: Any, home: Path) -> GridEnv:
             source = Source(mdp, {})
             identity = [mdp.name, fingerprint(mdp), mdp.gamma, mdp.time_limit]
         else:
-            found = signature(task, PLAYED_STEPS, lambda made: (opened, options, made, _maker(made)))
+            found = signature(task, PLAYED_STEPS, (opened, options), attributes=True)
             identity, doubt = [task.name, task.time_limit, found.play, found.made_of], found.doubt
             if found.is_stock and isinstance(opened, str):
                 first_identity = _first_identity(task)
@@ -92,10 +92,6 @@ def grid_env(given: Any, home: Path) -> GridEnv:
         label += "".join(f" {name}={value}" for name, value in options.items())
     is_finite = isinstance(task.observation_space, gym.spaces.Discrete)
     return GridEnv(label, source, identity, first_identity, doubt, is_finite or task.gamma is not None)
-
-
-def _maker(env: Env) -> object:
-    return env.unwrapped.spec and maker_of(env.unwrapped.spec)
 
 
 def _imported(sources: set[Path]) -> dict[str, str]:

@@ -129,8 +129,8 @@ def _voice_doubts(settings: list["Setting"], grid: Grid, records: Mapping[str, R
     }
     for label, doubt in doubts.items():
         warnings.warn(
-            f"saved runs on {label} are reused, since no change to its code or data was found. It could not be "
-            f"tested further, as {doubt}. If it has changed, use a new folder",
+            f"saved runs on {label} are reused, since no change to its code or data was found. "
+            f"It could not be tested further, as {doubt}. If it has changed, use a new folder",
             stacklevel=3,
         )
 

@@ -125,7 +125,9 @@ def test_an_agent_keeps_its_environment_when_the_id_is_registered_anew(register)
 def cue(keys, dtype=np.int64):
     parts = {"bit": spaces.MultiDiscrete([2], dtype), "blank": spaces.Box(0, 9, (2,))}
     space = spaces.Tuple([spaces.Dict([(key, parts[key]) for key in keys])])
-    return partial(Cue, space, lambda bit: ({"bit": np.array([bit], dtype), "blank": np.zeros(2, np.float32)},))
+    return partial(
+        Cue, space, lambda bit: ({"bit": np.array([bit], dtype), "blank": np.zeros(2, np.float32)},)
+    )
 
 
 @pytest.mark.parametrize("other", [cue(["blank", "bit"]), cue(["bit", "blank"], np.int32)])
@@ -135,7 +137,9 @@ def test_the_order_of_keys_and_the_width_of_integers_change_nothing(tmp_path, ot
     frozen, expected = (train(env, steps=64, policy=agent) for env in (other, usual))
     assert frozen.history[-1]["return"] > 0.9
     assert same_weights(frozen, expected)
-    assert deep.check(deep.load(tmp_path / "run", other)).j == deep.check(agent, other).j == deep.check(agent).j
+    assert (
+        deep.check(deep.load(tmp_path / "run", other)).j == deep.check(agent, other).j == deep.check(agent).j
+    )
     shutil.copytree(tmp_path / "run", tmp_path / "copy")
     pairs = (other, "run"), (usual, "copy")
     assert same_weights(*(train(env, steps=440, out=tmp_path / name, resume=True) for env, name in pairs))

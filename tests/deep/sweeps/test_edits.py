@@ -19,8 +19,7 @@ pytestmark = pytest.mark.usefixtures("blank_plots")
 
 # Random play never walks the corridor to its end, so only `toll` shows in a trial.
 SCRIPT = """
-import enum, functools, logging, os, sqlite3, time
-from contextlib import closing
+import enum, functools, logging, os, time
 from pathlib import Path
 import gymnasium as gym, numpy as np
 import mdp_lab as ml
@@ -60,10 +59,12 @@ class Corridor(Base):
         self.place, pay = (self.place + 1) * action, 0
         if self.place == 60:
             import corridor_late
-            pay = PRIZE + bonus() + self.gift + self.tip + Level.TOP.value + corridor_settings.GOLD + len(NAMES)
-            pay += corridor_late.GEM + float((HERE / "chest.txt").read_text()) + float(os.environ["CORRIDOR_LUCK"])
+            pay = PRIZE + bonus() + self.gift + self.tip + Level.TOP.value
+            pay += corridor_settings.GOLD + len(NAMES) + float(os.environ["CORRIDOR_LUCK"])
+            pay += corridor_late.GEM + float((HERE / "chest.txt").read_text())
             pay += sum(float(file.read_text()) for file in (HERE / "levels").iterdir())
-        return np.full(1, self.place), pay - int(os.environ["".join(["CORRIDOR", "_TOLL"])]), pay > 0, False, {}
+        toll = int(os.environ["corridor_toll".upper()])
+        return np.full(1, self.place), pay - toll, pay > 0, False, {}
 
 def make():
     return Corridor(107)
@@ -115,7 +116,9 @@ def test_an_edit_anywhere_is_trained_again(project, tmp_path, number):
     assert sweep(project(str(number), "999"), out=tmp_path / "out").reused == 0
 
 
-@pytest.mark.parametrize("edit", [("", ""), ("SEEDS = 2", "SEEDS = 3"), ("def make():", "\n# New.\ndef make():")])
+@pytest.mark.parametrize(
+    "edit", [("", ""), ("SEEDS = 2", "SEEDS = 3"), ("def make():", "\n# New.\ndef make():")]
+)
 def test_an_edit_that_cannot_matter_is_not(project, tmp_path, edit):
     sweep(project(), out=tmp_path / "out")
     assert sweep(project(*edit), out=tmp_path / "out").reused == 1
@@ -124,13 +127,16 @@ def test_an_edit_that_cannot_matter_is_not(project, tmp_path, edit):
 def test_another_process_gives_the_same_names(project, tmp_path):
     code = (
         "import deep, corridor, json, mdp_lab.lqg as lqg; from tests.support.sweeps import tiny;"
-        "grid = tiny(envs=[corridor.make, lqg.double_integrator(), 'Taxi-v4'], seeds=1, steps=8, check_every=0,"
-        "options={'advantage': corridor.Mine()}); names = [row['run'] for row in deep.sweep(grid, jobs=0).rows]"
-    ).replace("'Taxi-v4'", "'FrozenLake-v1'")
+        "envs, options = [corridor.make, lqg.double_integrator()], {'advantage': corridor.Mine()};"
+        "grid = tiny(envs=[*envs, 'FrozenLake-v1'], seeds=1, steps=8, check_every=0, options=options);"
+        "names = [row['run'] for row in deep.sweep(grid, jobs=0).rows]"
+    )
     project()
     exec(code, here := {})
     start = f"import sys; sys.path[:0] = {[str(tmp_path), str(Path(__file__).parents[3])]!r};"
-    there = subprocess.run([sys.executable, "-c", f"{start}{code}; print(json.dumps(names))"], capture_output=True, check=True)
+    there = subprocess.run(
+        [sys.executable, "-c", f"{start}{code}; print(json.dumps(names))"], capture_output=True, check=True
+    )
     assert json.loads(there.stdout) == here["names"]
 
 
