@@ -70,7 +70,8 @@ def test_a_run_killed_at_any_moment_resumes(tmp_path, monkeypatch):
                 log.write('{"steps": 9')
         assert same_weights(deep.train(*arguments, out=killed, resume=True, **options), unbroken)
         assert rows(killed) == unbroken.history
-        assert contents(killed).keys() == contents(tmp_path / "run").keys()
+        names = {name.removesuffix(".000001") for name in contents(killed)}  # A resume's own events.
+        assert names == contents(tmp_path / "run").keys()
 
 
 def test_a_second_process_is_locked_out_until_the_first_is_killed(tmp_path):
