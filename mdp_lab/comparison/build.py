@@ -148,7 +148,8 @@ class _Work:
     def gradient_row(self, name: str, g: GradientMoments) -> GradientRow:
         episodes, visits = self.question.episodes, finite_visits(self.question.setting.truth)
         bias = length(resolved(g.mean - g.truth, (visits[:, None] * self.policy * self.size).ravel()))
-        return GradientRow(name, bias, g.cosine, g.variance, g.mse(episodes), g.alignment(episodes))
+        alignment = float(resolved(np.array(g.alignment(episodes)), 1))
+        return GradientRow(name, bias, g.cosine, g.variance, g.mse(episodes), alignment)
 
     def fixed_points(self, features: Any, time_limit: int | None) -> Iterator[FixedPointRow]:
         behaviour = self.question.behaviour

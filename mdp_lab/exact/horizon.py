@@ -8,6 +8,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.bellman import average, backup, best, bonus_limit, earned, greedy, largest, precision
 from mdp_lab.exact.errors import Uncertified
+from mdp_lab.exact.rounding import resolved
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy
 from mdp_lab.validation import whole_number
@@ -54,14 +55,23 @@ def induction(
         yield v, q, bound
 
 
-def optimal_schedule(mdp: MDP, horizon: int, temperature: float) -> Floats:
-    """The optimal policy of each step, [H, S, A]."""
+def best_policy(q: Floats, temperature: float, preferred: Floats | None) -> Floats:
+    """As `greedy`, but the `preferred` policy keeps each action that only rounding could rank lower."""
+    policy = greedy(q, temperature)
+    if preferred is None or temperature:
+        return policy
+    is_tied = resolved(best(q) - average(preferred, q), np.abs(best(q))) == 0
+    return np.where(is_tied[:, None], preferred, policy)
+
+
+def optimal_schedule(mdp: MDP, horizon: int, temperature: float, first: Floats) -> Floats:
+    """The optimal policy of each step, [H, S, A]. A tie goes to the `first` step's action."""
     shape = horizon, mdp.n_states, mdp.n_actions
     if horizon * mdp.n_states * mdp.n_actions > LARGEST_SCHEDULE:
         raise ValueError(f"a schedule of shape {shape} is past the limit of {LARGEST_SCHEDULE:,} entries")
     schedule = np.empty(shape)
     for step, (_, q, _) in zip(schedule[::-1], induction(mdp, horizon, None, temperature), strict=True):
-        step[:] = greedy(q, temperature)
+        step[:] = best_policy(q, temperature, first)
     return schedule
 
 

@@ -72,7 +72,7 @@ class Values(Displayed):
         if self.horizon is None:
             raise ValueError("only values with a horizon have a schedule; use .policy")
         if self._schedule is None:
-            return optimal_schedule(self.mdp, self.horizon, self.temperature)
+            return optimal_schedule(self.mdp, self.horizon, self.temperature, self.policy)
         return self._schedule
 
     @cached_property

@@ -4,12 +4,17 @@ Write the action as mean + std * e. Then Q(s, a) = V(s) + g.e + (e.He - tr H), w
 mean and H the curvature scaled by std on both sides, and every moment is one of a Gaussian polynomial.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mdp_lab.arrays import Floats
+from mdp_lab.exact.bellman import largest
+from mdp_lab.exact.errors import Uncertified
+from mdp_lab.exact.linear.series import ROUNDOFF, USELESS
+from mdp_lab.exact.rounding import require_squarable
+from mdp_lab.lqg.lyapunov import Bounded
 from mdp_lab.lqg.quadratics import Gradient, evaluate
 from mdp_lab.lqg.system import LQG, LinearGaussian, points
 from mdp_lab.reporting.display import Displayed
@@ -24,6 +29,7 @@ class EstimatorMoments(Displayed):
     score: Gradient  # grad log pi(a | s) Q(s, a)
     score_with_baseline: Gradient  # grad log pi(a | s) (Q(s, a) - V(s))
     reparameterised: Gradient  # grad Q(s, mean + std * e)
+    error_bound: float = 0.0  # Of the total of each variance, relative to it.
 
     def __str__(self) -> str:
         rows = {
@@ -48,14 +54,33 @@ def estimator_moments(system: LQG, policy: LinearGaussian, states: ArrayLike) ->
     states = points("states", states, system.state_size).reshape(-1, system.state_size)
     if not len(states):
         raise ValueError("states is empty")
-    slope = truth.slope(states, policy.mean(states))
-    g, h = std * slope, std[:, None] * truth.curvature * std
-    h_own, h_row = np.diag(h), np.sum(h**2, axis=1)
-
     # The mean action's derivative in (gain, offset) is (s, 1), and the same for every action coordinate.
-    x = np.column_stack([states, np.ones(len(states))])
+    x, m = np.column_stack([states, np.ones(len(states))]), system.action_size
+    slope, curvature = Bounded.exactly(x) @ truth.mean_slope.T, truth.bounded_q[-m:, -m:]
+    value = (Bounded.exactly(x) @ truth.bounded_v * x) @ Bounded.exactly(np.ones((x.shape[1], 1)))
+    for size in largest(value.x) / std.min() * largest(x), largest(curvature.x) * std.max() ** 2:
+        require_squarable(size, "gradients")
+    found = _moments(x, std, slope.x, curvature.x, value.x)
+    # Each estimate is linear in these three, so their errors' own estimate bounds that of its spread.
+    errors = _moments(x, std, slope.error, curvature.error, value.error)
+    shift = np.sqrt(_totals(errors) + np.sum(errors.mean.flat**2))
+    share = float((shift / np.sqrt(_totals(found) + np.finfo(float).tiny)).max())
+    bound = share * (2 + share) + (x.size + 16 * m) * ROUNDOFF
+    if not bound <= USELESS:
+        raise Uncertified("the variances cannot be certified: Q's slope is lost in its rounding")
+    return replace(found, error_bound=bound)
+
+
+def _totals(moments: EstimatorMoments) -> Floats:
+    parts = moments.score, moments.score_with_baseline, moments.reparameterised
+    return np.array([part.flat.sum() for part in parts])
+
+
+def _moments(x: Floats, std: Floats, slope: Floats, curvature: Floats, value: Floats) -> EstimatorMoments:
+    g, h = std * slope, std[:, None] * curvature * std
+    h_own, h_row = np.diag(h), np.sum(h**2, axis=1)
     mean = slope.T @ x / len(x)
-    centred = (slope[:, i, None] * x - mean[i] for i in range(system.action_size))
+    centred = (slope[:, i, None] * x - mean[i] for i in range(len(std)))
     between_states = np.array([np.mean(term**2, axis=0) for term in centred])
 
     def variance(of_mean_action: Floats, of_log_std: Floats) -> Gradient:
@@ -70,7 +95,7 @@ def estimator_moments(system: LQG, policy: LinearGaussian, states: ArrayLike) ->
 
     return EstimatorMoments(
         mean=Gradient(mean[:, :-1], mean[:, -1], 2 * h_own),
-        score=score(truth.v(states)[:, None]),
-        score_with_baseline=score(np.zeros((len(states), 1))),
+        score=score(value),
+        score_with_baseline=score(np.zeros_like(value)),
         reparameterised=variance(4 * h_row / std**2, g**2 + 4 * (h_row + h_own**2)),
     )

@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from mdp_lab.exact.bellman import backup, best, bonus_limit, greedy, largest, pr
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.control.bounds import ceiling, soft_ceiling
 from mdp_lab.exact.control.endless_loops import proper_actions, refuse_free_entropy, unbounded
-from mdp_lab.exact.errors import Divergent, Uncertified
-from mdp_lab.exact.horizon import as_horizon, induction
+from mdp_lab.exact.control.faint_values import faint_actions
+from mdp_lab.exact.errors import Divergent, Uncertified, Unsolvable
+from mdp_lab.exact.horizon import as_horizon, best_policy, induction
 from mdp_lab.exact.linear.methods import SMALL, is_deterministic
 from mdp_lab.exact.linear.series import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
 from mdp_lab.exact.values import Values, state_values
@@ -19,6 +21,11 @@ from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import one_hot
 from mdp_lab.validation import non_negative
 
+if TYPE_CHECKING:
+    from mdp_lab.exact.control.approximate_rounds import Sweeper
+
+LOOSER = 100  # How much wider a bound may get, for the sake of the actions at faint values.
+COSTLY = 20_000  # Past this many states, the values already found certify those actions, with no new solve.
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
 EASY = 1000  # Up to this many states, a deterministic model does not repay importing numba for its sweeps.
 LOOK_AHEAD = 25  # Without those sweeps, backups between exact evaluations.
@@ -42,8 +49,13 @@ def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -
     if horizon is not None:
         horizon = as_horizon(horizon)
         v, q, bound = deque(induction(mdp, horizon, None, temperature), maxlen=1)[0]
-        # Twice the bound covers the schedule's own value too.
-        return Values(mdp, greedy(q, temperature), v, q, 2 * bound, horizon, temperature, is_optimal=True)
+        unlimited = None
+        if mdp.gamma**horizon < TOLERANCE and not temperature:  # A reward in reach may be too faint to see.
+            with suppress(Unsolvable):
+                unlimited = optimal(mdp).policy
+        policy = best_policy(q, temperature, unlimited)
+        # Three times the bound covers the schedule's own value too, and its ties.
+        return Values(mdp, policy, v, q, 3 * bound, horizon, temperature, is_optimal=True)
     with np.errstate(over="ignore", invalid="ignore"):
         soft = temperature and mdp.n_actions > 1
         policy, v, q, bound = _soft(mdp, temperature) if soft else _hard(mdp)
@@ -55,8 +67,25 @@ def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -
 
 
 def _hard(mdp: MDP) -> tuple[Floats, Floats, Floats, float]:
-    known = precision(mdp)
     v, q, actions, error = _iterate(mdp)
+    found = _with_bound(mdp, v, q, actions, error)
+    refined = faint_actions(mdp, v, q, actions)
+    if np.array_equal(refined, actions):
+        return found
+    widest = LOOSER * (found[-1] + TOLERANCE * largest(v))
+    if mdp.n_states > COSTLY and precision(mdp).leak >= CLEAR_LEAK:
+        is_no_worse = _chosen(q, refined) >= _chosen(q, actions) - _aim(mdp) * largest(v)
+        return _with_bound(mdp, v, q, np.where(is_no_worse, refined, actions), np.inf)
+    with suppress(Unsolvable):  # Without a discount, a proposal can close an endless loop.
+        if (rival := _with_bound(mdp, *_improve(mdp, refined, None, None)))[-1] <= widest:
+            return rival
+    return found
+
+
+def _with_bound(
+    mdp: MDP, v: Floats, q: Floats, actions: Ints, error: float
+) -> tuple[Floats, Floats, Floats, float]:
+    known = precision(mdp)
     bound = np.inf
     if known.leak > 0:  # The backup is a contraction, for the best action and the chosen one alike.
         residual = max((best(q) - v).max(), (v - _chosen(q, actions)).max())
@@ -73,7 +102,7 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
     Then a new endless loop must gain on every lap, so a tie never trades a way out for a loop worth 0.
     """
     known = precision(mdp)
-    aim = max(TOLERANCE * known.leak, 2 * known.entry_error)
+    aim = _aim(mdp)
     is_easy = known.leak >= CLEAR_LEAK and mdp.n_states <= EASY and is_deterministic(mdp.live)
     sweeper = None
     if mdp.n_states > SMALL and not is_easy:
@@ -93,7 +122,20 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
         if known.leak < SLIGHT:
             with suppress(Divergent):
                 actions = proper_actions(mdp)
-    actions = actions.astype(np.uint32)
+    return _improve(mdp, actions, guess, sweeper)
+
+
+def _aim(mdp: MDP) -> float:
+    """The residual wanted, relative to the largest value."""
+    known = precision(mdp)
+    return max(TOLERANCE * known.leak, 2 * known.entry_error)
+
+
+def _improve(
+    mdp: MDP, actions: Ints, guess: Floats | None, sweeper: "Sweeper | None"
+) -> tuple[Floats, Floats, Ints, float]:
+    """As `_iterate`, from these actions."""
+    known, aim, actions = precision(mdp), _aim(mdp), actions.astype(np.uint32)
     highest, stalls = np.full(mdp.n_states, -np.inf), 0
     while True:
         try:

@@ -3,12 +3,14 @@
 from typing import Any, Literal
 
 from mdp_lab.estimators.descriptions import TD, Estimator
+from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.buffer_states import as_shares, buffer_states
 from mdp_lab.exact.gradients.actor_critic import gradient_moments
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, from_square, true_gradient_of
 from mdp_lab.exact.gradients.reinforce import baseline_table, signal_terms
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.moments import finite_visits
+from mdp_lab.exact.rounding import require_squarable
 from mdp_lab.exact.tails import Spread, estimate_spread
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
@@ -86,6 +88,7 @@ def replay_gradient(
     psi = as_scores(setting, scores)
     shares = buffer_states(mdp, behaviour) if states is None else as_shares(mdp, states)
     table = setting.truth.q if critic is None else as_critic(mdp, critic)
+    require_squarable(largest(table))
     if table.ndim == 1:
         signal = estimate_spread(setting, setting.terms(TD(), setting.step(table)))[0]
     else:

@@ -1,6 +1,7 @@
 """The closed forms against sampling, finite differences, quadrature and iteration."""
 
 import itertools
+from fractions import Fraction
 
 import gymnasium as gym
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from mdp_lab import lqg
+from mdp_lab.exact.errors import Uncertified, Unsolvable
+from tests.support.rational import fractions, solve_exactly
 
 SIZES = [(1, 1), (3, 2), (2, 3)]
 
@@ -194,3 +197,70 @@ MASS = lqg.double_integrator()
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def rational_j(system, gain):
+    """By solving for the n^2 entries of V in fractions. No noise, and the start's covariance is I."""
+    a, b, q, r, k = map(
+        fractions, (system.dynamics, system.control, system.state_cost, system.action_cost, gain)
+    )
+    loop = (a + b @ k).T
+    v = solve_exactly(Fraction(system.gamma) * np.kron(loop, loop), -(q + k.T @ r @ k).ravel())
+    return sum(v[:: len(a) + 1])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_j_is_within_its_bound_for_lopsided_systems(seed):
+    rng = np.random.default_rng(seed)
+    dynamics = np.triu(rng.normal(size=(3, 3)) * 10.0 ** (seed % 4), 1) + np.diag(rng.uniform(-1, 1, 3))
+    turn = (
+        np.linalg.qr(rng.normal(size=(3, 3)))[0] if seed % 4 < 2 else np.diag(10.0 ** rng.integers(-6, 6, 3))
+    )
+    cost = np.diag(10.0 ** rng.integers(-8, 8, 3))
+    system = lqg.LQG(turn @ dynamics @ np.linalg.inv(turn), turn @ rng.normal(size=(3, 1)), cost, gamma=0.99)
+    for found in lqg.evaluate(system, np.zeros((1, 3))), lqg.optimal(system):
+        assert (
+            abs(Fraction(found.j) - rational_j(system, found.policy.gain))
+            <= found.error_bound
+            < -1e-4 * found.j
+        )
+
+
+def test_a_state_that_swells_before_it_fades():
+    dynamics, gain = -0.99 * np.eye(10) + np.eye(10, k=1), np.zeros((1, 10))
+    power, j = np.eye(10), 0.0
+    for t in range(5000):
+        power, j = power @ dynamics, j - 0.99**t * np.sum(power**2)
+    found = lqg.evaluate(lqg.LQG(dynamics, np.ones((10, 1)), gamma=0.99), gain)
+    assert abs(found.j - j) <= found.error_bound < 1e-6 * -j
+    assert found.j == pytest.approx(-4.04e33, rel=2e-3)
+    assert np.trace(found.occupancy[:10, :10]) == pytest.approx(-j)
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10)))[0]
+    with pytest.raises(Unsolvable):
+        lqg.evaluate(lqg.LQG(turn @ dynamics @ turn.T, np.ones((10, 1)), gamma=0.99), gain)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-100, 1e100, 1e160, 1e300])
+def test_scaled_costs_scale_every_figure_or_are_refused(scale):
+    plain, scaled = (
+        lqg.LQG([[1, 0.5], [0, 1]], [[0.1], [0.5]], c, c, noise=0.1, gamma=0.9) for c in (1, scale)
+    )
+    policy = lqg.LinearGaussian([[-0.3, -0.8]], 0.5, 0.1)
+    ours, expected = lqg.evaluate(scaled, policy), lqg.evaluate(plain, policy)
+    assert ours.j / scale == pytest.approx(expected.j)
+    assert (abs(ours.gradient.flat - scale * expected.gradient.flat) <= ours.gradient_error_bound.flat).all()
+    assert ours.gradient_error_bound.flat.max() < 1e-9 * scale
+    assert lqg.optimal(scaled).policy.gain == pytest.approx(lqg.optimal(plain).policy.gain)
+    if 1e-140 < scale < 1e140:
+        found, expected = (lqg.estimator_moments(system, policy, [1, 2]) for system in (scaled, plain))
+        assert found.score.flat / scale**2 == pytest.approx(expected.score.flat, rel=found.error_bound)
+    else:
+        with pytest.raises(Uncertified):
+            lqg.estimator_moments(scaled, policy, [1, 2])
+
+
+def test_a_direction_that_costs_nothing_is_worth_exactly_nothing():
+    system = lqg.LQG(np.diag([0.5, 0.9]), [[1], [0]], np.diag([1, 0]), gamma=0.8)
+    assert lqg.evaluate(system, [[0, 0]]).v([[0, 3], [1, 3]]) == pytest.approx([0, -1.25], rel=1e-12, abs=0)
+    assert lqg.optimal(system).policy.gain[0, 1] == pytest.approx(0)
+    assert lqg.evaluate(lqg.LQG(0.5, 1, 0, 0, gamma=0.9), 0).j == 0
