@@ -64,4 +64,4 @@ def _outward(moves: csr_array, paid: Floats, is_tied: Bools) -> Ints:
     has_excess = np.isfinite(np.minimum(to_gain, to_loss))
     leads_on = (graph @ has_excess.astype(float)) > graph.diagonal()
     order = np.lexsort((to_loss, to_gain))
-    return order[has_excess[order] & (is_tied & leads_on).any()].astype(np.uint32)
+    return np.asarray(order[has_excess[order] & (is_tied & leads_on).any()], np.uint32)
