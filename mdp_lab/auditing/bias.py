@@ -8,7 +8,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.auditing.audit_report import Bias, Finding
-from mdp_lab.auditing.cases import Case
+from mdp_lab.auditing.cases import Case, random_case
 from mdp_lab.auditing.coefficients import Estimate, recover
 from mdp_lab.auditing.definition import includes_values
 from mdp_lab.auditing.edits import Edit
@@ -28,6 +28,8 @@ USUAL_N = 5
 NO_FIGURE = (
     "No exact bias: that is found only for wrong weights in a linear recursion over neighbouring steps."
 )
+_ORDINARY = random_case(np.random.default_rng(0), [[0]])  # No window, mask or entropy.
+_AT_WINDOW_END = ("bootstrap-one-step-late",)
 
 
 class Scales:
@@ -69,11 +71,20 @@ class Scales:
         is_ordinary = shown.steps <= 3 and shown.columns == 1 and not (shown.dtype or shown.reward_dtype)
         is_linear = np.allclose(estimate(shown) / 64, estimate(shown.scaled(1 / 64)), rtol=1e-4, atol=0)
         is_on_policy = (shown.ratios == 1).all()
-        can_weigh = is_ordinary and is_linear and is_on_policy and not self.window
+        can_weigh = (
+            is_ordinary
+            and is_linear
+            and is_on_policy
+            and not self.window
+            and shown.arrays.keys() == _ORDINARY.arrays.keys()
+        )
         return self._weigh(finding, estimate if can_weigh else None)
 
     def weigh_edit(self, finding: Finding, edit: Edit | None) -> Finding:
-        return self._weigh(finding, Explanation("advantages", (edit,)).predict if edit else None)
+        is_weight = edit and edit.suits(_ORDINARY) and not (self.window and edit.name in _AT_WINDOW_END)
+        return self._weigh(
+            finding, Explanation("advantages", (edit,)).predict if edit and is_weight else None
+        )
 
     def _weigh(self, finding: Finding, estimate: Estimate | None) -> Finding:
         if self._right is None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.auditing.cases import NUMBERS, Case
+from mdp_lab.auditing.cases import Case
 
 # What a function may return. The last two differ from "advantages" only off-policy.
 KINDS = ("advantages", "targets", "reward_to_go", "weighted_advantages", "target_errors")
@@ -39,11 +39,29 @@ class Reading:
     bootstraps: Bools  # The step's TD error includes its next value.
     carries: Bools  # The step's estimate includes later steps.
     added: Floats | float = 0.0  # Goes straight into each estimate.
+    skipped: Bools | None = None  # The step has no TD error, and hands on the later ones undiscounted.
+    bonus: Floats | None = None  # What a soft target adds to each next value.
 
     @classmethod
     def of(cls, case: Case) -> "Reading":
         flags = case.terminated, case.truncated
-        return cls(case, case.rewards, case.values, case.next_values, *flags, ~case.terminated, ~case.ended)
+        reading = cls(
+            case, case.rewards, case.critic, case.next_values, *flags, ~case.terminated, ~case.ended
+        )
+        if case.next_entropies is not None:
+            reading.bonus = case.temperature * case.next_entropies
+        if case.masked is not None:
+            reading.skip(case.masked)
+        return reading
+
+    def skip(self, masked: Bools) -> None:
+        """Join each token to the next one that is not masked. After the last, the value is 0."""
+        steps = len(masked)
+        place = np.where(masked, steps, np.arange(steps)[:, None])
+        following = np.minimum.accumulate(np.vstack([place[1:], np.full_like(place[:1], steps)])[::-1])[::-1]
+        values = np.vstack([self.case.values, np.zeros(masked.shape[1])])
+        self.next_values = np.take_along_axis(values, following, axis=0)
+        self.skipped, self.carries = masked, following < steps
 
     def set_flags(self, terminated: Bools, truncated: Bools) -> None:
         self.terminated, self.truncated = terminated, truncated
@@ -51,21 +69,25 @@ class Reading:
 
     @property
     def bootstrap(self) -> Floats:
-        return np.where(self.bootstraps, self.next_values, 0)
+        soft = self.next_values if self.bonus is None else self.next_values + self.bonus
+        return np.where(self.bootstraps, soft, 0)
 
 
 def forward(reading: Reading, kind: str) -> Floats:
     """The sum over k < n of (gamma lam)^k c_t ... c_(t+k-1) rho_(t+k) delta_(t+k), to the episode's end.
 
     That plus `values` is V-trace's target. An advantage leaves out step t's own rho and c. With ratios of 1
-    it is GAE, and with lam = 1 as well it telescopes into the n-step estimate.
+    it is GAE, and with lam = 1 as well it telescopes into the n-step estimate. Retrace is the advantage
+    of a Q critic with one clip for rho and c, and its target adds that critic. Masked tokens get 0.
     """
     case = reading.case
     delta = reading.rewards + case.gamma * reading.bootstrap - reading.baseline
     decay = case.gamma * (1.0 if kind == "reward_to_go" else case.lam) * reading.carries
+    if reading.skipped is not None:
+        delta, decay = np.where(reading.skipped, 0, delta), np.where(reading.skipped, reading.carries, decay)
     rho, c = np.minimum(case.ratios, case.rho_max), np.minimum(case.ratios, case.c_max)
     later_delta, later_decay = rho * delta, c * decay
-    is_advantage = kind in ("advantages", "weighted_advantages")
+    is_advantage = kind in ("advantages", "weighted_advantages") or case.q_values is not None
     total = (delta if is_advantage else later_delta) + reading.added
     weight = decay if is_advantage else later_decay
     for lag in range(1, min(case.steps, case.n or case.steps)):
@@ -74,8 +96,10 @@ def forward(reading: Reading, kind: str) -> Floats:
         if lag % 16 == 0 and weight.max() < 1e-12:
             break
     if kind == "weighted_advantages":
-        return np.asarray(rho * total)
-    return np.asarray(total + case.values if includes_values(kind) else total)
+        total = rho * total
+    elif includes_values(kind):
+        total = total + case.critic
+    return np.asarray(total if case.masked is None else np.where(case.masked, 0, total))
 
 
 def includes_values(kind: str) -> bool:
@@ -88,7 +112,7 @@ def tolerance(case: Case, expected: Floats, precision: Precision, kind: str) -> 
     float64 gets float32's allowance wherever float32 would round, because one float32 mask or buffer inside
     a function is a change of width that its output does not show.
     """
-    size = float(np.abs(expected).max() + sum(np.abs(getattr(case, name)).max() for name in NUMBERS))
+    size = float(np.abs(expected).max() + sum(np.abs(x).max() for x in case.numbers.values()))
     decay = case.gamma * (1.0 if kind == "reward_to_go" else case.lam)
     terms = min(case.steps, 1 / (1 - decay)) if decay < 1 else case.steps
     if size * terms > precision.largest:
@@ -102,5 +126,7 @@ def tolerance(case: Case, expected: Floats, precision: Precision, kind: str) -> 
 def _exact_in_float32(case: Case) -> bool:
     if case.steps > 1 or (case.ratios != 1).any():
         return False
-    numbers = np.concatenate([[case.gamma, case.lam], *(getattr(case, name)[0] for name in NUMBERS)])
+    numbers = np.concatenate([[case.gamma, case.lam], *(x[0] for x in case.numbers.values())])
+    if case.next_entropies is not None:
+        numbers = np.append(numbers, case.temperature)
     return bool((numbers % 0.5 == 0).all() and np.abs(numbers).max() < 100)

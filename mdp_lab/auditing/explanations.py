@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.auditing.cases import ARRAYS, Case
+from mdp_lab.auditing.cases import Case, side_by_side
 from mdp_lab.auditing.definition import Precision, Reading, forward, tolerance
 from mdp_lab.auditing.edits import EDITS, Edit
 from mdp_lab.auditing.subject import Outcome
@@ -14,6 +14,7 @@ from mdp_lab.auditing.subject import Outcome
 MOST_FAULTS = 4
 BEAM = 6
 LEAST_SUPPORT = 8  # Outputs that a fault must account for to be named beside an unknown one.
+_PLACE = {edit: place for place, edit in enumerate(EDITS)}
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,13 @@ class Explanation:
 
     def agreement(self, case: Case, actual: Floats, precision: Precision, axis: int | None = 0) -> Bools:
         expected = self.predict(case)
-        kind = "reward_to_go" if "monte-carlo-targets" in self.names else self.kind
+        kind = "reward_to_go" if {"monte-carlo-targets", "lambda-ignored"} & {*self.names} else self.kind
         allowed: Floats | float = tolerance(case, expected, precision, kind)
+        kept = True if case.masked is None else case.kept
         if self.centred:
-            expected, actual = (x - x.mean(axis, keepdims=True) for x in (expected, actual))
+            expected, actual = (
+                kept * (x - x.mean(axis, keepdims=True, where=kept)) for x in (expected, actual)
+            )
             allowed = 2 * allowed
         if self.scaled:  # Rescaling the actual output too removes whatever epsilon its divisor had.
             size, actual_size = (np.sqrt((x**2).mean(axis, keepdims=True)) for x in (expected, actual))
@@ -66,8 +70,7 @@ def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
     usable = [outcome for outcome in core if outcome.outputs and np.isfinite(outcome.outputs[index]).all()]
     if len(usable) < len(core) / 4:
         return Explanation(kind)
-    cases = [outcome.case for outcome in usable]
-    case = cases[0].but(**{name: np.hstack([getattr(c, name) for c in cases]) for name in ARRAYS})
+    case = side_by_side([outcome.case for outcome in usable])
     actual = np.hstack([outcome.outputs[index] for outcome in usable])
 
     def agreement(explanation: Explanation) -> Bools:
@@ -81,7 +84,9 @@ def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
             for rest in (agreement(explanation.without(edit.name)) for edit in explanation.edits)
         )
 
-    best = Explanation(kind, (), *_normalisation(actual))
+    whole = case.kept.all(axis=0)
+    best = Explanation(kind, (), *normalisation(actual[:, whole])) if whole.any() else Explanation(kind)
+    edits = [e for e in EDITS if e.suits(case) and (kind == "targets" or e.name != "monte-carlo-targets")]
     level, fewest = [best], actual.size + 1
     for depth in range(MOST_FAULTS + 1):
         misses = {explanation: int((~agreement(explanation)).sum()) for explanation in level}
@@ -93,23 +98,23 @@ def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
             break
         fewest = misses[ranked[0]]
         best = ranked[0] if is_supported(ranked[0]) else best
-        level = list(dict.fromkeys(_extensions(ranked)))
+        level = list(dict.fromkeys(_extensions(ranked, edits)))
     return best
 
 
-def _extensions(ranked: Sequence[Explanation]) -> Iterator[Explanation]:
+def _extensions(ranked: Sequence[Explanation], edits: Sequence[Edit]) -> Iterator[Explanation]:
     """One more fault on each of the best few sets of names."""
     best_variant = {explanation.names: explanation for explanation in reversed(ranked)}
     for names in list(dict.fromkeys(explanation.names for explanation in ranked))[:BEAM]:
         explanation = best_variant[names]
-        for edit in EDITS:
-            if edit.name not in names and (
-                explanation.kind == "targets" or edit.name != "monte-carlo-targets"
-            ):
-                yield replace(explanation, edits=tuple(sorted((*explanation.edits, edit), key=EDITS.index)))
+        for edit in edits:
+            if edit.name not in names:
+                yield replace(
+                    explanation, edits=tuple(sorted((*explanation.edits, edit), key=_PLACE.__getitem__))
+                )
 
 
-def _normalisation(actual: Floats) -> tuple[bool, bool]:
+def normalisation(actual: Floats) -> tuple[bool, bool]:
     """Whether every column, each from a call of its own, has mean 0, and whether each has deviation 1."""
     deviation = actual.std(axis=0)
     centred = bool((np.abs(actual.mean(axis=0)) < 0.01 * deviation).all())

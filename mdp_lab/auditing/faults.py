@@ -11,6 +11,9 @@ class Fault(NamedTuple):
 
 _CUT_THE_TRACE = "Multiply the carried advantage by 1 - (terminated | truncated)."
 _USE_THE_FINAL_VALUE = "At a truncation, bootstrap from the critic's value of the episode's last observation."
+_END_THE_WINDOW = "Stop the window at the first step where either flag is set."
+_ADD_THE_ENTROPY = "Bootstrap from next_value - temperature * next_log_prob."
+_SKIP_MASKED = "At a masked token, hand on the next value and the carried advantage unchanged."
 _ALIGN_THE_FLAGS = "Step t takes the flags that env.step returned together with rewards[t]."
 
 FAULTS = {
@@ -34,6 +37,48 @@ FAULTS = {
     "bootstrap-discounted-once": Fault(
         "The bootstrap after k rewards is discounted by gamma, not gamma^k.",
         "Raise gamma to the number of rewards that were summed.",
+    ),
+    "short-window-discount": Fault(
+        "A window that was cut short still discounts its bootstrap by gamma^n.",
+        "Raise gamma to the number of rewards that were summed.",
+    ),
+    "bootstrap-one-step-late": Fault(
+        "The bootstrap is read one step too far on.",
+        "If the last reward summed is rewards[t], bootstrap from next_values[t], which is values[t + 1].",
+    ),
+    "window-crosses-truncation": Fault(
+        "An n-step window sums rewards from beyond a truncation.", _END_THE_WINDOW
+    ),
+    "window-crosses-termination": Fault(
+        "An n-step window sums rewards from beyond a termination.", _END_THE_WINDOW
+    ),
+    "lambda-ignored": Fault(
+        "lam has no effect.",
+        "Multiply the carried advantage by gamma * lam. If another lam is built in on purpose, declare it.",
+    ),
+    "last-live-value-zeroed": Fault(
+        "The value of an episode's last live state is zeroed.",
+        "Leave `values` as they are: a step's flag masks its next value.",
+    ),
+    "carry-masked-twice": Fault(
+        "An ending step's error never reaches the step before.",
+        "Mask the carried advantage once, with the flags of the step that receives it.",
+    ),
+    "entropy-missing": Fault("A soft target lacks the entropy.", _ADD_THE_ENTROPY),
+    "entropy-subtracted": Fault("A soft target has the entropy with the wrong sign.", _ADD_THE_ENTROPY),
+    "masked-tokens-take-part": Fault("Masked tokens count as steps.", _SKIP_MASKED),
+    "mask-cuts-trace": Fault("A masked stretch cuts the trace, as if the response had ended.", _SKIP_MASKED),
+    "whitening-counts-masked": Fault(
+        "Masked tokens enter the mean or the spread that the output is whitened with.",
+        "Take both over the tokens whose mask is 1.",
+    ),
+    "baseline-includes-self": Fault(
+        "A leave-one-out baseline includes the episode's own return.",
+        "Subtract (sum - own return) / (size - 1).",
+    ),
+    "spread-of-others": Fault(
+        "An advantage is divided by the spread of the other returns, which is 0 whenever they agree.",
+        "Divide by the whole group's standard deviation, or by nothing.",
     ),
     "mask-covers-baseline": Fault(
         "A terminated step does not subtract its own value.",
@@ -69,9 +114,22 @@ FAULTS = {
     "termination-bootstraps": Fault(
         "A terminated step still adds a next value.", "Use where(terminated, 0, next_value) in the TD error."
     ),
+    "no-flags": Fault(
+        "The function is not told where episodes end, so each would run on into the next.",
+        "Pass it `terminated` and `truncated`. If it only ever gets one episode, declare one_episode=True.",
+        is_shortcut=True,
+    ),
     "integer-output": Fault(
-        "Integer rewards give results that are cut to whole numbers.",
+        "Integer rewards give other results than the same rewards as floats.",
         "Allocate the output with a float dtype, not with zeros_like(rewards).",
+    ),
+    "batch-of-one": Fault(
+        "A batch of one breaks the function, though the same batch doubled does not.",
+        "Look for a squeeze, or the standard deviation of one number.",
+    ),
+    "carries-gradient": Fault(
+        "The output still carries a gradient to the critic.",
+        "Detach it before it enters a loss, or compute it under torch.no_grad().",
     ),
     "wrong-targets": Fault(
         "The value targets are wrong in a way that the advantages are not.",
@@ -129,6 +187,10 @@ FAULTS = {
     "observations-shifted": Fault(
         "Each step is stored with the observation that it led to.",
         "Store a copy of the observation before stepping.",
+    ),
+    "observations-aliased": Fault(
+        "Stored observations are all the same array, which later steps overwrite.",
+        "Store a copy of each observation.",
     ),
     "rewards-shifted": Fault(
         "Rewards are stored one step off.", "Store the reward in the row of the action that earned it."

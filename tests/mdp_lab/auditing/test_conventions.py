@@ -81,7 +81,7 @@ def test_optional_ratios_and_windows_are_probed():
 
     assert outcome(unclipped) == ("fault", ("unknown",))
     assert ml.audit(unclipped, rho_max=9, c_max=9).ok
-    assert "declare lam=1" in str(ml.audit(n_step))
+    assert not ml.audit(n_step).ok
     assert ml.audit(n_step, lam=1).ok
 
 
@@ -169,7 +169,7 @@ def test_n_step_returns():
 
     assert ml.audit(n_step_returns).ok
     assert outcome(discounts_once) == ("fault", ("bootstrap-discounted-once",))
-    assert outcome(always_n) == ("fault", ("unknown",))
+    assert outcome(always_n) == ("fault", ("short-window-discount",))
 
 
 def vtrace(rewards, values, next_values, terminated, truncated, log_rhos, gamma, rho_bar, c_bar):
