@@ -13,13 +13,15 @@ from scipy.sparse import csr_array, diags_array
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.exact import graphs
 from mdp_lab.exact.linear.convergence import endless_classes, lifetime
-from mdp_lab.exact.linear.methods import Methods
+from mdp_lab.exact.linear.methods import SMALL, Methods
 
 ROUNDOFF = 2.0**-53 * 1.01  # Of one operation, with room for the second-order terms of a long sum.
 UNDERFLOW = 1e-305  # Below this, rounding errors stop being relative.
 TOLERANCE = 1e-12  # The error bound to aim for, relative to the largest entry.
 USELESS = 1e-3  # A relative bound above this is no answer.
 CLEAR_LEAK = 1e-4  # When every row loses this much, t = 1 is a good certificate, and free.
+LOPSIDED = 1e5  # Beside an entry of b this many times the smaller ones, their sums need more rounds.
+POLISHES = 30  # Each gains some ten digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +95,23 @@ class Series:
         solution = self._refine(b, transpose, guess)
         if solution.error_bound == np.inf and self._leak < -0.01:
             return self._rescaled(b, transpose)
+        if b.ndim == 1 and len(b) > SMALL and solution.error_bound < np.inf and _is_lopsided(b):
+            return self._polished(b, transpose, solution.x) or solution
         return solution
+
+    def _polished(self, b: Floats, transpose: bool, x: Floats) -> Solution | None:
+        """Iterative methods stop at a share of the largest entry. Go on, for the sake of the small ones."""
+        matrix, magnitude = (part.T if transpose else part for part in (self._matrix, self._magnitude))
+        with np.errstate(all="ignore"):
+            for _ in range(POLISHES):
+                left = b + matrix @ x - x
+                own = np.abs(b) + magnitude @ np.abs(x) + np.abs(x)
+                left[np.abs(left) <= 4 * self._rounding * own] = 0
+                if np.abs(left).max() <= TOLERANCE / self.amplification * _lower_decile(b):
+                    break
+                x = x + self.methods.solve(left, TOLERANCE, TOLERANCE, transpose)
+        solution = self._refine(b, transpose, x)
+        return solution if solution.error_bound < np.inf else None
 
     def _rescaled(self, b: Floats, transpose: bool) -> Solution:
         """Weights above 1 can make some entries of x vast. In units of its own rough size, each is tame."""
@@ -165,6 +183,17 @@ class Series:
             paying = self.endless & graphs.reaches(forward, b[:, k] != 0)
             diverges[:, k] = graphs.reaches(forward, paying | diverges[:, k])
         return diverges
+
+
+def _is_lopsided(b: Floats) -> bool:
+    return bool(b.any() and np.abs(b).max() / LOPSIDED > _lower_decile(b))
+
+
+def _lower_decile(b: Floats) -> float:
+    """Roughly, of the sizes that are not 0."""
+    paying = b[b != 0]
+    sizes = np.sort(np.abs(paying[:: len(paying) // 100 + 1]))
+    return float(sizes[len(sizes) // 10])
 
 
 def _without(matrix: csr_array, states: Bools) -> csr_array:

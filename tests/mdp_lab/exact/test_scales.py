@@ -97,6 +97,20 @@ def test_an_action_that_is_never_played_changes_no_figure(penalty):
     assert ours.values == pytest.approx(plain.values)
 
 
+@pytest.mark.parametrize("fortune", [-1e9, 1e15, 1e60])
+def test_a_state_that_is_never_reached_changes_no_figure_of_a_large_model(fortune):
+    base = ml.zoo.random_model(1500, actions=2)
+
+    def figures(reward):
+        columns = base.state, base.action, base.next_state, base.probability, base.reward
+        extra = [1500] * 2, [0, 1], [0, 0], [1, 1], [reward] * 2
+        mdp = model(*map(np.append, columns, extra), gamma=0.95, initial=0)
+        found = ml.moments(mdp, ml.uniform_policy(mdp), ml.GAE(0.9), np.zeros(1501))
+        return [found.values.j, *found.summary().values()]
+
+    assert figures(fortune) == pytest.approx(figures(1), rel=1e-8)
+
+
 def test_a_coin_keeps_its_variance_beside_a_fortune():
     mdp = model([0, 0, 1], 0, [0, 0, 1], [0.5, 0.5, 1], [0, 1, 1e16], True, initial=0)
     for horizon in None, 3:
