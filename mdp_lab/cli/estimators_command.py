@@ -56,9 +56,9 @@ def estimators(
         Show these instead of the usual ones: mc, td, nstep:N, gae:LAM, gae:LAM:WINDOW,
         vtrace:LAM:RHO_MAX:C_MAX, retrace:LAM, or your own class as FILE.py:NAME. May be repeated.
     episodes
-        The batch size at which a gradient's error is given.
+        The batch size at which a gradient's error and alignment are given.
     rollout
-        Cut the advantages' sums after this many steps, as A2C and PPO do.
+        Cut the sums that use the critic after this many steps, as A2C and PPO do.
     discount_visits
         Weight step t of a gradient by gamma^t. Most training code does not.
     gradients
