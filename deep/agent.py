@@ -18,7 +18,7 @@ from deep.envs.spaces import Actions, Observations
 from deep.envs.tasks import Task
 from deep.networks.interface import Networks
 from deep.networks.normalisers import ReturnScale, Standardiser
-from deep.networks.perceptrons import NetworkFactory, refuse_common_weights
+from deep.networks.perceptrons import NetworkFactory, refuse_common_weights, users_response
 from deep.runs.description import Description, describe_run
 from deep.runs.parts import Part
 from deep.runs.run_folder import RunFolder
@@ -135,7 +135,8 @@ class Agent(Part, Generic[Kind]):
     def description(self) -> Description:
         """Of the agent as it stands, with no training ahead of it."""
         spaces = self.observations.space, self.actions.space
-        return describe_run(self.config, self.task, *spaces, self.seed, self.steps, self.network is not None)
+        response = None if self.network is None else users_response(self.networks)
+        return describe_run(self.config, self.task, *spaces, self.seed, self.steps, response)
 
     @property
     def reward_scale(self) -> float:

@@ -10,7 +10,7 @@ from deep.configs import configure
 from deep.configs.base import Config
 from deep.envs.spaces import rebuild
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
-from deep.networks.perceptrons import NetworkFactory, probe_users_networks
+from deep.networks.perceptrons import NetworkFactory, probe_users_networks, users_response
 from deep.runs.description import Description, describe_env, fingerprint
 from deep.runs.run_folder import MODEL, RunFolder
 from deep.tape.torch_modes import usual_modes
@@ -52,6 +52,8 @@ def load(
         agent.history[:] = state["history"]
     with usual_modes():
         probe_users_networks(agent.networks)
+    if saved.had_other_network(users_response(agent.networks)):
+        raise ValueError(f"{path} was trained with another network, whose weights had the same shapes")
     return agent
 
 

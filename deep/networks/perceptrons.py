@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from deep.envs.global_generators import borrowed
-from deep.networks.row_probe import require_row_by_row
+from deep.networks.row_probe import require_row_by_row, response
 from deep.networks.shortcuts import tanh
+from deep.tape.torch_modes import usual_modes
 
 NetworkFactory: TypeAlias = Callable[[int, int], nn.Module]  # (inputs, outputs) -> a new module
 
@@ -85,16 +86,15 @@ class UsersNetwork(nn.Module):
 
     def probe(self) -> None:
         """Refuse a module whose result for a row depends on other rows, or on earlier calls."""
+        require_row_by_row(self, self.random_rows, f"network({self.inputs}, {self.outputs})")
+
+    def random_rows(self, generator: torch.Generator) -> Tensor:
         rows = min(max(PROBED_NUMBERS // self.inputs, FEWEST_ROWS), MOST_ROWS)
-
-        def draw(generator: torch.Generator) -> Tensor:
-            if self.discrete:
-                return torch.randint(self.inputs, (rows,), generator=generator).to(self.device)
-            x = torch.rand(rows, self.inputs, generator=generator)
-            x[rows // 2 :].round_()  # Some modules read an input as an index or a mask.
-            return x.to(self.device)
-
-        require_row_by_row(self, draw, f"network({self.inputs}, {self.outputs})")
+        if self.discrete:
+            return torch.randint(self.inputs, (rows,), generator=generator).to(self.device)
+        x = torch.rand(rows, self.inputs, generator=generator)
+        x[rows // 2 :].round_()  # Some modules read an input as an index or a mask.
+        return x.to(self.device)
 
     def forward(self, x: Tensor) -> Tensor:
         # A copy, since the module may change its input in place, and that is the stored experience.
@@ -133,16 +133,26 @@ def build(
 
 def probe_users_networks(networks: nn.Module) -> None:
     """Probe again, at weights that training has reached."""
-    for part in networks.modules():
-        if isinstance(part, UsersNetwork):
-            part.probe()
+    for part in _users(networks):
+        part.probe()
+
+
+def users_response(networks: nn.Module) -> list[float]:
+    """Numbers that tell a user's network from another with the same shapes of weights."""
+    with usual_modes():
+        return [number for part in _users(networks) for number in response(part, part.random_rows)]
 
 
 def refuse_common_weights(networks: nn.Module) -> None:
     """An optimiser keeps its weights in a buffer of its own, so a second would silently take them over."""
-    parts = [part for part in networks.modules() if isinstance(part, UsersNetwork)]
-    weights = [id(weight) for part in parts for weight in part.parameters() if weight.requires_grad]
+    weights = [
+        id(weight) for part in _users(networks) for weight in part.parameters() if weight.requires_grad
+    ]
     if len(set(weights)) < len(weights):
         raise ValueError(
             "network must make new layers at each call; for one trunk with two heads, see shared"
         )
+
+
+def _users(networks: nn.Module) -> list[UsersNetwork]:
+    return [part for part in networks.modules() if isinstance(part, UsersNetwork)]

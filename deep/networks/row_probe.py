@@ -3,8 +3,10 @@
 Training, acting and checks all batch rows differently, so any other network has no one policy to speak of.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +25,26 @@ def require_row_by_row(network: nn.Module, draw: Callable[[torch.Generator], Ten
     with borrowed(0), torch.no_grad():
         fault = _fault(network, rows, others)
         if fault is None:
-            with _shaken(network, generator):  # A layer that starts at zero hides all that is behind it.
+            weights = [weight for weight in network.parameters() if weight.requires_grad]
+            # A layer that starts at zero hides all that is behind it.
+            with _altered(weights, partial(_shaken, generator)):
                 fault = _fault(network, rows, others)
     if fault is not None:
         raise ValueError(f"{name} {fault}")
+
+
+def response(network: nn.Module, draw: Callable[[torch.Generator], Tensor]) -> list[float]:
+    """A few outputs at fixed rows and fixed weights, which tell what it computes whatever it has learned."""
+    generator = torch.Generator().manual_seed(0)
+    rows, saved = draw(generator)[:4], network.state_dict(keep_vars=True).values()
+
+    def fixed(tensor: Tensor) -> Tensor:
+        noise = torch.randn(tensor.shape, generator=generator) / math.prod(tensor.shape[1:]) ** 0.5
+        return noise if isinstance(tensor, nn.Parameter) else noise.abs()  # A buffer may be a variance.
+
+    numbers = [part for part in saved if isinstance(part, Tensor) and part.is_floating_point()]
+    with borrowed(0), torch.no_grad(), _altered(numbers, fixed):
+        return list(network(rows)[:, :2].nan_to_num(0, 0, 0).flatten().tolist())
 
 
 def _fault(network: nn.Module, rows: Tensor, others: Tensor) -> str | None:
@@ -65,17 +83,21 @@ def _fault(network: nn.Module, rows: Tensor, others: Tensor) -> str | None:
     return None
 
 
+def _shaken(generator: torch.Generator, weight: Tensor) -> Tensor:
+    """Another value, such as training might reach."""
+    spread = float(weight.std(correction=0)) if weight.numel() else 0
+    noise = torch.randn(weight.shape, generator=generator).to(weight)
+    return weight + SHAKE * (spread if spread > 1e-2 else 1) * noise
+
+
 @contextmanager
-def _shaken(network: nn.Module, generator: torch.Generator) -> Iterator[None]:
-    """Other weights for the block, such as training might reach."""
-    saved = [(weight, weight.clone()) for weight in network.parameters() if weight.requires_grad]
+def _altered(tensors: list[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """Through `data`, so that a graph that holds one of them is still valid afterwards."""
+    saved = [tensor.clone() for tensor in tensors]
     try:
-        for weight, before in saved:
-            spread = float(before.std(correction=0)) if before.numel() else 0
-            noise = torch.randn(weight.shape, generator=generator).to(weight)
-            # Through `data`, so that a graph that holds the weight is still valid afterwards.
-            weight.data.add_(noise, alpha=SHAKE * (spread if spread > 1e-2 else 1))
+        for tensor in tensors:
+            tensor.data.copy_(change(tensor))
         yield
     finally:
-        for weight, before in saved:
-            weight.data.copy_(before)
+        for tensor, before in zip(tensors, saved, strict=True):
+            tensor.data.copy_(before)

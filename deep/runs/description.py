@@ -13,6 +13,8 @@ from gymnasium import Space
 
 from deep.configs import CONFIGS
 from deep.configs.base import Config
+from deep.configs.estimator_options import CUSTOM
+from deep.envs.signatures import made_of
 from deep.envs.spaces import describe
 from deep.envs.tasks import Task
 from deep.runs.checkpoint import VERSION
@@ -22,6 +24,7 @@ from mdp_lab.model.mdp import MDP
 
 PACKAGES = ("mdp-lab", "torch", "numpy", "gymnasium")
 MACHINE_OPTIONS = ("device", "threads", "tape")  # A resumed run may change these.
+ROUNDING = 3e-3  # Of a network's outputs, between devices.
 
 
 class Environment(msgspec.Struct, forbid_unknown_fields=True):
@@ -60,6 +63,8 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     planned_steps: int
     options: dict[str, Any]
     own_network: bool
+    network_response: list[float] | None = None  # What the user's network computes, at fixed weights.
+    own_estimators: str | None = None  # A digest of their code and data.
     check_every: int | None = None
     checkpoint_every: int | None = None
     resumable: bool = False
@@ -95,6 +100,13 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
                 )
         return dict(from_saved(saved)) | given
 
+    def had_other_network(self, response: list[float] | None) -> bool:
+        saved = self.network_response
+        if not (saved and response):
+            return False
+        gap = ROUNDING * max(map(abs, saved))
+        return len(saved) != len(response) or not np.allclose(saved, response, rtol=0, atol=gap)
+
     def conflicts(self, new: "Description") -> list[str]:
         """What makes `new` another run, and not this one continued."""
         old, now = self._identity(), new._identity()
@@ -105,6 +117,8 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
             found.append("the environment had other spaces")
         if not found and (difference := self.env.difference(new.env)):
             found.append(f"{self.env.name} now makes another environment: {difference}")
+        if not found and self.had_other_network(new.network_response):
+            found.append("your network computed something else")
         if self.env.table != new.env.table:
             found.append("the model's table was another")
         return found
@@ -115,6 +129,8 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         found = [f"{key} went from {old.get(key)} to {now[key]}" for key in now if old.get(key) != now[key]]
         if self.env.was_edited(new.env):
             found.append(f"the code or data of {self.env.name} has changed")
+        if self.own_estimators not in (None, new.own_estimators):
+            found.append("the code or data of your estimator has changed")
         if self.options.get("anneal") and self.planned_steps != new.planned_steps:
             found.append(f"the learning rate was annealed for {self.planned_steps:,} steps until now")
         return found
@@ -146,7 +162,7 @@ def describe_run(
     actions: Space[Any],
     seed: int,
     steps: int,
-    own_network: bool,
+    network_response: list[float] | None,
 ) -> Description:
     return Description(
         version=VERSION,
@@ -156,7 +172,9 @@ def describe_run(
         steps=steps,
         planned_steps=steps,
         options=_as_json(config.to_dict()),
-        own_network=own_network,
+        own_network=network_response is not None,
+        network_response=network_response,
+        own_estimators=_own_estimators(config),
         versions=_versions(),
         observation_space=describe(observations),
         action_space=describe(actions),
@@ -176,6 +194,11 @@ def fingerprint(mdp: MDP) -> str:
         if isinstance(column := getattr(mdp, field.name), np.ndarray):
             digest.update(column.astype("<f8") + 0.0)  # Adding 0 makes -0 and 0 one number.
     return digest.hexdigest()
+
+
+def _own_estimators(config: Config) -> str | None:
+    own = [getattr(config, name) for name, text in config.to_dict().items() if str(text).startswith(CUSTOM)]
+    return made_of(own) if own else None
 
 
 def _as_json(options: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from torch.nn import functional
 import deep
 from deep.envs.global_generators import global_state
 from deep.networks.perceptrons import UsersNetwork, build
-from tests.support.runs import same_weights
+from tests.support.runs import blank_curves, same_weights  # noqa: F401
 
 WIDTH = 8
 BATCH, SECOND_CALL = "rest of the batch", "second call"
@@ -81,7 +81,7 @@ def test_a_network_that_is_no_function_of_one_row_is_refused(name, gated, discre
 def test_the_probe_passes_a_sound_network_and_changes_nothing(name, monkeypatch):
     network, before = partial(Around, SOUND[name], False), global_state()
     train = partial(deep.train, "a2c", "CartPole-v1", 16, n_envs=2, rollout=2, network=network)
-    probed = train(check_every=None)
+    probed = train()
     assert global_state() == before
     monkeypatch.setattr(UsersNetwork, "probe", lambda _: None)
     assert same_weights(probed, train())
@@ -116,3 +116,18 @@ def test_a_network_is_first_called_on_its_own_device(monkeypatch):
     layer.register_forward_pre_hook(lambda _, given: seen.append(given[0].device.type))
     build(lambda *_: layer, 3, (), 2, torch.Generator(), device="meta")
     assert seen == ["meta"]
+
+
+def test_another_network_with_the_same_shapes_is_refused(tmp_path, blank_curves):  # noqa: F811
+    def network(activation, inputs, outputs):
+        return nn.Sequential(nn.Linear(inputs, 4), nn.BatchNorm1d(4), activation(), nn.Linear(4, outputs))
+
+    usual, other = partial(network, nn.Tanh), partial(network, nn.ReLU)
+    train = partial(deep.train, "a2c", "CartPole-v1", n_envs=1, rollout=4, out=tmp_path, resume=True)
+    agent = train(8, network=usual)
+    assert same_weights(deep.load(tmp_path, network=usual), agent)
+    with pytest.raises(ValueError, match="another network"):
+        deep.load(tmp_path, network=other)
+    with pytest.raises(ValueError, match="network computed something else"):
+        train(16, network=other)
+    assert train(16, network=usual).steps == 16

@@ -14,6 +14,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 import deep
+import mdp_lab as ml
 from tests.deep.runs.test_runs import edit_description
 from tests.support.runs import blank_curves, same_weights  # noqa: F401
 from tests.support.toy_envs import Cue
@@ -114,6 +115,17 @@ def test_an_edit_that_play_does_not_reach_is_reported(tmp_path, monkeypatch):
     monkeypatch.setitem(globals(), "JACKPOT", 20)
     with pytest.warns(UserWarning, match="code or data of Pay-v0 has changed"):
         deep.load(tmp_path)
+
+
+def test_a_resume_with_an_edited_estimator_is_reported(tmp_path, monkeypatch):
+    class Mine(ml.Estimator):
+        def rest(self, step):
+            return step.reward + step.gamma * step.next_value - step.value, step.gamma / JACKPOT
+
+    train("chain", advantage=Mine(), out=tmp_path)
+    monkeypatch.setitem(globals(), "JACKPOT", 20)
+    with pytest.warns(UserWarning, match="your estimator has changed"):
+        train("chain", steps=16, advantage=Mine(), out=tmp_path, resume=True)
 
 
 def test_an_agent_keeps_its_environment_when_the_id_is_registered_anew(register):
