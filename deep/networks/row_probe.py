@@ -4,7 +4,7 @@ Training, acting and checks all batch rows differently, so any other network has
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -39,7 +39,7 @@ def response(network: nn.Module, draw: Callable[[torch.Generator], Tensor]) -> l
     rows, saved = draw(generator)[:4], network.state_dict(keep_vars=True).values()
 
     def fixed(tensor: Tensor) -> Tensor:
-        noise = torch.randn(tensor.shape, generator=generator) / math.prod(tensor.shape[1:]) ** 0.5
+        noise: Tensor = torch.randn(tensor.shape, generator=generator) / math.prod(tensor.shape[1:]) ** 0.5
         return noise if isinstance(tensor, nn.Parameter) else noise.abs()  # A buffer may be a variance.
 
     numbers = [part for part in saved if isinstance(part, Tensor) and part.is_floating_point()]
@@ -91,7 +91,7 @@ def _shaken(generator: torch.Generator, weight: Tensor) -> Tensor:
 
 
 @contextmanager
-def _altered(tensors: list[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+def _altered(tensors: Sequence[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
     """Through `data`, so that a graph that holds one of them is still valid afterwards."""
     saved = [tensor.clone() for tensor in tensors]
     try:
