@@ -1,5 +1,6 @@
 """Put a pandas Series or DataFrame in a model's order, by its labels."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ def by_label(values: Any, name: str, *axes: Axis, optional: Bools | bool = False
     The levels of the index, and then the columns, stand for the axes in turn; columns past the last axis keep
     their order. Entries that are left out are 0 where `optional`, a flag or a mask of the first axis.
     """
-    if isinstance(values, list | tuple) and len(axes) > 1:
+    if isinstance(values, list | tuple) and len(axes) > 1 and "pandas" in sys.modules:
         return [by_label(row, name, *axes[1:], optional=optional is True) for row in values]
     if not is_labelled(values):
         return values

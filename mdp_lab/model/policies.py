@@ -107,7 +107,8 @@ def _labelled_policy(mdp: MDP, policy: Any, name: str) -> Any:
             raise ValueError(f"{name} has one column, which may hold actions or probabilities; pass a Series")
         policy = policy.iloc[:, 0]
     if policy.ndim == policy.index.nlevels == 1:
-        return by_label(policy, name, mdp.state_axis, optional=final_states(mdp)).tolist()
+        return by_label(policy.dropna(), name, mdp.state_axis, optional=final_states(mdp)).tolist()
+    policy = policy.where(policy.notna(), 0)  # As `pivot` leaves an action that was not listed.
     return by_label(policy, name, *mdp.axes, optional=True)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,8 @@ def _rows(text: str) -> tuple[str, ...]:
     words = [SEPARATORS.sub(" ", line).split() for line in lines]
     if len(lines) == 1 and max(map(len, words[0])) > 1:  # As in "SFFF FHFH FFFH HFFG".
         lines, words = words[0], [[word] for word in words[0]]
+    if " " in textwrap.dedent("\n".join(lines)) and not re.search("[.Ff,]", text):
+        raise ValueError("the map has spaces and no floor, so they may stand for it; write floor as .")
     rows = []
     for number, (line, cells) in enumerate(zip(lines, words, strict=True), 1):
         row = "".join(cells).upper()

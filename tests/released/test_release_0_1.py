@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -61,6 +62,7 @@ def test_a_run_resumes_as_if_it_had_not_stopped(name, tmp_path):
     assert_as_recorded(weights(agent), f"{name} resumed")
 
 
+@pytest.mark.skipif(not gym.__version__.startswith("1.4."), reason="the runs name CartPole by its source")
 @pytest.mark.usefixtures("blank_plots")
 def test_a_sweep_is_reused(tmp_path):
     folder = shutil.copytree(SAVED / "sweep", tmp_path / "sweep")

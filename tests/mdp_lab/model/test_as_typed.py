@@ -134,7 +134,9 @@ def test_every_way_to_write_a_map(text):
     assert ml.optimal(world).j == pytest.approx(0.99**5)
 
 
-@pytest.mark.parametrize("text", ["#####/#S G#/#####", "S  G/....", "S,,G/.,,.", "missing.txt"])
+@pytest.mark.parametrize(
+    "text", ["#####/#S G#/#####", "S  G/....", "S  G", "S #/ #G", "S,,G/.,,.", "missing.txt"]
+)
 def test_an_unclear_map_is_refused(text):
     with pytest.raises(ValueError, match="map"):
         ml.zoo.gridworld(text)

@@ -86,6 +86,8 @@ def test_other_layouts():
 def test_what_may_be_left_out():
     assert as_critic(ENDING, pd.Series({"a": 3})).tolist() == [3, 0]
     assert as_policy(ENDING, pd.DataFrame({"y": {"a": 1}}))[0].tolist() == [0, 1]
+    for gappy in pd.Series({"end": None, "a": "y"}), pd.DataFrame({"y": {"a": 1}, "x": {"end": 1}}):
+        assert as_policy(ENDING, gappy)[0].tolist() == [0, 1]
     assert MDP.with_initial(pd.Series({"b": 1.0})).initial.tolist() == [0, 1, 0]
 
 
