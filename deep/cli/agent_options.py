@@ -50,17 +50,12 @@ def agent_command(run: Callable[..., None], config: type[Config]) -> Callable[..
 
 def own_estimators(stack: ExitStack, options: dict[str, Any]) -> dict[str, Any]:
     """MODULE:CLASS in place of a built-in estimator's name. The class, or a function, takes no arguments."""
-    from mdp_lab.estimators.parsing import KINDS
+    from mdp_lab.estimators.parsing import names_own_code
 
     made = {}
     for name in "advantage", "target":
         text = options.get(name)
-        if not isinstance(text, str):
-            continue
-        source, _, last = text.rpartition(":")
-        # A wrong case, as in GAE:0.9, is left for the parser to name. Only `inf` is both a number and a name.
-        is_built_in = text.partition(":")[0] in KINDS or last == "inf"
-        if source and all(part.isidentifier() for part in last.split(".")) and not is_built_in:
+        if isinstance(text, str) and names_own_code(text):
             try:
                 made[name] = own_code(stack, text)()
             except TypeError as error:

@@ -111,7 +111,8 @@ def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
     mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
     time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
-    states, actions = (gym.spaces.Discrete[Any](n) for n in (mdp.n_states, mdp.n_actions))
+    states: gym.Space[Any] = gym.spaces.Discrete(mdp.n_states)
+    actions: gym.Space[Any] = gym.spaces.Discrete(mdp.n_actions)
     make = partial(to_gym, mdp, time_limit=time_limit)
     return Task(mdp.name, make, states, actions, time_limit, mdp=mdp, gamma=mdp.gamma)
 

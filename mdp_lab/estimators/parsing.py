@@ -19,7 +19,8 @@ ACCEPTED = "mc, td, nstep:N, gae[:LAM[:WINDOW]], vtrace[:LAM:RHO_MAX:C_MAX] or r
 def names_own_code(text: str) -> bool:
     """Whether `text` is MODULE:NAME, and so no attempt at a built-in name, however misspelt."""
     source, _, name = text.rpartition(":")
-    return bool(source) and name[:1].isidentifier() and source.partition(":")[0] not in KINDS
+    is_built_in = source.partition(":")[0] in KINDS or name == "inf"
+    return bool(source) and name[:1].isidentifier() and not is_built_in
 
 
 def parse_estimator(text: str, option: str = "estimator", lam: float = 0.95) -> Estimator:

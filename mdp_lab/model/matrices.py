@@ -43,7 +43,9 @@ def outcome_columns(
     if ends.shape not in (full[:1], full):
         raise ValueError(f"terminated must have shape {full[:1]} or {full}, not {ends.shape}")
     by_row = ends[(state, action, next_state)[-ends.ndim :]]
-    return (state, action, next_state, probability, reward, by_row), ends.reshape(-1, n_states).all(axis=0)
+    return (state, action, next_state, probability, reward, by_row), np.asarray(
+        ends.reshape(-1, n_states).all(axis=0)
+    )
 
 
 def _is_sparse(array: object) -> bool:

@@ -38,12 +38,20 @@ def as_policy(mdp: MDP, policy: Any, name: str = "policy") -> Floats:
         raise ValueError(
             f"{name} has shape {table.shape}; expected {shape} probabilities or {shape[:1]} actions"
         )
-    table = table.copy()
-    if not np.einsum("sa->s", table).min() > 0:
+    try:
+        return _normalised(mdp, table, name)
+    except ValueError:
         is_blank = ~table.any(axis=1) | np.isnan(table).all(axis=1)
-        table[is_blank & _after_the_end(mdp)] = 1 / mdp.n_actions
+        if not is_blank.any():
+            raise
+    is_free = is_blank & _after_the_end(mdp)
+    return _normalised(mdp, np.where(is_free[:, None], 1 / mdp.n_actions, table), name)
+
+
+def _normalised(mdp: MDP, table: Floats, name: str) -> Floats:
     if not table.min() >= 0:
         raise _bad_entry(mdp, table, table >= 0, name, "probability")
+    table = table.copy()
 
     def refuse(state: int, total: float) -> ValueError:
         return ValueError(
