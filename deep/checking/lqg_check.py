@@ -173,7 +173,7 @@ def _critic_and_slope(agent: Agent, states: Floats, actions: Floats) -> tuple[Fl
     assert q is not None
     (slope,) = torch.autograd.grad(q.sum(), at)
     scale = agent.reward_scale
-    return q.double().numpy(force=True) * scale, slope.double().numpy(force=True) * scale
+    return q.cpu().double().numpy(force=True) * scale, slope.cpu().double().numpy(force=True) * scale
 
 
 def _rms(errors: Floats) -> float:
