@@ -1,6 +1,7 @@
 """A saved agent meets the environment that it was trained on, or learns that this is another."""
 
 import enum
+import inspect
 import math
 import shutil
 from collections import namedtuple
@@ -157,6 +158,10 @@ def test_the_order_of_keys_and_the_width_of_integers_change_nothing(tmp_path, ot
     assert same_weights(*(train(env, steps=440, out=tmp_path / name, resume=True) for env, name in pairs))
 
 
+@pytest.mark.skipif(
+    "dtype" not in inspect.signature(spaces.Discrete.__init__).parameters,
+    reason="this Gymnasium has only int64",
+)
 def test_an_agent_trained_on_narrow_integers_is_loaded_with_them(tmp_path):
     class Narrow(Pay):
         observation_space = action_space = spaces.Discrete(1, dtype=np.int32)
