@@ -24,7 +24,9 @@ class Entry(NamedTuple):
 
 
 def stable_baselines3() -> Iterator[Entry]:
-    yield Entry("PPO: `collect_rollouts`, then the buffer's GAE", audit(glue.sb3_rollout, layout="TN"))
+    yield Entry(
+        "PPO: `collect_rollouts`, then the buffer's GAE", audit(glue.sb3_rollout, layout="TN", timeout=None)
+    )
     rollouts = glue.Sb3Rollouts()
     yield Entry(
         "PPO: collection into `RolloutBuffer`", audit_collector(rollouts, bootstrap=rollouts.bootstrap)

@@ -25,5 +25,5 @@ def assert_correct(
     if isinstance(subject, AuditReport) and options:
         raise ValueError(f"{', '.join(options)} cannot apply to a report that is already made")
     report = subject if isinstance(subject, AuditReport) else audit(subject, **options)
-    if report.undecided or not allowed.issuperset(report.faults):
+    if report.undecided or report.verdict == "undecided" or not allowed.issuperset(report.faults):
         raise AssertionError(str(report))

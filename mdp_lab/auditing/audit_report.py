@@ -74,7 +74,7 @@ class Bias:
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """One named fault or approximation."""
+    """One named fault or approximation. An `undecided` one only shows where the code and the guess differ."""
 
     name: str
     verdict: Verdict
@@ -91,8 +91,9 @@ class Finding:
         return FAULTS[self.name].mend
 
     def lines(self) -> Iterator[str]:
-        yield f"{self.name} ({self.verdict})"
-        for text in (self.summary, *self.clues, f"Mend: {self.mend}"):
+        is_decided = self.verdict != "undecided"
+        yield f"{self.name} ({self.verdict})" if is_decided else "What was seen"
+        for text in (self.summary, *self.clues, f"Mend: {self.mend}") if is_decided else self.clues:
             yield from _wrap(text)
         if self.bias:
             yield from _wrap(f"Exact bias: {self.bias}")
@@ -119,7 +120,7 @@ class AuditReport(Displayed):
     def verdict(self) -> Verdict:
         if any(finding.verdict == "fault" for finding in self.findings):
             return "fault"
-        if self.undecided:
+        if self.undecided or any(finding.verdict == "undecided" for finding in self.findings):
             return "undecided"
         return "approximation" if self.findings else "correct"
 
@@ -133,15 +134,15 @@ class AuditReport(Displayed):
 
     @property
     def faults(self) -> tuple[str, ...]:
-        """The name of each finding, approximations included."""
-        return tuple(finding.name for finding in self.findings)
+        """The name of each fault and approximation."""
+        return tuple(finding.name for finding in self.findings if finding.verdict != "undecided")
 
     def __bool__(self) -> bool:
         """So that `assert audit(fn)` can fail."""
         return self.ok
 
     def __str__(self) -> str:
-        names = f" ({', '.join(self.faults)})" if self.findings else ""
+        names = f" ({', '.join(self.faults)})" if self.faults else ""
         lines = [f"{self.subject}: {self.verdict}{names}", *_wrap(self.checked)]
         for finding in self.findings:
             lines += ["", *finding.lines()]

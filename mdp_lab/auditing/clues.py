@@ -1,12 +1,11 @@
 """What can still be said about a fault that has no name."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from mdp_lab.auditing.adapters import trial_case
-from mdp_lab.auditing.cases import NUMBERS, Case
+from mdp_lab.auditing.cases import Case
 from mdp_lab.auditing.definition import KINDS, tolerance
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.subject import Outcome, Subject
@@ -16,8 +15,8 @@ def clues(subject: Subject, explanation: Explanation, outcome: Outcome, index: i
     """Sentences about output `index` of a call on a shrunken input, which `explanation` does not fit."""
     case, convention = outcome.case, subject.convention
 
-    def passes(candidate: Case, by: Subject = subject, account: Explanation = explanation) -> bool:
-        result = by(by.convention.admit(candidate))
+    def passes(candidate: Case, account: Explanation = explanation) -> bool:
+        result = subject(convention.admit(candidate))
         return bool(result.outputs) and account.fits(result, index)
 
     if case.steps > 3:
@@ -31,25 +30,28 @@ def clues(subject: Subject, explanation: Explanation, outcome: Outcome, index: i
     for name in ("gamma", "lam"):
         if getattr(case, name) != 0.5 and passes(case.but(**{name: 0.5})):
             yield f"It depends on {name}: the same input passes with {name} = 0.5."
-    if "lam" not in convention.roles and case.lam == 1 and case.n is None:
-        yield "It takes no lam, so it is held to lam = 1. If it has another built in, declare that."
+    if case.masked is not None and case.masked.any():
+        yield "It took a masked token to show."
+    if (case.ratios != 1).any() and passes(case.but(ratios=np.ones_like(case.ratios))):
+        yield "It depends on the ratios: look at which step's is used, and at the clips."
     trial = trial_case(convention, convention.layouts[0])
-    if trial.lam != 1 and passes(trial.but(lam=1.0)):
-        as_given, at_one = subject(trial), subject(trial.but(lam=1.0))
-        if as_given.outputs and np.array_equal(as_given.outputs[index], at_one.outputs[index]):
-            yield "It ignores lam. If that is meant, as in n-step or Monte Carlo returns, declare lam=1."
     for kind in KINDS[:2]:
         if kind != explanation.kind and passes(trial, account=Explanation(kind)):
             yield f'The output matches the {kind}. If that is meant, declare returns="{kind}".'
-    if convention.layouts[-1] == "TN":
-        batch_major = replace(subject, convention=replace(convention, layouts=("NT",)))
-        trial = trial_case(convention, "TN")
-        if not passes(trial) and passes(trial, by=batch_major):
-            yield 'It is right if time is the last axis. If that is meant, declare layout="NT".'
     if not is_linear(subject, outcome, index):
         yield "It is not linear in rewards and values: look for a clip, a rounding, a constant or a branch."
     else:
         yield from _wrong_weights(subject, explanation, outcome, index)
+
+
+def ignores_lam(subject: Subject, index: int) -> bool:
+    """Whether the function takes lam, and gives the same output, which is not 0, for two values of it."""
+    convention = subject.convention
+    if "lam" in convention.fixed or convention.is_one_step:
+        return False
+    trial = trial_case(convention, convention.layouts[0])
+    one, other = (subject(trial.but(lam=lam)).outputs[index:][:1] for lam in (0.3, 0.7))
+    return bool(np.any(one)) and np.array_equal(one, other)
 
 
 def is_linear(subject: Subject, outcome: Outcome, index: int) -> bool:
@@ -66,7 +68,7 @@ def is_linear(subject: Subject, outcome: Outcome, index: int) -> bool:
 def _wrong_weights(subject: Subject, explanation: Explanation, outcome: Outcome, index: int) -> Iterator[str]:
     """Recover the coefficient of each input that is left, by passing it alone."""
     case = outcome.case
-    inputs = [(name, tuple(place)) for name in NUMBERS for place in np.argwhere(getattr(case, name))]
+    inputs = [(name, tuple(place)) for name, array in case.numbers.items() for place in np.argwhere(array)]
     for name, place in inputs if len(inputs) <= 6 else []:
         unit = np.zeros_like(case.rewards)
         unit[place] = 1

@@ -218,8 +218,8 @@ _SHIFTS = {"merged": (True, False), "following": (True, False)}
 EDITS = (
     *_given(
         "masked",
-        *_variants("masked-tokens-take-part", _count_masked, rewards=_EITHER, values=_EITHER, stops=_EITHER),
         *_variants("mask-cuts-trace", _cut_at_mask, loses_value=_EITHER, loses_trace=_EITHER),
+        *_variants("masked-tokens-take-part", _count_masked, rewards=_EITHER, values=_EITHER, stops=_EITHER),
     ),
     *_given(
         "next_entropies",

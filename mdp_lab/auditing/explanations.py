@@ -68,7 +68,7 @@ class Explanation:
 def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
     """The best account of output `index` on the core probes, by a beam search over sets of edits."""
     usable = [outcome for outcome in core if outcome.outputs and np.isfinite(outcome.outputs[index]).all()]
-    if len(usable) < len(core) / 4:
+    if not usable or len(usable) < len(core) / 4:
         return Explanation(kind)
     case = side_by_side([outcome.case for outcome in usable])
     actual = np.hstack([outcome.outputs[index] for outcome in usable])

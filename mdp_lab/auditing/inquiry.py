@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
 from mdp_lab.auditing import probes
-from mdp_lab.auditing.cases import Case
+from mdp_lab.auditing.cases import Case, side_by_side
 from mdp_lab.auditing.definition import tolerance
 from mdp_lab.auditing.explanations import Explanation, explain
 from mdp_lab.auditing.subject import Outcome, Subject
@@ -29,35 +28,58 @@ class Inquiry:
         self.notes: dict[str, str] = {}
         self.shapes: list[tuple[int, int]] = []
         self.repeated: Outcome | None = None  # A later call that contradicts the evidence of `keeps-state`.
-        self._early = [*trials, *self._calls(probes.core_probes())]
-        self.explanations = [explain(k, self._early[len(trials) :], i) for i, k in enumerate(kinds)]
+        unmasked = probes.unmasked_probes() if subject.convention.is_token_level else ()
+        self._core = list(self._calls([*probes.core_probes(), *unmasked]))
+        self._early = [*trials, *self._core]
+        self.explanations = [explain(kind, self._core, index) for index, kind in enumerate(kinds)]
 
-    def run(self) -> None:
-        for outcome in (*self._early, *self._calls(probes.small_probes())):
+    @property
+    def is_explained(self) -> bool:
+        """Whether known faults account for some output on every core probe that gave one."""
+        answered = [outcome for outcome in self._core if outcome.outputs]
+        accounts = enumerate(self.explanations)
+        return bool(answered) and any(all(e.fits(outcome, i) for outcome in answered) for i, e in accounts)
+
+    def run(self, thoroughly: bool = True) -> None:
+        for outcome in self._early:
             self._record(outcome)
-        wide = list(self._calls(probes.wide_probes()))
+        if thoroughly:
+            for outcome in self._calls(probes.small_probes()):
+                self._record(outcome)
+            self._try_large_inputs()
+        self._repeat(
+            [*self._early, *(o for o in self.evidence.values() if o.case.rewards.size <= ALWAYS_STEPS)]
+        )
+
+    def _try_large_inputs(self) -> None:
+        wide = list(self._while_patient(self._calls(probes.wide_probes())))
         for outcome in wide:
             self._record(outcome)
         is_vectorised = sum(outcome.seconds for outcome in wide) < VECTORISED
         if is_vectorised and self.subject.convention.takes_columns and not self._is_settled:
-            for outcome in self._calls(probes.large_probes()):
+            for outcome in self._while_patient(self._calls(probes.large_probes())):
                 self._record(outcome)
         self._try_long_rollouts()
-        self._repeat(
-            [*self._early, *(o for o in self.evidence.values() if o.case.rewards.size <= ALWAYS_STEPS)]
-        )
+
+    def _while_patient(self, calls: Iterator[Outcome]) -> Iterator[Outcome]:
+        while not self.subject.patience.is_half_gone:
+            if (outcome := next(calls, None)) is None:
+                return
+            yield outcome
+        self.notes["time"] = "Not audited on the largest inputs, since half of `timeout` had gone."
 
     def charges(self, outcome: Outcome, only: str | None = None) -> Iterator[Charge]:
         """What this call shows. Of the known faults, look for those not yet seen in less, or `only` one."""
         if outcome.changed:
             yield "changes-inputs", 0
-        if outcome.failure:
-            yield outcome.failure, 0
+        if outcome.failure and outcome.failure != "overdue":
+            yield self._excused(outcome, 0) or outcome.failure, 0
         for index, (output, explanation) in enumerate(zip(outcome.outputs, self.explanations, strict=False)):
             truth = Explanation(explanation.kind)
             if not explanation.fits(outcome, index):
                 if not (explanation.names and truth.fits(outcome, index)):
-                    yield self._unexplained(outcome, output, index), index
+                    name = "unknown" if np.isfinite(output).all() else "not-finite"
+                    yield self._excused(outcome, index) or name, index
                 continue
             for name in explanation.names:
                 is_sought = name == only if only else self._is_smallest((name, index), outcome)
@@ -65,16 +87,25 @@ class Inquiry:
                 if is_sought and not any(account.fits(outcome, index) for account in simpler):
                     yield name, index
 
-    def _unexplained(self, outcome: Outcome, output: Floats, index: int) -> str:
-        if not np.isfinite(output).all():
-            return "not-finite"
-        if (outcome.case.reward_dtype or "").startswith("int"):
-            as_floats = self.subject(outcome.case.but(reward_dtype=None))
-            wholes = output, output - outcome.case.values  # Targets may be whole advantages plus values.
-            is_cut = any(np.allclose(x, x.round(), rtol=0, atol=1e-3) for x in wholes)
-            if is_cut and as_floats.outputs and self.explanations[index].fits(as_floats, index):
-                return "integer-output"
-        return "unknown"
+    def _excused(self, outcome: Outcome, index: int) -> str | None:
+        """The caution, if the same input is fine with float rewards, or in a batch of two."""
+        case, convention = outcome.case, self.subject.convention
+
+        def is_fine(candidate: Case) -> bool:
+            other = self.subject(convention.admit(candidate))
+            return len(other.outputs) == len(self.kinds) and self.explanations[index].fits(other, index)
+
+        if (case.reward_dtype or "").startswith("int") and is_fine(case := case.but(reward_dtype=None)):
+            return "integer-output"
+        is_loud = bool(outcome.failure) or not np.isfinite(outcome.outputs[index]).all()
+        is_alone, doubled = case.kept.sum() == 1, case
+        is_narrow = case.columns == 1 and (not case.flat or (is_alone and not is_loud))
+        if widens := is_narrow and convention.takes_columns:
+            doubled = side_by_side([case.scaled(-1), case])
+        if (is_alone or case.steps == 1) if is_loud else (is_alone and not widens):
+            doubled = doubled.take(np.repeat(np.arange(case.steps), 2), axis=0)
+            doubled = doubled.but(rewards=doubled.rewards * np.resize([-1, 1], (doubled.steps, 1)))
+        return "batch-of-one" if doubled is not case and is_fine(doubled) else None
 
     def _calls(self, cases: Iterable[Case]) -> Iterator[Outcome]:
         convention = self.subject.convention
@@ -84,6 +115,8 @@ class Inquiry:
                 stride = 1 + case.columns // MOST_COLUMNS
                 parts = [case.take([column], axis=1) for column in range(0, case.columns, stride)]
             for part in parts:
+                if self.subject.patience.ran_out:
+                    return
                 outcome = self.subject(convention.admit(part))
                 if outcome.outputs and len(outcome.outputs) != len(self.kinds):
                     outcome.detail = f"it returned {len(outcome.outputs)} arrays, not {len(self.kinds)}"
@@ -102,6 +135,8 @@ class Inquiry:
                     f"Not audited on {dtypes[1]} rewards with {dtypes[0]} values: {outcome.detail}",
                 )
             outcome = plain
+        if outcome.failure == "overdue":
+            return
         self.shapes.append((case.steps, case.columns))
         for charge in self.charges(outcome):
             if self._is_smallest(charge, outcome):
@@ -124,7 +159,7 @@ class Inquiry:
             if is_slow and case.steps > max(reached, ALWAYS_STEPS):
                 self.notes["long"] = f"Not audited beyond {reached} steps: the function is slow."
                 return
-            for outcome in self._calls([case]):
+            for outcome in self._while_patient(self._calls([case])):
                 if outcome.exhausted and case.steps > ALWAYS_STEPS:
                     self.notes["long"] = f"Not audited on {case.steps} steps or more: {outcome.detail}"
                     return

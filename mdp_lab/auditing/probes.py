@@ -1,7 +1,7 @@
 """The inputs that a function is tried on. They are seeded, so an audit always asks the same questions."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,12 @@ def core_probes() -> Iterator[Case]:
         endings = _endings(rng, (10, 1), 0.35)
         endings[0], endings[-1] = first, last
         yield random_case(rng, endings, gamma=0.9, lam=0.8, n=3, rho_max=1.5, flat=True)
+
+
+def unmasked_probes() -> Iterator[Case]:
+    """Core probes with no masked token, which show any whitening whatever it is taken over."""
+    for case in islice(core_probes(), 3):
+        yield case.but(masked=np.zeros_like(case.terminated))
 
 
 def small_probes() -> Iterator[Case]:
@@ -108,6 +114,13 @@ def nan_probes() -> Iterator[Case]:
         yield case.but(rewards=case.rewards + 1, next_values=np.where(case.terminated, np.nan, 0))
 
 
+def two_episodes() -> Case:
+    """One step that terminates, and one that pays."""
+    case = random_case(np.random.default_rng(0), [[1], [0]], n=2, flat=True).scaled(0)
+    second = np.array([[0.0], [1.0]])
+    return case.but(rewards=second, values=second, next_values=1 - second, ratios=np.ones((2, 1)))
+
+
 def _all_endings(steps: int) -> Ints:
     return np.array(list(product(range(4), repeat=steps))).T
 
@@ -123,7 +136,9 @@ def _mixed(rng: np.random.Generator, shape: tuple[int, int], rate: float) -> Cas
     gamma, lam = (pick((*edges, *rng.uniform(0.2, 1, 6).round(3).tolist())) for edges in (GAMMAS, LAMS))
     clips = {"rho_max": pick((1.0, 1.0, 2.0)), "c_max": pick((1.0, 1.0, 0.7, 1.2))}
     endings, n = _endings(rng, shape, rate), pick((1, 2, 3, 5, 20))
-    return random_case(rng, endings, gamma=gamma, lam=lam, n=n, flat=rng.random() < 0.7, **clips)
+    return random_case(rng, endings, gamma=gamma, lam=lam, n=n, flat=rng.random() < 0.7, **clips).but(
+        temperature=(0.0, 0.2, 1.0, 3.0)[n % 4]
+    )
 
 
 def _unusual_numbers(rng: np.random.Generator, case: Case) -> Iterator[Case]:

@@ -1,6 +1,7 @@
 """Set stored rows against the script."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,10 @@ from mdp_lab.auditing.rows import Row
 from mdp_lab.auditing.scripted import Moment
 
 Flags = tuple[bool, bool]
+_UNFILLED = (
+    "Some rows hold only zeros. If the buffer is not full, return the filled rows, or mark them `valid`."
+)
+_RESHAPED = "The rewards are not the environment's own. Turn off any scaling, clipping or summing of them."
 
 
 class Mismatch(NamedTuple):
@@ -18,6 +23,7 @@ class Mismatch(NamedTuple):
     field: str
     expected: Any
     actual: Any
+    doubt: str = ""  # Why it may be meant, and what to do then.
 
 
 class Step(NamedTuple):
@@ -53,11 +59,17 @@ _WRONG_FLAGS: dict[str, Callable[[Moment], Flags]] = {
 
 def mismatches(columns: Sequence[Sequence[Row]], ordered: bool) -> Iterator[Mismatch]:
     rows = [row for column in columns for row in column if row.valid]
-    if shifted := _shifted_observations(rows):
-        yield shifted  # Every other field would seem wrong too.
+    if misplaced := _shifted_observations(rows) or _aliased_observations(rows):
+        yield misplaced  # Every other field would seem wrong too.
         return
+    is_unfilled = any(
+        len(c) > 1 and not np.any([row.stored["observations"] for row in c[-2:]]) for c in columns
+    )
     for row in rows:
-        yield from _not_a_step(row)
+        if is_unfilled and not row.stored["observations"].any():
+            yield Mismatch("unknown", row, "observation", "a step", row.stored["observations"], _UNFILLED)
+        else:
+            yield from _not_a_step(row)
     steps = real_steps(columns, ordered)
     yield from _rewards(steps)
     yield from _flags(steps)
@@ -94,6 +106,23 @@ def _shifted_observations(rows: Sequence[Row]) -> Mismatch | None:
     return None
 
 
+def _aliased_observations(rows: Sequence[Row]) -> Mismatch | None:
+    """Whether many neighbours hold one observation, though their rewards show them to be different steps."""
+    pairs = [(a, b) for a, b in pairwise(rows) if a.reward != b.reward and not a.terminated]
+    for field in ("observations", "next_observations"):
+        same = [
+            a
+            for a, b in pairs
+            if field in a.stored
+            and Moment.read(a.stored[field])
+            and (a.stored[field] == b.stored[field]).all()
+        ]
+        if len(same) > len(pairs) / 2:
+            found = Moment.read(same[0].stored[field])
+            return Mismatch("observations-aliased", same[0], field, "other than the next row's", found)
+    return None
+
+
 def _not_a_step(row: Row) -> Iterator[Mismatch]:
     moment = row.moment
     if moment is None:
@@ -127,7 +156,11 @@ def _rewards(steps: Sequence[Step]) -> Iterator[Mismatch]:
             ),
         }
         name = _name(_inside(steps), theories)
-        yield Mismatch(name, wrong.row, "reward", wrong.moment.reward, wrong.row.reward)
+        plain = [step.row.reward == step.moment.reward for step in steps if not any(step.moment.flags)]
+        most = max(step.row.reward for step in steps)
+        is_clipped = all(step.row.reward == min(step.moment.reward, most) for step in steps)
+        doubt = _RESHAPED if name == "unknown" and (is_clipped or sum(plain) < len(plain) / 4) else ""
+        yield Mismatch(name, wrong.row, "reward", wrong.moment.reward, wrong.row.reward, doubt)
 
 
 def _has_flags(step: Step, flags: Flags) -> bool:

@@ -85,6 +85,7 @@ def _table(batch: Any, batch_major: bool) -> dict[str, NDArray[Any]]:
     if len(shape) not in (2, 3) or shape[-1] != 5:
         raise ValueError(f"the scripted observations must be [T, 5] or [T, N, 5], got shape {shape}")
     axes = shape[:-1]
+    batch_major = batch_major or (len(axes) == 2 and _is_batch_major(table["observations"]))
     for field, array in table.items():
         width = 5 if field.endswith("observations") else 1
         is_right_size = field == "actions" or array.size == np.prod(axes) * width
@@ -96,6 +97,18 @@ def _table(batch: Any, batch_major: bool) -> dict[str, NDArray[Any]]:
             array = array.swapaxes(0, 1)
         table[field] = array if width > 1 or array.size > np.prod(axes) else array.reshape(array.shape[:2])
     return table
+
+
+def _is_batch_major(observations: NDArray[Any]) -> bool:
+    """Whether axis 1 keeps to one environment and moves on in time, more so than axis 0."""
+
+    def moves_on(axis: int) -> int:
+        env, episode, step = np.moveaxis(np.diff(observations[..., :3], axis=axis), -1, 0)
+        return int(((env == 0) & (episode == 0) & (step == 1)).sum())
+
+    return not np.ptp(observations[..., 0], axis=1).any() and moves_on(1) > max(
+        moves_on(0), observations[..., 0].size / 4
+    )
 
 
 def _row(place: str, stored: dict[str, Any], ends_batch: bool) -> Row:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mdp_lab.auditing.cases import FLAGS, NUMBERS, Case
+from mdp_lab.auditing.cases import FLAGS, Case
 
 MOST_STEPS = 120_000  # Summed over all the attempts.
 MOST_SECONDS = 3.0  # Of CPU time; only a very slow function reaches it.
 FEW = 24  # Up to this many entries are tried one at a time.
+_SWITCHES = (*FLAGS, "masked")
 
 
 class Shrinker:
@@ -27,7 +28,11 @@ class Shrinker:
             for change in _plainer_settings(self.case):
                 self._attempt(self.case.but(**change))
             self._trim(axis=0)
-            for name in (*FLAGS, "ratios", *NUMBERS[::-1]):
+            for name in (
+                *(name for name in _SWITCHES if name in self.case.arrays),
+                "ratios",
+                *reversed(self.case.numbers),
+            ):
                 self._simplify(name)
 
     def _attempt(self, candidate: Case) -> bool:
@@ -58,19 +63,19 @@ class Shrinker:
 
     def _simplify(self, name: str) -> None:
         """Make the whole array plain if that still fails, and otherwise as many entries as will go."""
-        plain = [False] if name in FLAGS else [1.0, 2.0, 0.5] if name == "ratios" else [0.0, 1.0, -1.0]
+        plain = [False] if name in _SWITCHES else [1.0, 2.0, 0.5] if name == "ratios" else [0.0, 1.0, -1.0]
         array = getattr(self.case, name)
         places = [tuple(place) for place in np.argwhere(array != plain[0])]
         if not places or self._attempt(self.case.but(**{name: np.full_like(array, plain[0])})):
             return
         if len(places) > FEW:
-            if name not in FLAGS:
+            if name not in _SWITCHES:
                 self._attempt(self.case.but(**{name: np.full_like(array, plain[1])}))
             return
         for place in places:
             array = getattr(self.case, name).copy()
             original = array[place]
-            for value in plain if name in FLAGS else (*plain, float(f"{original:.1g}")):
+            for value in plain if name in _SWITCHES else (*plain, float(f"{original:.1g}")):
                 array[place] = value
                 if value == original or self._attempt(self.case.but(**{name: array.copy()})):
                     break

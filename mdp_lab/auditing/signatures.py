@@ -1,44 +1,44 @@
-"""Tell what each parameter of a function is for, from its name or from a declaration."""
+"""The ways to read a function's parameters, from their names or from a declaration."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
 
-STANDARD = ("rewards", "values", "next_values", "terminated", "truncated", "gamma", "lam")
-
-# Each role, and the other names that it goes by. A plural s and underscores at either end do not count.
-ROLES = {
-    "rewards": "r rew r_t",
-    "values": "v val vpred value_pred state_value v_tm1 v_s",
-    "values_and_last": "",
-    "next_values": "nv next_v v_next next_val value_next next_state_value v_t v_tp1",
-    "last_value": "last_val last_v bootstrap bootstrap_value final_value",
-    "terminated": "term terminal termination terminate is_terminal",
-    "truncated": "trunc truncation timeout time_out",
-    "done": "d ended episode_end",
-    "not_done": "mask nonterminal non_terminal continue",
-    "discounts": "discount_t pcont",
-    "episode_starts": "start first is_first",
-    "last_done": "next_done",
-    "ratios": "rho rho_tm1 importance_weight",
-    "log_ratios": "log_rho",
-    "log_policy": "log_pi target_log_prob",
-    "log_behaviour": "log_mu behaviour_log_prob behavior_log_prob",
-    "gamma": "g discount_factor",
-    "lam": "l lambda lmbda lmbd lambd lamda lmb gae_lambda gae_lam td_lambda lambda_t tau",
-    "n": "n_step nstep window",
-    "rho_max": "rho_bar rho_clip rho_thresh clip_rho clip_rho_threshold clip_pg_rho_threshold",
-    "c_max": "c_bar c_clip c_thresh clip_c clip_c_threshold",
-}
-FLAG_ROLES = frozenset({"terminated", "truncated", "done", "not_done", "discounts", "episode_starts"})
+from mdp_lab.auditing.cases import SETTINGS
+from mdp_lab.auditing.roles import (
+    BOOTSTRAP_ROLES,
+    ENTROPY_ROLES,
+    FLAG_ROLES,
+    GROUP_ROLES,
+    MASK_ROLES,
+    RATIO_ROLES,
+    ROLES,
+    STANDARD,
+    role_of,
+)
 
 
 class Argument(NamedTuple):
     role: str
     keyword: str | None = None  # None is passed by position.
+    optional: bool = False
 
 
 Arguments: TypeAlias = tuple[Argument, ...]
+
+
+def roles_of(arguments: Arguments) -> frozenset[str]:
+    return frozenset(argument.role for argument in arguments)
+
+
+def recast(arguments: Arguments, **roles: str) -> Arguments:
+    return tuple(argument._replace(role=roles.get(argument.role, argument.role)) for argument in arguments)
+
+
+def name_of(fn: Any) -> str:
+    return str(getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__))
 
 
 def declared_arguments(fn: Callable[..., Any], roles: str | Sequence[str]) -> Arguments:
@@ -57,8 +57,8 @@ def declared_arguments(fn: Callable[..., Any], roles: str | Sequence[str]) -> Ar
 def inferred_arguments(fn: Callable[..., Any]) -> list[Arguments]:
     """The ways to read the signature, the likeliest first: by its names, and in the order of `ml.gae`."""
     signature, standard = _signature(fn), tuple(map(Argument, STANDARD))
-    named = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    roles = _in_context({p.name: _role(p.name) for p in named})
+    named = _named(signature)
+    roles = _in_context({p.name: _role(p) for p in named})
     by_order = []
     if _accepts(signature, 7):
         by_order = [standard]
@@ -67,38 +67,103 @@ def inferred_arguments(fn: Callable[..., Any]) -> list[Arguments]:
     is_standard = all(roles[p.name] in (None, role) for p, role in zip(named, STANDARD, strict=False))
     is_open = len(named) < len(signature.parameters) and "gamma" not in roles.values()
     unknown = [p.name for p in named if roles[p.name] is None and p.default is p.empty]
-    is_other_estimator = bool({"n", "ratios", "log_ratios", "log_policy"} & set(roles.values()))
-    if by_order == [standard] and is_standard and not is_other_estimator:
+    is_other_estimator = bool({"n", *RATIO_ROLES, *ENTROPY_ROLES, *GROUP_ROLES} & set(roles.values()))
+    is_in_order = by_order == [standard] and is_standard and not is_other_estimator
+    if by_order and len(named) > 4 and not any(roles[p.name] for p in named[3:5]):
+        by_order.append(recast(by_order[0], terminated="truncated", truncated="terminated"))
+    if is_in_order:
         return by_order
-    if unknown or "rewards" not in roles.values() or (by_order and is_open):
+    if unknown or "rewards" not in roles.values() or (by_order and is_open and not is_other_estimator):
         if by_order:
             return by_order
         raise ValueError(
             f"cannot tell what to pass as {', '.join(unknown) or 'rewards'} in {signature}. Take "
             f"({', '.join(STANDARD)}), or list each parameter's role in `arguments`, from: {', '.join(ROLES)}"
         )
-    by_name = tuple(
-        Argument(role, None if p.kind is p.POSITIONAL_ONLY else p.name)
-        for p in named
-        if (role := roles[p.name])
-    )
-    return [*_alternatives(by_name), *([] if is_other_estimator else by_order)]
+    readings = [
+        tuple(
+            Argument(role, None if p.kind is p.POSITIONAL_ONLY else p.name, p.default is not p.empty)
+            for p in named
+            if (role := roles[p.name])
+        )
+    ]
+    for alternatives in _of_values, _of_flags:
+        readings = [other for reading in readings for other in alternatives(reading)]
+    readings = [other for reading in readings for other in _of_critic(reading, name_of(fn).lower())]
+    return [*readings, *([] if is_other_estimator else by_order)]
 
 
-def _alternatives(arguments: Arguments) -> list[Arguments]:
+def last_resorts(readings: Sequence[Arguments]) -> Iterator[Arguments]:
+    """For a function that refuses all of `readings`: flags of T + 1 rows, or no optional array."""
+    for reading in readings:
+        if roles_of(reading) & FLAG_ROLES in ({"done"}, {"not_done"}):
+            yield recast(reading, done="starts_and_last", not_done="continues_and_last")
+    for reading in readings:
+        if (required := without_optional_arrays(reading)) != reading:
+            yield required
+
+
+def without_optional_arrays(arguments: Arguments) -> Arguments:
+    return tuple(argument for argument in arguments if not argument.optional or argument.role in SETTINGS)
+
+
+def untested_defaults(fn: Callable[..., Any], arguments: Arguments) -> list[str]:
+    """A note that names each parameter that is not passed, if there is any."""
+    positional = sum(argument.keyword is None for argument in arguments)
+    keywords = {argument.keyword for argument in arguments}
+    left = [
+        f"{p.name}={p.default!r:.40}"
+        for place, p in enumerate(_named(_signature(fn)))
+        if p.name not in keywords and (place >= positional or p.kind is p.KEYWORD_ONLY)
+    ]
+    return [f"Left at the default, and so not tested otherwise: {', '.join(left)}."] if left else []
+
+
+def _of_values(arguments: Arguments) -> list[Arguments]:
     """`next_value` often means the one after the rollout, and `values` often has T + 1 rows."""
     names = {argument.role: argument.keyword or "" for argument in arguments}
-
-    def recast(old: str, new: str) -> Arguments:
-        return tuple(a._replace(role=new) if a.role == old else a for a in arguments)
-
     if "next_values" in names:
-        readings = [arguments, recast("next_values", "last_value")]
+        readings = [arguments, recast(arguments, next_values="last_value")]
         is_singular = names["rewards"].endswith("s") and not names["next_values"].endswith("s")
-        return readings[::-1] if is_singular else readings
-    if "values" in names and "last_value" not in names:
-        return [recast("values", "values_and_last"), arguments]
+        readings = readings[::-1] if is_singular else readings
+        return readings + [recast(arguments, next_values="next_action_values")] * (
+            "q" in names["next_values"]
+        )
+    if "values" in names and not names.keys() & BOOTSTRAP_ROLES:
+        readings = [recast(arguments, values="values_and_last"), arguments]
+        return readings[::-1] if names.keys() & MASK_ROLES else readings
     return [arguments]
+
+
+def _of_flags(arguments: Arguments) -> list[Arguments]:
+    """A mask may mark an episode's end, padding, or gaps too. Beside `truncated`, `done` may be either."""
+    roles = roles_of(arguments)
+    if "valid" in roles:
+        return [recast(arguments, valid="response_mask"), arguments]
+    if "padding" in roles:
+        return [arguments, recast(arguments, padding="valid")]
+    if any(a.role == "not_done" and "mask" in (a.keyword or "") for a in arguments):
+        if roles & FLAG_ROLES == {"not_done"} and not roles & BOOTSTRAP_ROLES:
+            return [arguments, *(recast(arguments, not_done=role) for role in ("response_mask", "valid"))]
+        if roles & {"done", "terminated"}:
+            return [arguments, recast(arguments, not_done="valid")]
+    if roles & FLAG_ROLES == {"done", "truncated"}:
+        return [recast(arguments, done="terminated"), recast(arguments, truncated="truncated_only")]
+    return [arguments]
+
+
+def _of_critic(arguments: Arguments, name: str) -> list[Arguments]:
+    """With ratios, `values` are V-trace's V or Retrace's Q. Without, a lone Q is a critic like any other."""
+    roles = roles_of(arguments)
+    if not roles & RATIO_ROLES:
+        return [arguments if roles & {"values", "values_and_last"} else recast(arguments, q_values="values")]
+    if (
+        roles & {"q_values", "rho_max"}
+        or not roles >= {"values", "next_values"}
+        or re.search("v_?trace", name)
+    ):
+        return [arguments]
+    return [arguments] * ("retrace" not in name) + [recast(arguments, values="q_values")]
 
 
 def _signature(fn: Callable[..., Any]) -> inspect.Signature:
@@ -106,6 +171,10 @@ def _signature(fn: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(fn)
     except (TypeError, ValueError):  # Compiled functions may have none.
         return inspect.signature(lambda *arguments: None)
+
+
+def _named(signature: inspect.Signature) -> list[inspect.Parameter]:
+    return [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def _accepts(signature: inspect.Signature, positional: int, **keywords: object) -> bool:
@@ -116,25 +185,34 @@ def _accepts(signature: inspect.Signature, positional: int, **keywords: object) 
     return True
 
 
-def _role(name: str) -> str | None:
-    def stem(word: str) -> str:
-        return word.lower().strip("_").removesuffix("s")
-
-    if name == "discount":  # Singular, it is a number.
-        return "gamma"
-    return next((r for r, names in ROLES.items() if stem(name) in map(stem, [r, *names.split()])), None)
+def _role(parameter: inspect.Parameter) -> str | None:
+    """A switch such as `bootstrap=True`, or an offset such as `start=0`, is not the array of that name."""
+    role, default = role_of(parameter.name), parameter.default
+    is_offset = isinstance(default, Number) and role in {*FLAG_ROLES, *MASK_ROLES, "group_index"}
+    return None if isinstance(default, bool) or is_offset else role
 
 
 def _in_context(roles: dict[str, str | None]) -> dict[str, str | None]:
     """Settle the names whose meaning depends on what else the function takes."""
     taken = set(roles.values())
-    renamed: dict[str | None, str] = {}
+    renamed: dict[str | None, str | None] = {}
     if "episode_starts" in taken:
         renamed["done"] = "last_done"
     elif "last_done" in taken:
         renamed["done"] = "episode_starts"
-    elif taken & FLAG_ROLES == {"done", "truncated"}:
-        renamed["done"] = "terminated"
     elif taken & FLAG_ROLES == {"terminated"}:
         renamed["terminated"] = "done"
-    return {name: renamed.get(role, role) for name, role in roles.items()}
+    if "temperature" in taken and "log_behaviour" not in taken:
+        renamed["log_policy"] = "next_log_probs"
+    is_soft = bool(taken & ENTROPY_ROLES) or "log_policy" in renamed.keys() & taken
+    if not is_soft:
+        renamed["temperature"] = None
+    roles = {name: renamed.get(role, role) for name, role in roles.items()}
+    others = {"tau": "temperature"} if is_soft and "temperature" not in taken else {}
+    if "rewards" not in taken:
+        others["returns"] = "rewards"
+    if taken <= {"rewards", "n", "self", None, "not_done", *MASK_ROLES}:
+        others |= dict.fromkeys(("n", "k", "size"), "group_size")
+    return {name: others.get(name, role) for name, role in roles.items()} | (
+        {"G": "group_size"} if "G" in roles and taken <= {"rewards", "gamma"} else {}
+    )

@@ -103,7 +103,7 @@ EDITS = {
     "truncation-overrides-termination": lambda b: {"terminated": b["terminated"] & ~b["truncated"]},
     "truncation-ignored": lambda b: {"truncated": 0 * b["truncated"]},
     "broken-sequence": lambda b: {name: np.delete(b[name], 1, axis=0) for name in b},
-    "unknown": lambda b: {"rewards": b["rewards"].clip(-1, 1)},
+    "unknown": lambda b: {"rewards": b["rewards"] * ~b["terminated"]},
 }
 
 
@@ -194,7 +194,7 @@ def test_the_report_shows_the_row_and_the_bias():
 
 def test_a_collector_that_raises_gives_a_report():
     report = audit_collector(lambda make_env: make_env().step(0))
-    assert report.faults == ("raises",)
+    assert report.verdict == "undecided"
     assert "ResetNeeded" in str(report)
 
 
@@ -212,3 +212,68 @@ def test_a_collector_that_raises_gives_a_report():
 def test_a_batch_that_cannot_be_judged_is_refused(batch, spoil, message):
     with pytest.raises(ValueError, match=message):
         audit_batch(spoil(batch))
+
+
+def rows_of(batch, index):
+    return {name: np.asarray(rows)[index] for name, rows in batch.items() if rows is not None}
+
+
+SAMPLE = np.random.default_rng(0).integers(60, size=200)
+
+
+@pytest.mark.parametrize("flag", ["terminated", "dones"])
+@pytest.mark.parametrize("index", [SAMPLE, np.arange(60), np.roll(np.arange(60), 9)])
+@pytest.mark.parametrize("options", [{}, {"ordered": False}])
+def test_a_replay_buffer_needs_only_the_flag_of_termination(batch, flag, index, options):
+    terminated, truncated = batch.pop("terminated"), batch.pop("truncated")
+    assert outcome(rows_of(batch | {flag: terminated}, index), **options) == ("correct", ())
+    for wrong in (terminated | truncated, terminated & ~truncated, 0 * terminated, np.roll(terminated, 1)):
+        assert not audit_batch(rows_of(batch | {flag: wrong}, index), **options).ok
+    reset = {flag: terminated, "next_observations": np.roll(batch["observations"], -1, axis=0)}
+    assert "reset-as-next-observation" in audit_batch(rows_of(batch | reset, index), **options).faults
+
+
+def test_a_rollout_needs_both_flags(batch):
+    del batch["truncated"]
+    assert "declare ordered=True" in audit_batch(batch).notes[0]
+    assert outcome(batch, ordered=True) == ("fault", ("truncation-ignored",))
+
+
+def test_the_order_and_the_axes_are_read_from_the_rows(batch):
+    assert audit_batch(rows_of(batch, SAMPLE)).ok
+    assert outcome(rows_of(batch, SAMPLE), ordered=True) == ("fault", ("broken-sequence",))
+    envs = iter(range(9))
+    vector = vector_loop(lambda: ScriptedEnv(next(envs)), AutoresetMode.SAME_STEP, final=True)
+    assert audit_batch({name: np.swapaxes(rows, 0, 1) for name, rows in vector.items()}).ok
+    interleaved = {name: np.concatenate(rows) for name, rows in vector.items()}
+    assert outcome(interleaved) == ("undecided", ())
+    assert audit_batch(interleaved, ordered=False).ok
+    assert outcome(interleaved, ordered=True) == ("fault", ("broken-sequence",))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda b: {"rewards": b["rewards"].clip(-1, 1)},
+        lambda b: {"rewards": b["rewards"].clip(-4, 4)},
+        lambda b: {"rewards": b["rewards"] / 10},
+        lambda b: {name: np.concatenate([rows, np.zeros_like(rows)]) for name, rows in b.items()},
+    ],
+)
+def test_reshaped_rewards_and_unfilled_rows_are_not_accused(batch, change):
+    assert outcome(batch | change(batch)) == ("undecided", ())
+
+
+@pytest.mark.parametrize("new_at_reset", [False, True])
+def test_an_environment_that_reuses_its_observation(new_at_reset):
+    class Reuses(gym.ObservationWrapper):
+        array = np.zeros(5, np.float32)
+
+        def observation(self, observation):
+            if new_at_reset and observation[2] == 0:
+                self.array = observation
+            self.array[:] = observation
+            return self.array
+
+    report = audit_collector(lambda make_env: single_loop(lambda: Reuses(make_env())))
+    assert report.faults == ("observations-aliased",)

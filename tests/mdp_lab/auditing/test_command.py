@@ -57,7 +57,7 @@ def test_a_fault_exits_with_1_and_json_is_all_that_is_on_stdout(cli, folder, mon
 
 def test_a_collector(cli, folder):
     status, out, _ = cli("audit", "my_script:collect", "--collector")
-    assert status == 1
+    assert status == 3
     assert "no loop yet" in out
 
 
@@ -83,8 +83,10 @@ def test_bad_input_exits_with_2_and_the_cause(cli, folder, arguments, cause):
 
 
 def test_the_manual_lists_every_name():
-    manual = (Path(__file__).parents[3] / "docs/audit.md").read_text(encoding="utf-8")
-    assert [name for name in FAULTS if f"| `{name}`" not in manual] == []
+    manual = "".join(
+        page.read_text(encoding="utf-8") for page in Path(__file__).parents[3].glob("docs/audit*.md")
+    )
+    assert [name for name in FAULTS if f"`{name}`" not in manual] == []
 
 
 def test_the_assertion_fails_with_the_whole_report():

@@ -48,10 +48,10 @@ def test_code_for_one_path_is_not_blamed_for_flattening_columns():
         rews, vals, never = np.ravel(rews), np.append(vals, last_val), np.zeros(rews.size, bool)
         return right(rews, vals[: len(rews)], vals[1 : len(rews) + 1], never, never, gamma, lam)
 
-    report = ml.audit(path)
+    report = ml.audit(path, one_episode=True)
     assert report.ok
     assert "given shape (10, 3)" in report.notes[0]
-    assert outcome(path, layout="TN") == ("fault", ("wrong-shape",))
+    assert outcome(path, layout="TN") == ("undecided", ())
 
 
 def test_a_lone_result_may_be_targets_unless_advantages_were_promised():
@@ -60,7 +60,7 @@ def test_a_lone_result_may_be_targets_unless_advantages_were_promised():
 
     assert outcome(compute_gae) == ONE_FLAG
     compute_gae.__name__ = "advantages"
-    assert outcome(compute_gae) == ("fault", ("unknown",))
+    assert outcome(compute_gae) == ("undecided", ())
 
 
 def test_one_step_functions_need_no_n():
@@ -68,20 +68,20 @@ def test_one_step_functions_need_no_n():
         return rewards + gamma * next_values * (1 - terminated) - values
 
     assert ml.audit(td_errors).ok
-    assert not ml.audit(td_errors, lam=1).ok
+    assert not ml.audit(td_errors, n=3).ok
 
 
 def test_optional_ratios_and_windows_are_probed():
     def unclipped(rewards, values, next_values, terminated, truncated, gamma, lam, ratios=None):
-        estimator = ml.VTrace(lam, 9, 9)
+        estimator = ml.VTrace(lam, np.inf, np.inf)
         return ml.estimate(estimator, rewards, values, next_values, terminated, truncated, gamma, ratios)
 
     def n_step(rewards, values, next_values, terminated, truncated, gamma, lam, n=3):
         return ml.estimate(ml.NStep(n), rewards, values, next_values, terminated, truncated, gamma)
 
     assert outcome(unclipped) == ("fault", ("unknown",))
-    assert ml.audit(unclipped, rho_max=9, c_max=9).ok
-    assert not ml.audit(n_step).ok
+    assert ml.audit(unclipped, rho_max=np.inf, c_max=np.inf).ok
+    assert outcome(n_step) == ("fault", ("lambda-ignored",))
     assert ml.audit(n_step, lam=1).ok
 
 
@@ -110,12 +110,14 @@ def test_declared_roles_and_built_in_settings():
     assert outcome(fn, lam=0.8, **options) == ("fault", ("unknown",))
 
 
-def test_batch_major_must_be_declared():
+def test_batch_major_is_found_by_trial():
     def fn(*inputs):
         return right(*(array.T for array in inputs[:5]), *inputs[5:]).T
 
     assert ml.audit(fn, layout="NT").ok
-    assert 'layout="NT"' in str(ml.audit(fn))
+    assert ml.audit(fn).ok
+    assert "[N, T]" in ml.audit(fn).checked
+    assert not ml.audit(fn, layout="TN").ok
     assert not ml.audit(right, layout="NT").ok
 
 
@@ -211,4 +213,4 @@ def test_a_functions_audit_imports_nothing_heavy(tmp_path):
         "print(status, sorted({'torch', 'jax', 'scipy', 'numba', 'gymnasium'} & set(sys.modules)))"
     )
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout.splitlines()[-1] == "1 []"
+    assert result.stdout.splitlines()[-1] == "3 []"

@@ -116,8 +116,8 @@ def stored_as_rewards(rewards, values, next_values, terminated, truncated, gamma
 @pytest.mark.parametrize("fn", [cast_at_the_end, stored_as_rewards])
 def test_an_output_of_the_rewards_type(fn):
     report = ml.audit(fn)
-    assert report.faults == ("integer-output",)
-    assert report.findings[0].example.inputs["rewards"].dtype.kind == "i"
+    assert report.ok
+    assert "integer-output" in report.cautions
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ WRONG = {
     "tiny offset": lambda *inputs: right(*inputs) + 1e-9,
     "tiny factor": lambda *inputs: right(*inputs) * (1 + 1e-8),
     "zero taken for a flag": lambda r, v, nv, term, *rest: right(r, v, nv, term | (nv == 0), *rest),
-    "cache": cached_by_shape(),
+}
+STRANGE = {
     "targets": lambda r, v, *rest: right(r, v, *rest) + v,
     "zeros": lambda r, *rest: np.zeros(r.shape),
 }
@@ -85,7 +86,7 @@ def test_wrong_code_is_a_fault_named_unknown(name):
     ],
 )
 def test_the_input_is_the_smallest_and_the_clue_points_at_the_cause(name, shape, clue):
-    (finding,) = ml.audit(WRONG[name]).findings
+    (finding,) = ml.audit((WRONG | STRANGE)[name]).findings
     assert finding.example.expected.shape == shape
     assert any(clue in text for text in finding.clues)
 
@@ -100,6 +101,10 @@ def test_an_exception_is_reported_with_the_input_that_raised_it():
     assert "ZeroDivisionError" in str(report)
 
 
+def test_a_cache_of_the_decay_is_found():
+    assert ml.audit(cached_by_shape()).faults == ("lambda-ignored",)
+
+
 def leaves(*inputs):
     raise SystemExit("\x1b[2Jgone")
 
@@ -110,20 +115,29 @@ def leaves(*inputs):
         (leaves, "raises"),
         (lambda *inputs: right(*inputs)[:-1], "wrong-shape"),
         (lambda *inputs: right(*inputs)[..., None], "wrong-shape"),
-        (lambda *inputs: right(*inputs).squeeze(), "wrong-shape"),
-        (lambda *inputs: right(*inputs).reshape(len(inputs[0]), -1), "wrong-shape"),
         (lambda *inputs: None, "wrong-shape"),
         (lambda *inputs: "text", "wrong-shape"),
         (lambda *inputs: [[1], [1, 2]], "wrong-shape"),
         (lambda *inputs: right(*inputs) * np.nan, "not-finite"),
+    ],
+)
+def test_code_that_never_matches_is_shown_but_not_accused(fn, name):
+    report = ml.audit(fn)
+    assert (report.verdict, report.faults, report.findings[0].name) == ("undecided", (), name)
+    assert report.findings[0].example.inputs["rewards"].size == 1
+    assert "\x1b" not in str(report)
+
+
+@pytest.mark.parametrize(
+    ("fn", "name"),
+    [
+        (lambda *inputs: right(*inputs).reshape(len(inputs[0]), -1), "wrong-shape"),
         (lambda *inputs: right(*inputs) * inputs[5] / inputs[5], "not-finite"),
     ],
 )
-def test_broken_output_gives_a_report(fn, name):
+def test_code_that_matches_and_then_breaks_down_is_a_fault(fn, name):
     report = ml.audit(fn)
     assert (report.verdict, report.faults) == ("fault", (name,))
-    assert report.findings[0].example.inputs["rewards"].size == 1
-    assert "\x1b" not in str(report)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +145,8 @@ def test_broken_output_gives_a_report(fn, name):
     [
         (3, {}, "expected a function"),
         (lambda a, b: a, {}, "cannot tell what to pass as a, b"),
-        (lambda rewards, dones: rewards, {}, "takes no gamma"),
+        (right, {"timeout": 0}, "timeout must be"),
+        (right, {"group": 4}, "group must be a Group"),
         (right, {"gamma": 1.5}, "gamma must be"),
         (right, {"lam": -1}, "lam must be"),
         (right, {"n": 0}, "n must be"),
