@@ -1,6 +1,7 @@
 """An agent: its networks and normalisers, how it acts, and what it believes, in the environment's units."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pkgutil import resolve_name
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from typing_extensions import TypeVar
 
 from deep.configs.base import Config, Whole, checked
+from deep.envs.learned_statistics import VERSION_1, Learned, TrainedMaker
 from deep.envs.spaces import Actions, Observations
 from deep.envs.tasks import Task
 from deep.networks.interface import Networks
@@ -49,7 +51,12 @@ class Agent(Part, Generic[Kind]):
         task: Task | None = None,
         network: NetworkFactory | None = None,
     ) -> None:
-        self.config, self.name, self.task, self.network = config, config.name, task, network
+        self.config, self.name, self.network = config, config.name, network
+        self.learned = Learned()
+        if task is not None and isinstance(task.make, TrainedMaker):
+            self.learned.latest = task.make.learned.latest().copy
+            task = replace(task, make=task.make.make)
+        self.untrained_task = task
         self.seed: int = checked("seed", seed, Whole)
         self.observations, self.actions = Observations(observation_space), Actions(action_space)
         if self.observations.discrete:
@@ -75,6 +82,15 @@ class Agent(Part, Generic[Kind]):
         """For `copy` and `pickle`. A recording belongs to one agent's tensors, and a buffer to its run."""
         state = vars(self) | {"replayed": self.replayed().copy}
         return {name: value for name, value in state.items() if name != "_sample"}
+
+    @property
+    def task(self) -> Task | None:
+        """Its environment, whose wrappers carry what they learned in training."""
+        return self.untrained_task and self.with_statistics(self.untrained_task)
+
+    def with_statistics(self, task: Task) -> Task:
+        """`task`, with what this agent's wrappers learned given to any wrappers of the same classes."""
+        return replace(task, make=TrainedMaker(task.make, self.learned))
 
     def act(self, observation: Any, deterministic: bool = False) -> Any:
         """An action for one observation, both as the environment has them."""
@@ -136,7 +152,7 @@ class Agent(Part, Generic[Kind]):
         """Of the agent as it stands, with no training ahead of it."""
         spaces = self.observations.space, self.actions.space
         response = None if self.network is None else users_response(self.networks)
-        return describe_run(self.config, self.task, *spaces, self.seed, self.steps, response)
+        return describe_run(self.config, self.untrained_task, *spaces, self.seed, self.steps, response)
 
     @property
     def reward_scale(self) -> float:
@@ -171,6 +187,7 @@ class Agent(Part, Generic[Kind]):
             "steps": self.steps,
             "updates": self.updates,
             "replayed": self.replayed(),
+            "wrappers": self.learned.latest(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -184,6 +201,7 @@ class Agent(Part, Generic[Kind]):
             self.generator.set_state(state["generator"])
         self.steps, self.updates = state["steps"], state["updates"]
         self.replayed = state["replayed"].copy
+        self.learned.latest = state.get("wrappers", VERSION_1).copy
 
     @property
     def normalisers(self) -> list[Standardiser | ReturnScale]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deep.envs.learned_statistics import Statistics
 from deep.envs.processes import Workers
 from deep.envs.simulators import Outcomes, Simulators
 from deep.envs.tasks import Task
@@ -29,8 +30,12 @@ class SimulatorPool:
             [seeds[share.start] for share in self.shares],
         )
 
-    def reset(self) -> NDArray[Any]:
-        return np.concatenate(self.workers.call("reset"))
+    def reset(self, statistics: Statistics | None = None) -> NDArray[Any]:
+        return np.concatenate(self.workers.call("reset", [(statistics,)] * len(self.shares)))
+
+    def statistics(self) -> Statistics:
+        self.workers.request(0, "statistics")
+        return dict(self.workers.receive(0))
 
     def step(self, actions: NDArray[Any], active: Bools | None = None) -> Outcomes:
         arguments = [(actions[share], None if active is None else active[share]) for share in self.shares]
@@ -39,8 +44,11 @@ class SimulatorPool:
     def snapshots(self) -> list[Any]:
         return list(chain.from_iterable(self.workers.call("snapshots")))
 
-    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any]:
-        return np.concatenate(self.workers.call("restore", [(snapshots[share],) for share in self.shares]))
+    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any] | str:
+        are_groups = isinstance(snapshots[0], dict)  # Format version 1 has an entry for each copy.
+        groups = [[one] for one in snapshots] if are_groups else [snapshots[share] for share in self.shares]
+        replies = self.workers.call("restore", [(group,) for group in groups])
+        return next((reply for reply in replies if isinstance(reply, str)), None) or np.concatenate(replies)
 
     def close(self) -> None:
         self.workers.close()

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from deep.envs.learned_statistics import Statistics, statistics_of, teach
+from deep.envs.resuming import Archivist
 from deep.envs.spaces import Actions, Observations
 from deep.envs.tasks import Task
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.envs.snapshots import restore, snapshot
+from mdp_lab.envs.births import births_of
+from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.validation import shown
 
 
@@ -35,12 +38,15 @@ class Simulators:
         self.envs = [task.make() for _ in seeds]
         if len({id(env.unwrapped) for env in self.envs}) < len(seeds):
             raise ValueError(f"the function that makes {self.name} must make a new environment at each call")
+        self._archivist = Archivist(task.make, births_of(self.envs))
         self._observations, self._actions = Observations(task.observation_space), Actions(task.action_space)
         self._current = np.zeros((len(seeds), *self._observations.shape), self._observations.dtype)
         self._steps = [0] * len(seeds)
 
-    def reset(self) -> NDArray[Any]:
-        """Seed and start every copy, and return the encoded observations."""
+    def reset(self, statistics: Statistics | None = None) -> NDArray[Any]:
+        """Seed and start every copy, with what its wrappers had learned. Returns encoded observations."""
+        for birth in self._archivist.births if statistics else ():
+            teach(birth, statistics or {})
         for index, (env, seed) in enumerate(zip(self.envs, self.seeds, strict=True)):
             env.action_space.seed(seed)
             env.observation_space.seed(seed + 1)
@@ -78,18 +84,28 @@ class Simulators:
             self._require_finite(self._current)
         return Outcomes(rewards, following, terminated, truncated, self._current)
 
-    def snapshots(self) -> list[Any]:
-        """Each copy's state, or None where it cannot be saved."""
-        states = [snapshot(env) for env in self.envs]
-        return [
-            state and (state, *rest) for state, *rest in zip(states, self._current, self._steps, strict=True)
-        ]
+    def statistics(self) -> Statistics:
+        """What the first copy's wrappers have learned."""
+        return statistics_of(self._archivist.births[0])
 
-    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any]:
-        """Go back to `snapshots`, and return the encoded observations."""
-        self._current = self._current.copy()
-        for index, (state, self._current[index], self._steps[index]) in enumerate(snapshots):
-            restore(self.envs[index], state)
+    def snapshots(self) -> list[Any]:
+        """The state of this group of copies, in a list that a pool adds its other groups to."""
+        return [self._archivist.save() | {"observations": self._current, "steps": self._steps[:]}]
+
+    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any] | str:
+        """Go back, and return the encoded observations. Or else say why not, and be of no further use."""
+        try:
+            if isinstance(saved := snapshots[0], dict):
+                self._archivist.restore(saved)
+                self._current, self._steps = saved["observations"], saved["steps"]
+            elif any(one is None for one in snapshots):
+                return "its state was not saved"
+            else:
+                states, observations, steps = zip(*snapshots, strict=True)
+                self._archivist.restore_version_1(states)
+                self._current, self._steps = np.array(observations), list(steps)
+        except Unsaveable as error:
+            return str(error)
         return self._current
 
     def close(self) -> None:

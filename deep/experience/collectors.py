@@ -1,5 +1,6 @@
 """Gather an agent's experience: from environments, or straight from an explicit model's table."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,14 +61,13 @@ class Collector(Part):
     def __init__(self, agent: Agent, n_envs: int, seed: int, workers: int = 0) -> None:
         self.agent, self.task, self.n_envs, self.workers = agent, task_of(agent), n_envs, workers
         self.rng = np.random.default_rng([seed, COLLECTING])
+        self._afresh: str | None = None
         self._start()
 
     @property
     def inexact(self) -> str | None:
-        saved = None not in self.simulators.snapshots()
-        return (
-            None if saved else f"the state of {self.task.name} cannot be saved, so its episodes start afresh"
-        )
+        """Known once it has been resumed, since that is when a saved state is tested."""
+        return self._afresh and f"the episodes of {self.task.name} start afresh: {self._afresh}"
 
     def random_actions(self) -> NDArray[Any]:
         return self.agent.actions.random(self.rng, self.n_envs)
@@ -111,15 +111,29 @@ class Collector(Part):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
-        if any(saved is None for saved in state["environments"]):
-            self.close()
+        if isinstance(restored := self.simulators.restore(state["environments"]), str):
+            self._afresh = restored
+            self.simulators.close()
             self._start()  # With new seeds, so that the first episodes are not lived again.
         else:
-            self.observations = self.simulators.restore(state["environments"])
+            self.observations = restored
+            self._share_statistics()
             self.tally.rewards, self.tally.lengths = map(list, state["tally"])
 
     def close(self) -> None:
-        self.simulators.close()
+        """The agent outlives its environments, and keeps what their wrappers learned."""
+        learned, latest = self.agent.learned, self.agent.learned.latest
+        try:
+            if latest == self.simulators.statistics:
+                learned.latest = dict
+                if not (self.workers and sys.exception()):  # They may be dead, or in the middle of a step.
+                    learned.latest = latest().copy
+        finally:
+            self.simulators.close()
+
+    def _share_statistics(self) -> None:
+        if self.simulators.statistics():
+            self.agent.learned.latest = self.simulators.statistics
 
     def _start(self) -> None:
         seeds = self.rng.integers(2**31, size=self.n_envs).tolist()
@@ -130,7 +144,8 @@ class Collector(Part):
             self.simulators = Simulators(self.task, seeds)
         self.tally = Tally(self.n_envs)
         try:
-            self.observations = self.simulators.reset()
+            self.observations = self.simulators.reset(self.agent.learned.latest())
+            self._share_statistics()
         except BaseException:
             self.close()
             raise
@@ -195,6 +210,6 @@ def open_collector(
 
 
 def task_of(agent: Agent) -> Task:
-    if agent.task is None:
+    if agent.untrained_task is None:
         raise ValueError(f"this {agent.name} agent has no environment")
-    return agent.task
+    return agent.untrained_task

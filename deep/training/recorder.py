@@ -59,6 +59,7 @@ class _Recorder:
         self.description.planned_steps, self.description.resumable = self.schedule.steps, True
         self.description.check_every = self.schedule.check_every
         self.description.checkpoint_every = self.schedule.checkpoint_every
+        self.description.inexact = self.run.inexact
         if self.schedule.resumes is None:
             if not self.schedule.overwrite:
                 folder.require_unused()  # Again, now that no other process can change the answer.
@@ -113,7 +114,7 @@ class _Recorder:
         agent = state.pop("agent")  # It has a section of its own, so that loading it reads nothing else.
         # A global generator belongs to the run only if something in the run draws from it.
         used = {name: now for name, now in global_state().items() if now != self.generators[name]}
-        self.description.steps, self.description.inexact = self.agent.steps, self.run.inexact
+        self.description.steps = self.agent.steps
         self.description.seconds = round(began - self.started, 3)
         folder.write(self.description, agent, self.agent.history, {"parts": state, "generators": used})
         spent = time.monotonic() - began
@@ -130,7 +131,7 @@ class _Recorder:
         self.last_step, self.description.resumed = self.agent.steps, saved.resumed
         self.started -= saved.seconds or 0
         if self.agent.steps < self.schedule.steps:
-            inexact = "; ".join(filter(None, [saved.inexact, *saved.drift(self.description)])) or None
+            inexact = "; ".join(filter(None, [self.run.inexact, *saved.drift(self.description)])) or None
             self.description.resumed.append(Resumption(self.agent.steps, inexact))
             if inexact:
                 message = (

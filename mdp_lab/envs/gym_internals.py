@@ -58,9 +58,18 @@ def lift_time_limit(env: gym.Env[Any, Any]) -> int | None:
     return limit
 
 
-def generator_state(space: gym.Space[Any]) -> Any:
-    """None if the space has never been sampled. Reading `np_random` would seed it."""
-    return space._np_random and space._np_random.bit_generator.state
+def may_learn(layer: gym.Env[Any, Any]) -> bool:
+    """Whether it is a wrapper that could carry something over from one episode to the next."""
+    package = type(layer).__module__.partition(".")[0]
+    if package == "gymnasium":
+        return hasattr(layer, "update_running_mean")
+    return isinstance(layer, gym.Wrapper) and (package, type(layer).__name__) not in WATCHERS
+
+
+def freeze_statistics(wrapper: gym.Env[Any, Any]) -> None:
+    """Use the switch that Gymnasium's normalisers have, if it has one."""
+    if hasattr(wrapper, "update_running_mean"):
+        wrapper.update_running_mean = False
 
 
 def _clocks(env: gym.Env[Any, Any]) -> Iterator[gym.wrappers.TimeLimit[Any, Any]]:

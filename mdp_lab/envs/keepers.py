@@ -47,7 +47,7 @@ class Keeper:
     """Saves and restores one copy. Its snapshots fit every copy whose birth went into `common`.
 
     With `own`, a layer's `get_state` and `set_state` stand in for its attributes. `only` names the layers to
-    keep, if not all. With `leave_shared`, an object that all the copies hold is neither saved nor changed.
+    keep, if not all. With `leave_shared`, what all the copies hold is left alone, but for generators.
 
     >>> env = gym.make("CartPole-v1")
     >>> keeper = Keeper(Birth(env))
@@ -76,7 +76,8 @@ class Keeper:
         self._values = {one.name: one.value for one in known}
         self._names = {id(one.value): one.name for one in known}
         kept = [one for one in known if one.layer in layers and one.layer not in self._own]
-        kept = [one for one in kept if not (leave_shared and one.name in common.shared)]
+        if leave_shared:
+            kept = [one for one in kept if one.kind is CHANCE or one.name not in common.shared]
         self.asks_layers, self._contents = bool(self._own), common.contents
         self._originals = {one.name: one for one in kept}
         self._generators = [one.value for one in kept if one.kind is CHANCE]
@@ -89,7 +90,8 @@ class Keeper:
         self._watch = _Watch([one for one in rest if one.name in common.contents and one.kind.mutable])
 
     def save(self) -> Snapshot:
-        reader, key = Reader(self._names), []
+        reader = Reader(self._names)
+        key: list[tuple[Node, Any, tuple[Node, ...]]] = []
         try:
             for original, kind, steady, nodes in self._holders:
                 held, names, changes = kind.read(original.value), [], []

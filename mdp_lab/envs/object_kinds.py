@@ -331,7 +331,8 @@ _METHODS = types.MethodType, types.BuiltinMethodType
 
 def kind_of(value: object) -> Kind | None:
     """None for a constant, such as a class or a member of an enum."""
-    kind = kind_of_class(cls := type(value))
+    cls: type = type(value)
+    kind = kind_of_class(cls)
     if kind is ARRAY:
         base = value.base  # type: ignore[attr-defined]
         if type(base) is np.ndarray and base.flags.c_contiguous and base.dtype.kind in "biuf":

@@ -161,6 +161,11 @@ def snapshot_fault(source: Keeper, target: Keeper, across_resets: bool = True) -
     return None
 
 
+def wander(env: Env) -> None:
+    """Play a little, so that it holds what it makes as it runs."""
+    _play(env, _actions(env, 0, STEPS), seed=0)
+
+
 def _restore(keeper: Keeper, snapshot: Snapshot) -> None:
     try:
         keeper.restore(snapshot)

@@ -12,6 +12,15 @@ def test_types_and_bits_come_back(tmp_path):
         "scalar tensor": torch.tensor(3),
         "arrays": [np.arange(6).reshape(2, 3)[:, ::2], np.zeros((0, 4), np.float32), np.array(True)],
         "scalars": (np.float32(0.1), np.float64(0.1), 0.1, 2**100, -np.inf, None, "é\n"),
+        "long": [
+            [0.5] * 300,
+            (7,) * 300,
+            [2**63] * 300 + [-1],
+            [True] * 300,
+            [1, 1.0] * 200,
+            b"ab",
+            b"a" * 300,
+        ],
         3: {"a/b": np.ones(1), "a": {"b": np.zeros(1)}, (1, 2): {"tensor": "not one"}},
     }
     write_checkpoint(tmp_path / "file", {"state": state, "other": 1})
@@ -36,11 +45,11 @@ def test_other_files_are_refused(tmp_path):
     path = tmp_path / "file"
     write_checkpoint(path, {"state": np.ones(100)})
     whole = path.read_bytes()
-    for damaged in b"", whole[:20], whole[:-1], whole.replace(b"array", b"arrow"):
+    for damaged in b"", whole[:20], whole[:-1], whole.replace(b"F64", b"I64"):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="is damaged"):
             read_checkpoint(path, ["state"])
-    for header, message in (None, "not an mdp-lab"), ({"format": FORMAT, "version": "2"}, "format version 2"):
+    for header, message in (None, "not an mdp-lab"), ({"format": FORMAT, "version": "3"}, "format version 3"):
         save_file({}, path, header)
         with pytest.raises(ValueError, match=message):
             read_checkpoint(path, ["state"])

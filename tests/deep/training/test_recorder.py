@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import gymnasium as gym
@@ -119,7 +120,7 @@ def test_a_finished_run_is_left_alone_or_extended(tmp_path):
 def test_an_inexact_resume_says_so(tmp_path):
     def opaque():
         env = gym.make("CartPole-v1")
-        env.unwrapped.engine = object()
+        env.unwrapped.engine = threading.local()
         return env
 
     deep.train("a2c", opaque, 40, out=tmp_path, **small("a2c"))
@@ -152,7 +153,7 @@ def test_the_folder_holds_config_versions_and_metrics(tmp_path):
     deep.train("a2c", treadmill, 40, out=tmp_path, **options)
     deep.train("a2c", treadmill, 80, out=tmp_path, resume=True)
     config = json.loads((tmp_path / "config.json").read_text())
-    assert (config["version"], config["steps"], config["options"]["gamma"]) == (1, 80, 0.9)
+    assert (config["version"], config["steps"], config["options"]["gamma"]) == (2, 80, 0.9)
     assert config["versions"]["numpy"] == np.__version__
     logged = [
         (row["steps"], row.get("episodes"), row.get("return"), row.get("length")) for row in rows(tmp_path)

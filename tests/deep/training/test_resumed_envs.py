@@ -1,0 +1,243 @@
+"""What a checkpoint keeps of a user's environment, and what travels with the agent."""
+
+import copy
+import random
+import warnings
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import wrappers
+
+import deep
+from deep.training.recorder import InexactResume
+from tests.support import stateful_envs as toys
+from tests.support.runs import blank_curves, same_weights, small  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("blank_curves")
+OPTIONS = small("a2c") | {"rollout": 7}
+PRIZE = 1
+
+
+def train(make, steps, **options):
+    return deep.train("a2c", make, steps, **OPTIONS | options)
+
+
+def hopper():
+    pytest.importorskip("mujoco")
+    return toys.Gravity(gym.make("Hopper-v5", max_episode_steps=9))
+
+
+def minigrid():
+    module = pytest.importorskip("minigrid.wrappers")
+    return module.ImgObsWrapper(gym.make("MiniGrid-DoorKey-5x5-v0", max_steps=9))
+
+
+def normalised(name="Pendulum-v1"):
+    return wrappers.NormalizeReward(wrappers.NormalizeObservation(gym.make(name, max_episode_steps=20)))
+
+
+class Priced(toys.Toy):
+    def __init__(self, prices):
+        super().__init__()
+        self.prices = prices
+
+    def pay(self, action):
+        return action * self.prices[self.t]
+
+
+def framed():
+    pandas = pytest.importorskip("pandas")
+    return Priced(pandas.DataFrame({"close": np.arange(11.0)})["close"])
+
+
+EXACT = (
+    toys.Aliased,
+    toys.Menagerie,
+    toys.Closed,
+    toys.Declared,
+    toys.Forgetful,
+    hopper,
+    minigrid,
+    normalised,
+    framed,
+)
+
+
+@pytest.mark.filterwarnings("error::deep.training.recorder.InexactResume")
+@pytest.mark.parametrize(("make", "workers"), [*((make, 0) for make in EXACT), (normalised, 2)])
+def test_a_resumed_run_is_the_unbroken_one(make, workers, tmp_path):
+    train(make, 28, out=tmp_path, workers=workers)
+    assert same_weights(train(make, 70, out=tmp_path, resume=True, workers=workers), train(make, 70))
+
+
+@pytest.mark.parametrize("make", [toys.Coins, toys.Scripted])
+def test_a_state_that_fails_its_test_is_not_trusted(make, tmp_path):
+    train(make, 28, out=tmp_path)
+    with pytest.warns(InexactResume, match="start afresh"):
+        train(make, 70, out=tmp_path, resume=True)
+
+
+def test_each_copy_gets_its_own_random_map_back(tmp_path):
+    made = []
+
+    def make():
+        made.append(toys.RandomMap())
+        return made[-1]
+
+    def maps():
+        return {env.prizes["at"][0] for env in made if getattr(env, "t", 0)}
+
+    train(make, 28, out=tmp_path)
+    before = maps()
+    made.clear()
+    train(make, 56, out=tmp_path, resume=True)
+    assert len(before & maps()) == 2
+
+
+class Pay(toys.Toy):
+    def __init__(self, prize=None):
+        super().__init__()
+        self.prize = prize
+
+    def pay(self, action):
+        return self.prize or PRIZE
+
+
+class Copied(toys.Toy):
+    def begin(self, seed):
+        self.prize = getattr(self, "prize", PRIZE)
+
+    def pay(self, action):
+        return self.prize
+
+
+class Decaying(Pay):
+    def begin(self, seed):
+        self.prize *= 1 - 1e-12
+
+
+class Fading(gym.RewardWrapper):
+    def __init__(self, env, scale):
+        super().__init__(env)
+        self.scale = scale
+
+    def reward(self, reward):
+        self.scale *= 1 - 1e-12
+        return self.scale * reward
+
+
+SETTINGS = {}
+PAYING = {
+    "wrapper's changing argument": lambda prize: Fading(Pay(1), prize),
+    "attribute": Pay,
+    "changing attribute": Decaying,
+    "global": lambda prize: Pay(),
+    "copied global": lambda prize: Copied(),
+    "closure": lambda prize: wrappers.TransformReward(Pay(1), lambda reward: prize * reward),
+    "wrapper's argument": lambda prize: wrappers.ClipReward(Pay(9), 0, prize),
+    "shared dict": lambda prize: wrappers.TransformReward(Pay(1), partial(lambda s, r: s["prize"], SETTINGS)),
+}
+
+
+@pytest.mark.parametrize("where", PAYING)
+def test_a_changed_parameter_is_never_overwritten_or_overlooked(where, tmp_path, monkeypatch):
+    SETTINGS["prize"] = 1
+    train(partial(PAYING[where], 1), 28, out=tmp_path)
+    SETTINGS["prize"] = 5
+    if "global" in where:
+        monkeypatch.setitem(globals(), "PRIZE", 5)
+    with pytest.warns(InexactResume, match="not as it was"):
+        resumed = train(partial(PAYING[where], 5), 70, out=tmp_path, resume=True)
+    assert resumed.history[-1]["return"] == pytest.approx(50)
+
+
+@pytest.mark.parametrize("kind", ["list", "shared array"])
+def test_constants_stay_out_of_the_checkpoint(kind, tmp_path):
+    array = np.arange(5e6) % 3 if kind == "shared array" else None
+
+    def make():
+        return Priced(np.linspace(0, 1, 400_000).tolist() if array is None else array)
+
+    train(make, 28, out=tmp_path)
+    assert (tmp_path / "checkpoint.safetensors").stat().st_size < 50_000
+    with warnings.catch_warnings(action="error", category=InexactResume):
+        assert same_weights(train(make, 42, out=tmp_path, resume=True), train(make, 42))
+
+
+def test_a_long_list_that_differs_is_stored_as_numbers(tmp_path):
+    train(lambda: Priced(np.random.default_rng().random(100_000).tolist()), 14, out=tmp_path)
+    assert (tmp_path / "checkpoint.safetensors").stat().st_size < 2 * 8 * 100_000 + 50_000
+
+
+def test_checkpoints_leave_the_run_unchanged(tmp_path):
+    def make():
+        return wrappers.TransformReward(Priced([random.random()] * 11), lambda r: r + random.random())
+
+    random.seed(0)
+    plain = train(make, 42)
+    random.seed(0)
+    assert same_weights(train(make, 42, out=tmp_path, checkpoint_every=14), plain)
+
+
+def test_zeroed_weights_are_refused(tmp_path):
+    train("CartPole-v1", 14, hidden=(64, 64)).save(tmp_path)
+    path = tmp_path / "checkpoint.safetensors"
+    whole = path.read_bytes()
+    for start in range(0, len(whole) - 4096, 3000):
+        damaged = whole[:start] + bytes(4096) + whole[start + 4096 :]
+        if damaged != whole:
+            path.write_bytes(damaged)
+            with pytest.raises(ValueError, match="is damaged"):
+                deep.load(tmp_path)
+
+
+class Centred(gym.ObservationWrapper):
+    """A user's own running mean."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.count, self.total = 0, None
+
+    def observation(self, observation):
+        self.count += 1
+        self.total = observation + (0 if self.total is None else self.total)
+        return observation - self.total / self.count
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_statistics_travel_with_the_agent(workers, tmp_path):
+    def make():
+        return Centred(normalised())
+
+    agent = train(make, 70, out=tmp_path / "run", workers=workers)
+    agent.save(tmp_path / "copy")
+    loaded = [deep.load(tmp_path / name, make) for name in ("run", "copy")]
+    for one in agent, copy.deepcopy(agent), *loaded:
+        env = one.task.make()
+        assert env.count == 35 + 2  # The first copy's steps and resets.
+        env.reset(seed=0), env.step(np.zeros(1, np.float32))
+        assert env.env.return_rms.count == pytest.approx(35, abs=0.01)
+        assert env.env.env.obs_rms.count == pytest.approx(37, abs=0.01)
+
+
+def test_a_check_measures_returns_with_the_trained_scale(tmp_path):
+    def make():
+        return wrappers.NormalizeReward(Pay(1), gamma=0.5)
+
+    agent = train(make, 280, gamma=0.5, out=tmp_path)
+    scale = np.sqrt(agent.task.make().return_rms.var + 1e-8)
+    assert 0.3 < scale < 0.5
+    for report in deep.check(agent), deep.check(agent, make), deep.check(deep.load(tmp_path, make)):
+        assert report.j == pytest.approx(2 * (1 - 0.5**10) / scale, rel=3e-3)
+
+
+def test_statistics_outlast_an_inexact_resume_and_come_from_asynchronous_workers(tmp_path):
+    def make():
+        return Centred(toys.Scripted())
+
+    train(make, 70, out=tmp_path)
+    with pytest.warns(InexactResume):
+        assert train(make, 84, out=tmp_path, resume=True).task.make().count > 42
+    assert deep.train("a3c", make, 80, workers=2, **small("a3c")).task.make().count > 10
