@@ -17,8 +17,9 @@ from mdp_lab.envs.plain_snapshots import from_plain, to_plain
 # For each wrapper that may learn, what has changed in it since it was made, or why that cannot be saved.
 Statistics: TypeAlias = dict[str, Any]
 
+NORMALISERS = "NormalizeObservation", "NormalizeReward"
 VERSION_1: Statistics = dict.fromkeys(
-    ["NormalizeObservation", "NormalizeReward"],
+    NORMALISERS,
     "format version 1 keeps it only for resuming, so resume the run for a few steps",
 )
 
@@ -59,6 +60,10 @@ def statistics_of(birth: Birth) -> Statistics:
     return found
 
 
+def of_normalisers(statistics: Statistics) -> Statistics:
+    return {name: saved for name, saved in statistics.items() if name in NORMALISERS}
+
+
 def teach(birth: Birth, statistics: Statistics) -> list[Env]:
     """Give a new environment's wrappers what their namesakes learned, but not their draws. Returns them."""
     before, taught = {path: CHANCE.position(one) for path, one in generators(birth.env).items()}, []
@@ -82,7 +87,7 @@ def _teach_one(birth: Birth, name: str, saved: dict[str, Any] | str) -> None:
     if isinstance(saved, str):
         raise Unsaveable(saved)
     try:
-        Keeper(birth, only=[name]).restore(from_plain(saved, [birth]))
+        Keeper(birth, only=[name]).restore(from_plain([saved], [birth])[0])
     except Unsaveable:
         raise
     except (ValueError, LookupError) as error:

@@ -24,6 +24,10 @@ from mdp_lab.envs.rewinding import snapshot_fault, wander
 COMPARED = 3  # Copies, at least, that must agree on a value for it to be left out of a checkpoint.
 
 
+class Changed(Unsaveable):
+    """It is not the environment that was saved."""
+
+
 class Archivist:
     """Saves and restores some copies of one environment."""
 
@@ -31,9 +35,9 @@ class Archivist:
         self.make, self.births = make, births
         self.offers = any(isinstance(layer, SavesItself) for layer in births[0].layers.values())
 
-    def save(self) -> dict[str, Any]:
-        """Each route has every copy's state, or else the reason why it has not."""
-        routes: dict[bool, Any] = {}
+    def save(self) -> list[dict[str, Any]]:
+        """Each copy's state, or why there is none: by a walk, and first by any `get_state`."""
+        routes: dict[bool, list[Any]] = {}
         for own in (True, False) if self.offers else (False,):
             try:
                 keepers = self._keepers(self.births, self.common, own)
@@ -41,31 +45,33 @@ class Archivist:
                     raise Unsaveable(f"{keepers[0].blind_spots[0]} cannot be looked into")
                 routes[own] = [to_plain(keeper.save()) for keeper in keepers]
             except Unsaveable as error:
-                routes[own] = str(error)
-        return {"routes": routes, "parameters": self.parameters, "surroundings": self._surroundings()}
+                routes[own] = [str(error)] * len(self.births)
+        identity = {"parameters": self.parameters, "surroundings": self._surroundings()}
+        copies = zip(*routes.values(), strict=True)
+        return [{"routes": dict(zip(routes, states, strict=True)), **identity} for states in copies]
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def restore(self, copies: Sequence[dict[str, Any]]) -> None:
         """Raises `Unsaveable` if the episodes must start afresh."""
-        self._require_unchanged(saved)
+        self._require_unchanged(copies)
         fault: str | None = None
         with self._spares(2) as spares:
-            for own, states in saved["routes"].items():
-                if isinstance(states, str):
-                    fault = states
-                elif not (fault := snapshot_fault(*self._keepers(spares, Common(spares), own))):
+            for own in copies[0]["routes"]:
+                states = [saved["routes"][own] for saved in copies]
+                fault = next((one for one in states if isinstance(one, str)), None) or self._fault(
+                    spares, own
+                )
+                if fault is None:
                     wander(spares[0].env)
                     seen = [Birth(spares[0].env), self.births[0]]
-                    snapshots = [from_plain(state, seen) for state in states]
-                    for keeper, one in zip(
-                        self._keepers(self.births, self.common, own), snapshots, strict=True
-                    ):
-                        keeper.restore(one)
+                    keepers = self._keepers(self.births, self.common, own)
+                    for keeper, snapshot in zip(keepers, from_plain(states, seen), strict=True):
+                        keeper.restore(snapshot)
                     return
         raise Unsaveable(f"its state cannot be saved ({fault})")
 
     def restore_version_1(self, states: Sequence[Any]) -> None:
         with self._spares(3) as spares:
-            if fault := snapshot_fault(*self._keepers(spares[:2], Common(spares), False)):
+            if fault := self._fault(spares[:2], own=False):
                 raise Unsaveable(f"its state cannot be saved ({fault})")
             wander(spares[0].env)
             for birth, state in zip(self.births, states, strict=True):
@@ -87,13 +93,16 @@ class Archivist:
                 parts[_attribute(name[1])].append((name[1], *common.contents[name]))
         return {name: digest(tuple(found)) for name, found in parts.items()}
 
-    def _require_unchanged(self, saved: dict[str, Any]) -> None:
-        was, now = saved["parameters"], self.parameters
-        changed = sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name))
-        if changed:
-            raise Unsaveable(f"the environment has changed, and {changed[0]} is not as it was")
-        if saved["surroundings"] != self._surroundings():
-            raise Unsaveable("its code, or data outside it that the code reads, is not as it was")
+    def _require_unchanged(self, copies: Sequence[dict[str, Any]]) -> None:
+        for saved in copies:
+            if changed := saved["parameters"].items() ^ self.parameters.items():
+                raise Changed(f"the environment has changed, and {min(changed)[0]} is not as it was")
+        if {saved["surroundings"] for saved in copies} != {self._surroundings()}:
+            raise Changed("its code, or data outside it that the code reads, is not as it was")
+
+    def _fault(self, spares: Sequence[Birth], own: bool) -> str | None:
+        source, target = self._keepers(spares, Common(spares), own)
+        return snapshot_fault(source, target)
 
     def _surroundings(self) -> str:
         """A digest of its code, the globals which that reads, and what its copies share, as they are now."""

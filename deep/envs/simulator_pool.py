@@ -13,6 +13,7 @@ from deep.envs.processes import Workers
 from deep.envs.simulators import Outcomes, Simulators
 from deep.envs.tasks import Task
 from mdp_lab.arrays import Bools
+from mdp_lab.envs.object_kinds import Unsaveable
 
 
 class SimulatorPool:
@@ -44,11 +45,10 @@ class SimulatorPool:
     def snapshots(self) -> list[Any]:
         return list(chain.from_iterable(self.workers.call("snapshots")))
 
-    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any] | str:
-        are_groups = isinstance(snapshots[0], dict)  # Format version 1 has an entry for each copy.
-        groups = [[one] for one in snapshots] if are_groups else [snapshots[share] for share in self.shares]
-        replies = self.workers.call("restore", [(group,) for group in groups])
-        return next((reply for reply in replies if isinstance(reply, str)), None) or np.concatenate(replies)
+    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any] | Unsaveable:
+        replies = self.workers.call("restore", [(snapshots[share],) for share in self.shares])
+        refusals = [reply for reply in replies if isinstance(reply, Unsaveable)]
+        return refusals[0] if refusals else np.concatenate(replies)
 
     def close(self) -> None:
         self.workers.close()

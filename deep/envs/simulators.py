@@ -89,23 +89,22 @@ class Simulators:
         return statistics_of(self._archivist.births[0])
 
     def snapshots(self) -> list[Any]:
-        """The state of this group of copies, in a list that a pool adds its other groups to."""
-        return [self._archivist.save() | {"observations": self._current, "steps": self._steps[:]}]
+        """Each copy's state, observation and steps."""
+        return list(zip(self._archivist.save(), self._current, self._steps, strict=True))
 
-    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any] | str:
+    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any] | Unsaveable:
         """Go back, and return the encoded observations. Or else say why not, and be of no further use."""
+        if any(one is None for one in snapshots):  # Format version 1.
+            return Unsaveable("its state was not saved")
+        states, observations, steps = zip(*snapshots, strict=True)
         try:
-            if isinstance(saved := snapshots[0], dict):
-                self._archivist.restore(saved)
-                self._current, self._steps = saved["observations"], saved["steps"]
-            elif any(one is None for one in snapshots):
-                return "its state was not saved"
-            else:
-                states, observations, steps = zip(*snapshots, strict=True)
+            if isinstance(states[0], list):
                 self._archivist.restore_version_1(states)
-                self._current, self._steps = np.array(observations), list(steps)
+            else:
+                self._archivist.restore(states)
         except Unsaveable as error:
-            return str(error)
+            return error
+        self._current, self._steps = np.array(observations), list(steps)
         return self._current
 
     def close(self) -> None:

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deep.agent import Agent
+from deep.envs.learned_statistics import of_normalisers
+from deep.envs.resuming import Changed
 from deep.envs.simulator_pool import SimulatorPool
 from deep.envs.simulators import Simulators
 from deep.envs.tasks import Task
 from deep.runs.parts import Part
 from mdp_lab.arrays import Bools, Floats
+from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.sampling.batch import Batch
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
@@ -111,8 +114,12 @@ class Collector(Part):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
-        if isinstance(restored := self.simulators.restore(state["environments"]), str):
-            self._afresh = restored
+        if isinstance(restored := self.simulators.restore(state["environments"]), Unsaveable):
+            self._afresh = str(restored)
+            if isinstance(
+                restored, Changed
+            ):  # A user's wrapper may keep old parameters among its statistics.
+                self.agent.learned.latest = of_normalisers(self.agent.learned.latest()).copy
             self.simulators.close()
             self._start()  # With new seeds, so that the first episodes are not lived again.
         else:

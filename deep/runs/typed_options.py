@@ -64,7 +64,7 @@ def from_saved(saved: Any) -> Any:
             return Path(text)
         case {"$array": [dtype, shape, items]}:
             array = np.array(from_saved(items), dtype)
-            return array[()] if shape is None else array.reshape(shape)
+            return array[()] if shape is None else array.reshape(shape).copy()
         case dict():
             for tag in saved.keys() & COLLECTIONS.keys():
                 return COLLECTIONS[tag](from_saved(saved[tag]))

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from deep.agent import Agent
 from deep.configs.on_policy_configs import RolloutConfig
+from deep.envs.learned_statistics import Statistics
 from deep.envs.processes import Workers
 from deep.experience.collectors import FinishedEpisode, open_collector
 from deep.learners.value_learner import ValueLearner
@@ -37,6 +38,7 @@ class Delivery(NamedTuple):
     log_probs: Floats | None
     gradients: dict[str, Floats]
     metrics: dict[str, float]
+    statistics: Statistics
 
 
 class Replica:
@@ -57,11 +59,12 @@ class Replica:
         for normaliser, state in zip(self.agent.normalisers, normalisers, strict=True):
             normaliser.load_state_dict(state)
         batch = self.collector.rollout(self.rollout)
+        episodes, statistics = self.collector.finished(), self.agent.learned.latest()
         if wanted == "transitions":
-            return Delivery(version, batch, self.collector.finished(), self.learner.log_probs(batch), {}, {})
+            return Delivery(version, batch, episodes, self.learner.log_probs(batch), {}, {}, statistics)
         gradients = {name: flat.numpy(force=True) for name, flat in self.learner.gradients(batch).items()}
         metrics = self.learner.metrics() if wanted == "metrics" else {}
-        return Delivery(version, batch, self.collector.finished(), None, gradients, metrics)
+        return Delivery(version, batch, episodes, None, gradients, metrics, statistics)
 
     def close(self) -> None:
         self.collector.close()
@@ -114,6 +117,7 @@ class Team(Part):
         self._lag_total += self.agent.updates - delivery.version
         self._lag_count += 1
         self._reported = delivery.metrics or self._reported
+        self.agent.learned.latest = delivery.statistics.copy
         return index, delivery
 
     def metrics(self) -> dict[str, float]:

@@ -48,6 +48,7 @@ def adopt(agent: Agent, policy: Any) -> None:
         return
     if policy.network is not agent.network:
         raise ValueError(f"pass the same network that {policy} was trained with")
+    agent.learned.latest = policy.learned.latest().copy
     networks = agent.networks
     assert isinstance(networks, ActorCritic)
     networks.actor.load_state_dict(policy.networks.actor.state_dict())

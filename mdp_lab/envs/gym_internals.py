@@ -6,7 +6,9 @@ from typing import Any
 import gymnasium as gym
 
 # Attributes that serve only to draw an environment or to rebuild it.
-FIXED_NAMES = frozenset({"mujoco_renderer", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"})
+FIXED_NAMES = frozenset(
+    {"mujoco_renderer", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
+)
 
 # Wrappers that only watch, as (package, class). Naming them spares importing the packages.
 WATCHERS = {

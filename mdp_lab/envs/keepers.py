@@ -18,7 +18,7 @@ import numpy as np
 
 from mdp_lab.envs.births import Birth, Original, named_layers, walk
 from mdp_lab.envs.object_graph import Builder, Node, Reader
-from mdp_lab.envs.object_kinds import ATOMS, CHANCE, SEALED, Holder, Unsaveable
+from mdp_lab.envs.object_kinds import ATOMS, CHANCE, DESCRIPTIONS, SEALED, Holder, Unsaveable
 
 _ABSENT = object()
 
@@ -177,9 +177,9 @@ def reseed(env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
 
 
 def _same(node: Node, other: Node) -> bool:
-    """A constant such as a model is each copy's own, need not be comparable, and never changes."""
+    """Each copy keeps its own description, which need not be comparable."""
     if type(node) is tuple and type(other) is tuple and node[:1] == other[:1] == ("constant",):
-        return type(node[1]) is type(other[1]) and (hasattr(node[1], "__dict__") or node == other)
+        return type(node[1]) is type(other[1]) and (isinstance(node[1], DESCRIPTIONS) or node == other)
     return bool(node == other or (node != node and other != other))
 
 

@@ -8,11 +8,12 @@ import enum
 import logging
 import pickle
 import random
+import sys
 import types
 from collections import defaultdict, deque
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any, TypeAlias
@@ -29,9 +30,10 @@ Parts: TypeAlias = tuple[Any, Collection[Any]]
 
 NUMPY_ATOMS = {np.dtype(code).type for code in "?bhilqBHILQefd"}
 ATOMS = frozenset({type(None), bool, int, float, str, bytes, *NUMPY_ATOMS})
+DESCRIPTIONS = EnvSpec, MDP, LQG
 _CONSTANTS = (
     *(type, types.ModuleType, types.CodeType, enum.Enum, np.dtype, np.ufunc, np.generic, complex, range),
-    *(PurePath, datetime.date, datetime.timedelta, logging.Logger, EnvSpec, MDP, LQG),
+    *(PurePath, datetime.date, datetime.timedelta, logging.Logger, *DESCRIPTIONS),
 )
 _ANY_SEED = np.random.SeedSequence(0)
 
@@ -242,7 +244,8 @@ class Tensor(Kind):
 class Pickled:
     """Made and read in this process only: no file can hold one."""
 
-    data: bytes
+    data: bytes = field(compare=False)
+    contents: bytes  # What tells it from another.
 
 
 class Sealed(Kind):
@@ -250,7 +253,10 @@ class Sealed(Kind):
 
     def split(self, value: Any) -> Parts:
         try:
-            return Pickled(pickle.dumps(value)), ()
+            data = pickle.dumps(value)
+            return Pickled(
+                data, _table_contents(value) if hasattr(value, "axes") and hasattr(value, "iloc") else data
+            ), ()
         except Exception:  # Each library refuses in its own way.
             return None, ()
 
@@ -363,9 +369,14 @@ def kind_of_class(cls: type) -> Kind | None:
         return CHANCE if cls.__name__ == "Generator" else Tensor()
     if is_physics(cls):
         return Physics(cls)
-    # pandas fills caches as it is read.
     is_python = package != "pandas" and all(map(_is_written_in_python, cls.__mro__[:-1]))
     return Holder(cls) if is_python or cls is types.SimpleNamespace else SEALED
+
+
+def _table_contents(table: Any) -> bytes:
+    """The labels and values of a pandas table, whose pickle changes when it is only read."""
+    hashes = sys.modules["pandas"].util.hash_pandas_object(table).to_numpy()
+    return bytes(hashes.data) + repr([list(axis) for axis in table.axes[1:]]).encode()
 
 
 def _is_written_in_python(cls: type) -> bool:

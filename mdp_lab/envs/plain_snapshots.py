@@ -11,14 +11,19 @@ import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from mdp_lab.envs.births import Birth
 from mdp_lab.envs.keepers import Snapshot
 from mdp_lab.envs.object_graph import Node
 from mdp_lab.envs.object_kinds import ATOMS, Code, Holder, MethodName, Pickled, Unsaveable, kind_of_class
+from mdp_lab.lqg.system import LQG
+from mdp_lab.model.mdp import MDP
 
 _CONTAINERS = (
     *(list, tuple, dict, set, frozenset, slice, deque, defaultdict, OrderedDict, Counter),
@@ -30,7 +35,7 @@ def to_plain(snapshot: Snapshot) -> dict[str, Any]:
     return {"key": _mapped(snapshot.key, _plain), "positions": snapshot.positions}
 
 
-def from_plain(plain: dict[str, Any], births: Iterable[Birth]) -> Snapshot:
+def from_plain(saved: Iterable[dict[str, Any]], births: Iterable[Birth]) -> list[Snapshot]:
     """`births` show what the environment uses. One that is taken after some steps shows more."""
     known = _vocabulary(births)
 
@@ -39,16 +44,17 @@ def from_plain(plain: dict[str, Any], births: Iterable[Birth]) -> Snapshot:
             return np.frombuffer(leaf["bytes"], leaf["dtype"])[0]
         if leaf["name"] not in known:
             raise Unsaveable(f"it held {leaf['name']}, which a new copy was not seen to use")
-        return known[leaf["name"]]
+        found = known[leaf["name"]]
+        return found.fromisoformat(leaf["date"]) if "date" in leaf and issubclass(found, date) else found
 
-    return Snapshot(_mapped(plain["key"], live), plain["positions"])
+    return [Snapshot(_mapped(plain["key"], live), plain["positions"]) for plain in saved]
 
 
 def digest(node: Node) -> str:
     """The same in every process."""
 
     def text(leaf: Any) -> str:
-        return hashlib.sha256(leaf.data).hexdigest() if isinstance(leaf, Pickled) else _name(leaf)
+        return hashlib.sha256(leaf.contents).hexdigest() if isinstance(leaf, Pickled) else _name(leaf)
 
     def feed(node: Node) -> None:
         if type(node) is bytes:
@@ -90,6 +96,8 @@ def _plain(leaf: Any) -> dict[str, Any]:
         raise Unsaveable("it makes an object that only pickle can store")
     if isinstance(leaf, np.generic) and leaf.nbytes and not leaf.dtype.names:
         return {"dtype": leaf.dtype.str, "bytes": leaf.tobytes()}
+    if isinstance(leaf, date):
+        return {"name": _name(type(leaf)), "date": leaf.isoformat()}
     return {"name": _name(leaf)}
 
 
@@ -103,7 +111,14 @@ def _name(leaf: Any) -> str:
             return f"the function {leaf.code.co_qualname} {digest(leaf.code.co_code)}"
         case MethodName() | types.ModuleType():
             return leaf.name if isinstance(leaf, MethodName) else leaf.__name__
-    return type(leaf).__qualname__ if type(leaf).__repr__ is object.__repr__ else repr(leaf)
+        case EnvSpec():
+            return leaf.id
+        case MDP() | LQG():
+            columns = (
+                [getattr(leaf, x.name) for x in fields(leaf)] if is_dataclass(leaf) else vars(leaf).values()
+            )
+            return digest(tuple(x.tobytes() for x in columns if isinstance(x, np.ndarray)))
+    return repr(leaf).partition(" at 0x")[0]
 
 
 def _vocabulary(births: Iterable[Birth]) -> dict[str, Any]:
@@ -117,14 +132,14 @@ def _vocabulary(births: Iterable[Birth]) -> dict[str, Any]:
         for one in vars(sys.modules[module]).values()
         if isinstance(one, type) and _is_harmless(one)
     ]
-    found = [*beside, *_CONTAINERS, *(type(one) for one in used if isinstance(one, enum.Enum)), *used]
+    found = [*beside, *_CONTAINERS, *(type(one) for one in used if isinstance(one, enum.Enum | date)), *used]
     members = [member for one in found if isinstance(one, enum.EnumMeta) for member in one]  # type: ignore[var-annotated]
     return {_name(one): one for one in (*found, *members)}
 
 
 def _is_harmless(cls: type) -> bool:
     with suppress(AttributeError):
-        is_data = issubclass(cls, enum.Enum | tuple) or isinstance(kind_of_class(cls), Holder)
+        is_data = isinstance(kind_of_class(cls), Holder) or issubclass(cls, enum.Enum | tuple)
         return is_data and not _is_standard(cls.__module__) and not hasattr(cls, "__del__")
     return False
 

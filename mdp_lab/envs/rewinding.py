@@ -21,9 +21,9 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 import numpy as np
 
-from mdp_lab.envs.births import births_of
+from mdp_lab.envs.births import births_of, named_layers, walk
 from mdp_lab.envs.keepers import Common, Keeper, SavesItself, Snapshot, generators, reseed
-from mdp_lab.envs.object_kinds import CHANCE, Unsaveable
+from mdp_lab.envs.object_kinds import CHANCE, Unsaveable, kind_of_class
 
 Env: TypeAlias = gym.Env[Any, Any]
 
@@ -128,14 +128,14 @@ class Rewinder:
                 repeats = set()
                 for _ in range(FUTURES):
                     rng = np.random.default_rng(1)
-                    _pin(_outside(env, env)[:3], 1)
+                    _pin(_global_generators(env), 1)
                     repeats.add(future(resets=True))
                 hidden = forks and (len(repeats) > 1 or not self.keepers)
         if not hidden:
             return None
         return (
-            "the environment draws from a generator that cannot be reached, so a saved state has only one "
-            "future; let it draw from self.np_random"
+            "the environment seems to draw from a generator that cannot be reached, since a saved state has "
+            "only one future; let it draw from self.np_random"
         )
 
 
@@ -197,21 +197,31 @@ def _agree(first: Env, second: Env, seed: int, across_resets: bool) -> bool:
 
 
 def _outside(first: Env, second: Env) -> list[Any]:
-    """The global generators, then those that both copies hold. No snapshot of one copy answers for them."""
-    torch = sys.modules.get("torch")
-    found = [random.random.__self__, np.random.random.__self__, torch.default_generator if torch else None]  # type: ignore[attr-defined]
+    """The global generators, and those that both copies hold. No snapshot of one copy answers for them."""
     theirs = set(map(id, generators(second).values()))
-    return found + [one for one in generators(first).values() if id(one) in theirs]
+    return _global_generators(first) + [one for one in generators(first).values() if id(one) in theirs]
+
+
+def _global_generators(env: Env) -> list[Any]:
+    """Python's, NumPy's and torch's, and any that stand in the classes that it uses, or in their modules."""
+    classes = {cls for one in walk(named_layers(env)) for cls in type(one.value).__mro__}
+    modules = {
+        sys.modules.get(name) for name in (*(vars(cls).get("__module__", "") for cls in classes), "torch")
+    }
+    held = [one for owner in (*classes, *filter(None, modules)) for one in list(vars(owner).values())]
+    held += random.random.__self__, np.random.random.__self__  # type: ignore[attr-defined]
+    kinds = {cls for cls in set(map(type, held)) if kind_of_class(cls) is CHANCE}
+    return list({id(one): one for one in held if type(one) in kinds}.values())
 
 
 def _pin(outside: list[Any], seed: int) -> None:
-    for generator in filter(None, outside):
+    for generator in outside:
         CHANCE.seed(generator, seed)
 
 
 @contextmanager
 def _chance_put_back(first: Env, second: Env) -> Iterator[None]:
-    positions = [(one, CHANCE.position(one)) for one in filter(None, _outside(first, second))]
+    positions = [(one, CHANCE.position(one)) for one in _outside(first, second)]
     try:
         yield
     finally:

@@ -157,6 +157,14 @@ class GlobalCoins(Toy):
         return np.random.choice([-1, 1])  # noqa: NPY002
 
 
+DICE = np.random.default_rng(0)
+
+
+class ModuleCoins(Toy):
+    def pay(self, action):
+        return DICE.choice([-1, 1])
+
+
 class Engine:
     def __init__(self):
         self.local = threading.local()

@@ -49,7 +49,13 @@ class Priced(toys.Toy):
 
 def framed():
     pandas = pytest.importorskip("pandas")
-    return Priced(pandas.DataFrame({"close": np.arange(11.0)})["close"])
+
+    class Trader(Priced):
+        def pay(self, action):
+            self.day = self.prices.index[self.t]
+            return action * self.prices["close"].iloc[self.t]
+
+    return Trader(pandas.DataFrame({"close": np.arange(11.0)}, pandas.date_range("2020", periods=11)))
 
 
 EXACT = (
@@ -128,8 +134,19 @@ class Fading(gym.RewardWrapper):
         return self.scale * reward
 
 
+class Counting(gym.RewardWrapper):
+    def __init__(self, env, prize):
+        super().__init__(env)
+        self.settings = {"prize": prize, "steps": 0}
+
+    def reward(self, reward):
+        self.settings["steps"] += 1
+        return self.settings["prize"]
+
+
 SETTINGS = {}
 PAYING = {
+    "wrapper's changing dict": lambda prize: Counting(Pay(1), prize),
     "wrapper's changing argument": lambda prize: Fading(Pay(1), prize),
     "attribute": Pay,
     "changing attribute": Decaying,
@@ -241,3 +258,21 @@ def test_statistics_outlast_an_inexact_resume_and_come_from_asynchronous_workers
     with pytest.warns(InexactResume):
         assert train(make, 84, out=tmp_path, resume=True).task.make().count > 42
     assert deep.train("a3c", make, 80, workers=2, **small("a3c")).task.make().count > 10
+
+
+def test_a_check_is_not_misled_by_an_alias():
+    class Unaliased(toys.Aliased):
+        def pay(self, action):
+            self.player, self.row = self.units[0], self.board[1]
+            return super().pay(action)
+
+    agent = train(toys.Aliased, 14)
+    assert deep.check(agent).rmse == deep.check(agent, Unaliased).rmse
+
+
+def test_a_check_gives_a_nested_generator_new_futures():
+    """The coins are fair, so V is 0. With one future, a state would seem to be worth its own flips."""
+    agent = train(toys.Coins, 14, gamma=0.99)
+    values = agent.values(agent.encode(np.arange(10, dtype=np.float32)[:, None]))
+    interval = deep.check(agent).intervals["critic_rmse"]
+    assert interval.low <= np.sqrt(np.mean(values**2)) <= interval.high < 2

@@ -98,7 +98,7 @@ def test_a_change_deep_in_a_large_table_is_saved_and_undone():
     assert env.P[3][2][0] == "dug"
 
 
-@pytest.mark.parametrize("make", [toys.Coins, toys.GlobalCoins, toys.Scripted])
+@pytest.mark.parametrize("make", [toys.Coins, toys.GlobalCoins, toys.ModuleCoins, toys.Scripted])
 def test_one_state_has_many_futures(make):
     envs, rng, futures = [make(), make()], np.random.default_rng(0), set()
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
