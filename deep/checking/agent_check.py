@@ -112,7 +112,7 @@ def _opened(agent: Any, env: Any, seed: int) -> Iterator[tuple[Readout, Task]]:
         task = (
             _own_task(agent)
             if env is None
-            else agent.with_statistics(resolve_task(env, agent.config.time_limit, agent.config.gamma))
+            else resolve_task(env, agent.config.time_limit, agent.config.gamma)
         )
         require_spaces(task, agent.observations.space, agent.actions.space)
         yield AgentReadout(agent, seed), task

@@ -11,8 +11,9 @@ from deep.envs.tasks import Env
 from mdp_lab.envs.births import Birth
 from mdp_lab.envs.gym_internals import freeze_statistics, may_learn
 from mdp_lab.envs.keepers import Keeper, generators
-from mdp_lab.envs.object_kinds import CHANCE, Unsaveable
+from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.envs.plain_snapshots import from_plain, to_plain
+from mdp_lab.envs.special_kinds import CHANCE
 
 # For each wrapper that may learn, what has changed in it since it was made, or why that cannot be saved.
 Statistics: TypeAlias = dict[str, Any]

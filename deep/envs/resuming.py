@@ -17,9 +17,10 @@ from deep.envs.version_1_states import restore_version_1
 from mdp_lab.envs.births import Birth
 from mdp_lab.envs.keepers import Common, Keeper, SavesItself
 from mdp_lab.envs.object_graph import Reader
-from mdp_lab.envs.object_kinds import CHANCE, Code, Unsaveable
+from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.envs.plain_snapshots import digest, from_plain, to_plain, used_by
 from mdp_lab.envs.rewinding import snapshot_fault, wander
+from mdp_lab.envs.special_kinds import CHANCE, Code
 
 COMPARED = 3  # Copies, at least, that must agree on a value for it to be left out of a checkpoint.
 

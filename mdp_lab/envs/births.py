@@ -8,8 +8,9 @@ from typing import Any
 import gymnasium as gym
 
 from mdp_lab.envs.gym_internals import layers
+from mdp_lab.envs.kind_lookup import ATOMS, kind_of
 from mdp_lab.envs.object_graph import Node, Reader
-from mdp_lab.envs.object_kinds import ATOMS, Holder, Kind, Pairs, kind_of
+from mdp_lab.envs.object_kinds import Holder, Kind, Pairs
 
 LONG_TUPLE = 64  # A longer one is known by its place, like a list, so that no snapshot reads it again.
 

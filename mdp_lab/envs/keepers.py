@@ -17,8 +17,10 @@ import gymnasium as gym
 import numpy as np
 
 from mdp_lab.envs.births import Birth, Original, named_layers, walk
+from mdp_lab.envs.kind_lookup import ATOMS, DESCRIPTIONS
 from mdp_lab.envs.object_graph import Builder, Node, Reader
-from mdp_lab.envs.object_kinds import ATOMS, CHANCE, DESCRIPTIONS, SEALED, Holder, Unsaveable
+from mdp_lab.envs.object_kinds import Holder, Unsaveable
+from mdp_lab.envs.special_kinds import CHANCE, SEALED
 
 _ABSENT = object()
 

@@ -7,16 +7,9 @@ reference to the n-th new object; or `("born", path, class name)` for one that t
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
-from mdp_lab.envs.object_kinds import (
-    ATOMS,
-    CHANCE,
-    FROZEN,
-    SEALED,
-    Physics,
-    Unsaveable,
-    kind_of,
-    kind_of_class,
-)
+from mdp_lab.envs.kind_lookup import ATOMS, kind_of, kind_of_class
+from mdp_lab.envs.object_kinds import Physics, Unsaveable
+from mdp_lab.envs.special_kinds import CHANCE, FROZEN, SEALED
 
 Node: TypeAlias = Any
 

@@ -20,8 +20,10 @@ from gymnasium.envs.registration import EnvSpec
 
 from mdp_lab.envs.births import Birth
 from mdp_lab.envs.keepers import Snapshot
+from mdp_lab.envs.kind_lookup import ATOMS, kind_of_class
 from mdp_lab.envs.object_graph import Node
-from mdp_lab.envs.object_kinds import ATOMS, Code, Holder, MethodName, Pickled, Unsaveable, kind_of_class
+from mdp_lab.envs.object_kinds import Holder, Unsaveable
+from mdp_lab.envs.special_kinds import Code, MethodName, Pickled
 from mdp_lab.lqg.system import LQG
 from mdp_lab.model.mdp import MDP
 

@@ -23,7 +23,9 @@ import numpy as np
 
 from mdp_lab.envs.births import births_of, named_layers, walk
 from mdp_lab.envs.keepers import Common, Keeper, SavesItself, Snapshot, generators, reseed
-from mdp_lab.envs.object_kinds import CHANCE, Unsaveable, kind_of_class
+from mdp_lab.envs.kind_lookup import kind_of_class
+from mdp_lab.envs.object_kinds import Unsaveable
+from mdp_lab.envs.special_kinds import CHANCE
 
 Env: TypeAlias = gym.Env[Any, Any]
 
