@@ -64,7 +64,8 @@ def may_learn(layer: gym.Env[Any, Any]) -> bool:
     """Whether it is a wrapper that could carry something over from one episode to the next."""
     package = type(layer).__module__.partition(".")[0]
     if package == "gymnasium":
-        return hasattr(layer, "update_running_mean")
+        # A Transform wrapper runs the user's function, which may keep statistics of its own.
+        return hasattr(layer, "update_running_mean") or type(layer).__name__.startswith("Transform")
     return isinstance(layer, gym.Wrapper) and (package, type(layer).__name__) not in WATCHERS
 
 

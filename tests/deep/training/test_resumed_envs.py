@@ -11,6 +11,7 @@ import pytest
 from gymnasium import wrappers
 
 import deep
+from deep.envs.version_1_states import restore_version_1
 from deep.training.recorder import InexactResume
 from tests.support import stateful_envs as toys
 from tests.support.runs import blank_curves, same_weights, small  # noqa: F401
@@ -276,3 +277,37 @@ def test_a_check_gives_a_nested_generator_new_futures():
     values = agent.values(agent.encode(np.arange(10, dtype=np.float32)[:, None]))
     interval = deep.check(agent).intervals["critic_rmse"]
     assert interval.low <= np.sqrt(np.mean(values**2)) <= interval.high < 2
+
+
+def test_statistics_in_a_closure_travel_too(tmp_path):
+    def make():
+        largest = 0
+
+        def scaled(reward):
+            nonlocal largest
+            largest = max(largest, reward)
+            return reward / largest
+
+        return wrappers.TransformReward(Priced(list(range(11))), lambda reward: scaled(reward + 1))
+
+    train(make, 140).save(tmp_path)
+    env = deep.load(tmp_path, make).task.make()
+    env.reset(seed=0)
+    assert env.step(0)[1] <= 1 / 10
+
+
+def test_checks_during_training_leave_the_statistics_alone_and_a_frozen_policy_starts_from_them():
+    agent = train(normalised, 42, gamma=0.5)
+    assert same_weights(agent, train(normalised, 42, gamma=0.5, check_every=28))
+    fitted = train(normalised, 14, policy=agent)
+    assert fitted.task.make().return_rms.count == pytest.approx(21 + 7, abs=0.01)
+
+
+def test_a_version_1_state_does_not_overwrite_a_parameter():
+    env, played, new = Pay(5), Pay(5), Pay(5)
+    played.reset(seed=0)
+    restore_version_1(env, [{"prize": ("plain", 5), "t": ("plain", 3)}], played, new)
+    assert env.t == 3
+    with pytest.raises(ValueError, match="prize is not as it was"):
+        restore_version_1(env, [{"prize": ("plain", 1)}], played, new)
+    assert env.prize == 5
