@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats, Ints, as_floats
-from mdp_lab.model.naming import Axis, checked_names
+from mdp_lab.model.naming import Axis, Names, checked_names, plain
 from mdp_lab.validation import shown
 
 MAX_PAIRS = 50_000_000
 MAX_OUTCOMES = 250_000_000
-
-Names = tuple[str, ...] | None
 
 
 class RowError(ValueError):
@@ -36,12 +34,13 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
 
 def index_columns(kind: str, names: Names, **columns: Any) -> tuple[list[Ints], Names]:
     """Columns of states or of actions as int32, and their names: those given, or those that they hold."""
-    if names is None and all(isinstance(next(iter(column)), str) for column in columns.values()):
+    if names is None and all(isinstance(next(iter(column)), str | tuple) for column in columns.values()):
         cells = (cell for column in columns.values() for cell in column)
-        names = tuple(dict.fromkeys(str(cell) for cell in cells if isinstance(cell, str)))
+        names = tuple(dict.fromkeys(plain(cell) for cell in cells if isinstance(cell, str | tuple)))
         _refuse_mixture(kind, columns, named=True)
-        if all(map(str.isdecimal, names)):  # Quoted numbers keep their order, whatever the order of the rows.
-            names = tuple(sorted(names, key=int))
+        numbers = [name for name in names if isinstance(name, str) and name.isdecimal()]
+        if len(numbers) == len(names):  # Quoted numbers keep their order, whatever the order of the rows.
+            names = tuple(sorted(numbers, key=int))
         checked_names(names, kind)
     return [_indices(column, title, kind, names) for title, column in columns.items()], names
 
@@ -68,7 +67,7 @@ def flags(values: Any, title: str) -> Bools:
 def _refuse_mixture(kind: str, columns: dict[str, Any], named: bool) -> None:
     for title, column in columns.items():
         for row, cell in enumerate(column):
-            if isinstance(cell, str) != named:
+            if isinstance(cell, str | tuple) != named:
                 raise RowError(
                     f"{title} is {shown(cell)}, but other {kind}s are {'names' if named else 'indices'}; "
                     f"use one or the other, or list the {kind}s' names",
@@ -78,7 +77,7 @@ def _refuse_mixture(kind: str, columns: dict[str, Any], named: bool) -> None:
 
 def _indices(column: Sequence[Any], title: str, kind: str, names: Names) -> Ints:
     is_numeric = isinstance(column, np.ndarray) and column.dtype.kind in "iuf"
-    if not is_numeric and any(issubclass(held, str) for held in set(map(type, column))):
+    if not is_numeric and any(issubclass(held, str | tuple) for held in set(map(type, column))):
         if names is None:
             _refuse_mixture(kind, {title: column}, named=False)
         return _looked_up(column, title, Axis(kind, len(names or ()), names))

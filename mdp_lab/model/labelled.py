@@ -22,6 +22,8 @@ def by_label(values: Any, name: str, *axes: Axis, optional: Bools | bool = False
         return [by_label(row, name, *axes[1:], optional=optional is True) for row in values]
     if not is_labelled(values):
         return values
+    if values.index.nlevels > 1 and axes and all(map(axes[0].has_name, values.index)):
+        values = values.set_axis(values.index.to_flat_index())  # pandas has taken tuples for levels.
     depth = values.index.nlevels
     if depth > len(axes):
         raise ValueError(f"{name} has {depth} levels of labels; expected at most {len(axes)}")

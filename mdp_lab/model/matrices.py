@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Bools, as_floats
-from mdp_lab.model.columns import Names, check_size, flags
+from mdp_lab.model.columns import check_size, flags
 from mdp_lab.model.labelled import by_label
-from mdp_lab.model.naming import Axis
+from mdp_lab.model.naming import Axis, Names
 
 
 def outcome_columns(

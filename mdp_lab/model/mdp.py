@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, Ints, as_floats, read_only, rescale
+from mdp_lab.arrays import Bools, Floats, Ints, as_floats, read_only, rescale
 from mdp_lab.model.grid import Grid
 from mdp_lab.model.labelled import by_label
 from mdp_lab.model.matrices import outcome_columns
-from mdp_lab.model.naming import Axis, checked_names
+from mdp_lab.model.naming import Axis, Name, checked_names
+from mdp_lab.model.observations import ObservationTable, as_observations
 from mdp_lab.model.outcomes import Table, final_states, tabulate
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.validation import fraction, shown, whole_number
 
 if TYPE_CHECKING:
+    from gymnasium import Space
     from scipy.sparse import csr_array
 
 DEFAULT_GAMMA = 0.99
@@ -29,6 +31,8 @@ class MDP(Table, Displayed):
     Rows are sorted by `pair = state * n_actions + action`; those of pair k are `offsets[k]:offsets[k + 1]`.
     They are never merged: two rewards on the way to one state have a variance that their mean has lost.
     `time_limit` records the limit of the environment that the model came from, and changes no value.
+    `has_clock` says that a limit is part of the task instead: the time is in the state, and the last step
+    terminates. `j_over` says what `initial` is, such as "200 sampled starts", if not the task's own starts.
 
     >>> MDP.from_outcomes(["in", "in"], ["go", "go"], ["in", "out"], 0.5, 1, [False, True], gamma=0.9)
     model: 2 states, 1 action, 3 outcomes, gamma 0.9
@@ -39,6 +43,9 @@ class MDP(Table, Displayed):
     name: str
     time_limit: int | None
     grid: Grid | None
+    observed: ObservationTable | None = None
+    has_clock: bool = False
+    j_over: str | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(gamma=fraction(self.gamma, "gamma"), initial=self._distribution(self.initial))
@@ -63,11 +70,16 @@ class MDP(Table, Displayed):
         gamma: float = DEFAULT_GAMMA,
         initial: Any = None,
         *,
-        state_names: Iterable[str] | None = None,
-        action_names: Iterable[str] | None = None,
+        legal: Any = None,
+        observations: Any = None,
+        observation_space: "Space[Any] | None" = None,
+        state_names: Iterable[Name] | None = None,
+        action_names: Iterable[Name] | None = None,
         name: str = "model",
         time_limit: int | None = None,
         grid: Grid | None = None,
+        has_clock: bool = False,
+        j_over: str | None = None,
     ) -> "MDP":
         """Build a model from columns of equal length, with the rows in any order.
 
@@ -75,12 +87,24 @@ class MDP(Table, Displayed):
         One probability, reward or flag stands for every row. A state that only terminated rows enter
         needs no rows. `initial` is [S] probabilities, one state, or {state: probability}. By default it is
         uniform over the states that are not final. pandas columns are matched by their index.
+
+        `legal` is "listed", for the pairs that have rows, or [S, A] booleans; rows of other pairs are then
+        ignored. `observations` holds what the agent sees in each state, as in `with_observations`.
         """
         table = tabulate(
-            state, action, next_state, probability, reward, terminated, state_names, action_names
+            state, action, next_state, probability, reward, terminated, state_names, action_names, legal
         )
+        states = Axis("state", table.n_states, table.state_names)
         return cls(
-            **vars(table), gamma=gamma, initial=initial, name=str(name), time_limit=time_limit, grid=grid
+            **vars(table),
+            gamma=gamma,
+            initial=initial,
+            name=str(name),
+            time_limit=time_limit,
+            grid=grid,
+            observed=as_observations(observations, observation_space, states),
+            has_clock=bool(has_clock),
+            j_over=j_over,
         )
 
     @classmethod
@@ -109,6 +133,32 @@ class MDP(Table, Displayed):
     @property
     def n_outcomes(self) -> int:
         return self.probability.size
+
+    @cached_property
+    def legal(self) -> Bools:
+        """Which actions each state allows, [S, A]. Every state allows at least one."""
+        return read_only(np.ones((self.n_states, self.n_actions), bool)) if self.mask is None else self.mask
+
+    @cached_property
+    def is_legal_row(self) -> Bools:
+        """Which rows can happen, as against those that hold the place of an illegal pair."""
+        return read_only(self.legal.reshape(-1)[self.pair])
+
+    @cached_property
+    def observations(self) -> ObservationTable:
+        """What the agent sees in each state. Unless the model was given others, that is the state's index."""
+        return ObservationTable.of_states(self.n_states) if self.observed is None else self.observed
+
+    @property
+    def observation_space(self) -> "Space[Any]":
+        return self.observations.space
+
+    @cached_property
+    def has_hidden_state(self) -> bool:
+        """Whether two states in which the agent acts look alike."""
+        if self.observed is None:
+            return False
+        return bool(np.bincount(self.observed.ids[~final_states(self)], minlength=1).max() > 1)
 
     @cached_property
     def pair(self) -> Ints:
@@ -160,7 +210,7 @@ class MDP(Table, Displayed):
     def action_label(self, action: int | np.integer[Any]) -> str:
         return self.action_axis.label(int(action))
 
-    def state_index(self, state: int | str) -> int:
+    def state_index(self, state: int | Name) -> int:
         return self.state_axis.index(state)
 
     def action_index(self, action: int | str) -> int:
@@ -169,7 +219,8 @@ class MDP(Table, Displayed):
     @property
     def labels(self) -> dict[str, Any]:
         """What describes the model without changing its values, as keywords for `from_outcomes`."""
-        return {key: vars(self)[key] for key in ("name", "time_limit", "state_names", "action_names", "grid")}
+        keys = "name", "time_limit", "state_names", "action_names", "grid", "has_clock", "j_over"
+        return {key: getattr(self, key) for key in keys} | {"observations": self.observed}
 
     def with_gamma(self, gamma: float) -> "MDP":
         """The same table, shared, with another discount."""
@@ -177,15 +228,27 @@ class MDP(Table, Displayed):
 
     def with_initial(self, initial: Any) -> "MDP":
         """The same table, shared, with another start."""
-        return replace(self, initial=initial)
+        return replace(self, initial=initial, j_over=None)
+
+    def with_observations(self, observations: Any, space: "Space[Any] | None" = None) -> "MDP":
+        """The same table, shared, where the agent sees `observations[s]` in state s, or s itself for None.
+
+        They come as a list, an array, a generator or {state: observation}. `space` defaults to one that fits.
+        """
+        return replace(self, observed=as_observations(observations, space, self.state_axis))
 
     def same_as(self, other: "MDP") -> bool:
-        """Whether the rows, gamma, start and labels are all equal."""
+        """Whether the rows, legal actions, gamma, start and labels are all equal."""
         pairs = zip(self.__getstate__().values(), other.__getstate__().values(), strict=True)
-        return all(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b for a, b in pairs)
+        return all(np.array_equal(a, b) if np.ndarray in (type(a), type(b)) else a == b for a, b in pairs)
 
     def __str__(self) -> str:
         counts = {"state": self.n_states, "action": self.n_actions, "outcome": self.n_outcomes}
+        if self.mask is not None:
+            counts["outcome"] -= (n_illegal := int(np.count_nonzero(~self.mask)))
+            counts["illegal pair"] = n_illegal
+        if self.observed is not None:
+            counts["observation"] = len(self.observed.distinct)
         sizes = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
         return f"{printable(self.name)}: {sizes}, gamma {self.gamma:.10g}"
 
@@ -193,7 +256,7 @@ class MDP(Table, Displayed):
         return self  # Nothing in it can change.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: vars(self)[field.name] for field in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({k: read_only(v) if isinstance(v, np.ndarray) else v for k, v in state.items()})
@@ -203,7 +266,8 @@ class MDP(Table, Displayed):
             is_final = final_states(self)
             can_start = is_final if is_final.all() else ~is_final
             return np.asarray(can_start / np.count_nonzero(can_start))
-        if isinstance(initial, Mapping) or np.isscalar(initial):
+        is_name = isinstance(initial, tuple) and self.state_axis.has_name(initial)
+        if isinstance(initial, Mapping) or np.isscalar(initial) or is_name:
             shares = np.zeros(self.n_states)
             for state, share in initial.items() if isinstance(initial, Mapping) else [(initial, 1)]:
                 try:

@@ -1,22 +1,27 @@
 """Validate rows of outcomes, and put them in the order that an MDP keeps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats, Ints, rescale
-from mdp_lab.model.columns import Names, RowError, check_size, flags, float_column, index_columns
+from mdp_lab.model.columns import RowError, check_size, flags, float_column, index_columns
 from mdp_lab.model.labelled import aligned
+from mdp_lab.model.legality import ADVICE, legal_pairs
 from mdp_lab.model.misspellings import misspelt, twins
-from mdp_lab.model.naming import Axis, checked_names
+from mdp_lab.model.naming import Axis, Name, Names, checked_names
 from mdp_lab.validation import shown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """Valid outcomes, sorted by state and action."""
+    """Valid outcomes, sorted by state and action.
+
+    `mask` is [S, A], true where an action is legal, or None if all are. So that every pair has rows, an
+    illegal one holds a terminated loop that pays nothing. No policy can play it.
+    """
 
     n_states: int
     n_actions: int
@@ -27,6 +32,7 @@ class Table:
     terminated: Bools
     state_names: Names
     action_names: Names
+    mask: Bools | None = field(default=None, kw_only=True)
 
 
 def final_states(table: Table) -> Bools:
@@ -47,8 +53,9 @@ def tabulate(
     probability: Any,
     reward: Any,
     terminated: Any,
-    state_names: Iterable[str] | None,
-    action_names: Iterable[str] | None,
+    state_names: Iterable[Name] | None,
+    action_names: Iterable[Name] | None,
+    legal: Any = None,
 ) -> Table:
     """Check every row and every pair, give final states their rows, and sort. The inputs are not changed."""
     state, action, next_state, probability, reward, terminated = aligned(
@@ -79,6 +86,10 @@ def tabulate(
     if terminated.shape not in ((), (length,)):
         raise ValueError(f"terminated has shape {terminated.shape}, but there are {length} rows")
     terminated = np.full(length, terminated)
+    mask = None if legal is None else legal_pairs(legal, pair, states, actions)
+    if mask is not None:
+        ignored = ~mask.reshape(-1)[pair]
+        probability[ignored] = reward[ignored] = 0
     for title, values, valid, rule in (
         ("probability", probability, (probability >= 0) & (probability < np.inf), "from 0 to 1"),
         ("reward", reward, np.isfinite(reward), "finite"),
@@ -89,13 +100,12 @@ def tabulate(
 
     if named_states and state_names is None:
         _refuse_misspelling(named_states, state, next_state)
-    final = _rowless_states(state, next_state, terminated | (probability == 0), states)
+    final = _rowless_states(state, next_state, terminated | (probability == 0), states, mask)
     del state, action
     given_pair, columns = pair, [pair, next_state, probability, reward, terminated]
-    if final.size:
-        _refuse_missing_action(pair, actions, states)  # Before the final states' rows, which may be many.
-        check_size(n_states, n_actions, length + final.size * n_actions)
-        loops = (final[:, None] * n_actions + np.arange(n_actions)).ravel()
+    if final.size or mask is not None:
+        loops = _idle_pairs(pair, final, mask, states, actions)
+        check_size(n_states, n_actions, length + loops.size)
         added = loops, loops // n_actions, 1, 0, True
         columns = [
             np.append(old, np.full(loops.size, new, old.dtype))
@@ -120,9 +130,28 @@ def tabulate(
         offsets = _group_offsets(columns[0])
     _, next_state, probability, reward, terminated = columns
     rescale(probability, offsets, refuse_sum)
-    return Table(
-        n_states, n_actions, offsets, next_state, probability, reward, terminated, named_states, named_actions
-    )
+    rows = offsets, next_state, probability, reward, terminated
+    if mask is not None:
+        mask[~mask.any(axis=1)] = True  # A policy needs a row even where the episode is over.
+    mask = None if mask is None or mask.all() else mask
+    return Table(n_states, n_actions, *rows, named_states, named_actions, mask=mask)
+
+
+def _idle_pairs(pair: Ints, final: Ints, mask: Bools | None, states: Axis, actions: Axis) -> Ints:
+    """The pairs that get a terminated loop: those of the final states, and the illegal ones."""
+    if mask is None:
+        _refuse_missing_action(pair, actions, states)  # Before the final states' rows, which may be many.
+        return (final[:, None] * actions.size + np.arange(actions.size)).ravel()
+    is_idle = ~mask
+    is_idle[final] = True
+    is_missing = ~is_idle
+    is_missing.reshape(-1)[pair] = False
+    if is_missing.any():
+        state, action = np.argwhere(is_missing)[0]
+        raise ValueError(
+            f"state {states.label(state)}, action {actions.label(action)} is legal, but has no outcomes"
+        )
+    return np.flatnonzero(is_idle)
 
 
 def _common_length(**columns: Any) -> int:
@@ -146,10 +175,11 @@ def _group_offsets(sorted_pair: Ints) -> Ints:
     return np.flatnonzero(is_boundary).astype(np.int32)
 
 
-def _refuse_misspelling(names: tuple[str, ...], state: Ints, next_state: Ints) -> None:
+def _refuse_misspelling(names: tuple[Name, ...], state: Ints, next_state: Ints) -> None:
     """A slip in a terminated row's next state would pass for a new final state. Others leave a gap."""
-    rowless = {names[s]: s for s in np.flatnonzero(np.bincount(state, minlength=len(names)) == 0)}
-    if rowless and (slip := next(misspelt(rowless, names), None)):
+    counts = np.bincount(state, minlength=len(names))
+    rowless = {name: s for s in np.flatnonzero(counts == 0) if isinstance(name := names[s], str)}
+    if rowless and (slip := next(misspelt(rowless, _texts(names)), None)):
         raise RowError(
             f"next_state {shown(slip[0])} has no rows, and looks like a slip for {shown(slip[1])}; if they "
             'are two states, list all the names in state_names (in a file, "states")',
@@ -157,28 +187,35 @@ def _refuse_misspelling(names: tuple[str, ...], state: Ints, next_state: Ints) -
         )
 
 
+def _texts(names: Names) -> list[str]:
+    return [name for name in names or () if isinstance(name, str)]
+
+
 def _twin_hint(*axes: Axis) -> str:
-    pair = next((pair for axis in axes for pair in twins(axis.names or ())), None)
+    pair = next((pair for axis in axes for pair in twins(_texts(axis.names))), None)
     return f"; are {shown(pair[0])} and {shown(pair[1])} meant to be one name?" if pair else ""
 
 
-def _rowless_states(state: Ints, next_state: Ints, stops: Bools, states: Axis) -> Ints:
-    """The states with no rows of their own. Each must be entered, and only by rows that stop there."""
+def _rowless_states(state: Ints, next_state: Ints, stops: Bools, states: Axis, mask: Bools | None) -> Ints:
+    """The states with no legal rows of their own. Each must be entered, and only by rows that stop there."""
     # n rows mention at most 2n states, so one stray index shows up as a gap below that, at no cost in memory.
     size = min(states.size, 2 * state.size + 1)
     if size < states.size:
         state, next_state = np.minimum(state, size), np.minimum(next_state, size)
     has_rows = np.zeros(size + 1, dtype=bool)
     has_rows[state] = True
+    mentioned = has_rows.copy()
+    if mask is not None:
+        has_rows[:size] &= mask[:size].any(axis=1)
     if has_rows[:size].all():
         return np.empty(0, dtype=np.int64)
-    has_rows[size] = True
+    has_rows[size] = mentioned[size] = True
     stranded = ~(has_rows[next_state] | stops)
     if stranded.any():
         row = int(np.argmax(stranded))
-        problem = f"has no outcomes, but is entered without terminating{_twin_hint(states)}"
+        lack = "legal action" if mentioned[next_state[row]] else "outcomes"
+        problem = f"has no {lack}, but is entered without terminating{_twin_hint(states)}"
         raise RowError(f"state {states.label(next_state[row])} {problem}", row)
-    mentioned = has_rows.copy()
     mentioned[next_state] = True
     if not mentioned.all():
         raise ValueError(
@@ -197,5 +234,5 @@ def _refuse_missing_action(pair: Ints, actions: Axis, states: Axis) -> None:
         missing = int(np.argmax(present != np.arange(present.size)))
         raise ValueError(
             f"state {states.label(short)}, action {actions.label(missing)} has no outcomes; "
-            f"every action must be defined in every state{_twin_hint(states, actions)}"
+            f"{ADVICE}{_twin_hint(states, actions)}"
         )

@@ -8,14 +8,15 @@ import numpy as np
 from mdp_lab.arrays import Bools, Floats, Ints, as_floats, is_labelled, rescale
 from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP, require_mdp
-from mdp_lab.model.naming import Axis
 from mdp_lab.model.outcomes import final_states as final_states
 from mdp_lab.validation import shown
 
 
 def uniform_policy(mdp: MDP) -> Floats:
-    """Every action equally likely, [S, A]."""
+    """Every legal action equally likely, [S, A]."""
     require_mdp(mdp)
+    if mdp.mask is not None:
+        return np.asarray(mdp.mask / mdp.mask.sum(axis=1, keepdims=True))
     return np.full((mdp.n_states, mdp.n_actions), 1 / mdp.n_actions)
 
 
@@ -25,8 +26,23 @@ def as_policy(mdp: MDP, policy: Any, name: str = "policy") -> Floats:
     `policy` is such a table, or one action per state (index or name), or a mapping from each state to an
     action, a row of probabilities or {action: probability}. A mapping may leave out final states, and a row
     may be blank (0 or NaN) where the episode is over; those become uniform. pandas input goes by label.
+    It is an error to play an illegal action.
     """
     require_mdp(mdp)
+    table = _probabilities(mdp, policy, name)
+    if mdp.mask is not None and (is_illegal := (table > 0) & ~mdp.mask).any():
+        is_over = final_states(mdp)
+        if is_illegal[~is_over].any():
+            state, action = np.argwhere(is_illegal & ~is_over[:, None])[0]
+            raise ValueError(
+                f"{name}: action {mdp.action_label(action)} is illegal in state {mdp.state_label(state)}, "
+                f"but has probability {table[state, action]:.10g}; mdp.legal holds the legal actions"
+            )
+        table = np.where(is_illegal.any(axis=1, keepdims=True), uniform_policy(mdp), table)
+    return table
+
+
+def _probabilities(mdp: MDP, policy: Any, name: str) -> Floats:
     policy = _labelled_policy(mdp, policy, name)
     if isinstance(policy, Mapping) or _holds_names(policy):
         policy = _policy_by_name(mdp, policy, name)
@@ -45,7 +61,7 @@ def as_policy(mdp: MDP, policy: Any, name: str = "policy") -> Floats:
         if not is_blank.any():
             raise
     is_free = is_blank & _after_the_end(mdp)
-    return _normalised(mdp, np.where(is_free[:, None], 1 / mdp.n_actions, table), name)
+    return _normalised(mdp, np.where(is_free[:, None], uniform_policy(mdp), table), name)
 
 
 def _normalised(mdp: MDP, table: Floats, name: str) -> Floats:
@@ -67,6 +83,7 @@ def as_critic(mdp: MDP, critic: Any, name: str = "critic", ndim: int | None = No
 
     `critic` is such a table, or a mapping from each state to a value, a row or {action: value}.
     A mapping may leave out final states, which get 0. pandas input is read by its labels, and [S, 1] as [S].
+    What stands at an illegal pair, such as -inf or NaN, is ignored and becomes 0.
     """
     if is_labelled(critic):
         critic = critic.iloc[:, 0] if _is_one_column(mdp, critic) else critic
@@ -81,6 +98,8 @@ def as_critic(mdp: MDP, critic: Any, name: str = "critic", ndim: int | None = No
         table = table[:, 0]
     if table.shape not in shapes:
         raise ValueError(f"{name} has shape {table.shape}; expected {' or '.join(map(str, shapes))}")
+    if table.ndim == 2 and mdp.mask is not None:
+        table = np.where(mdp.mask, table, 0)
     if not np.isfinite(table).all():
         raise _bad_entry(mdp, table, np.isfinite(table), name, "value")
     return table.copy()
@@ -103,7 +122,7 @@ def _after_the_end(mdp: MDP) -> Bools:
     def reached(sources: Ints) -> Bools:
         return np.asarray(np.isfinite(dijkstra(steps, indices=sources, min_only=True)))
 
-    ends = np.unique(mdp.next_state[mdp.terminated])
+    ends = np.unique(mdp.next_state[mdp.terminated & mdp.is_legal_row])
     return final_states(mdp) | (reached(ends) & ~reached(np.flatnonzero(mdp.initial)))
 
 
@@ -159,7 +178,7 @@ def _policy_by_name(mdp: MDP, policy: Any, name: str) -> Floats:
     table = uniform_policy(mdp)
     for state, entry in _by_state(mdp, policy, name).items():
         place = f"{name}: state {mdp.state_label(state)}"
-        table[state] = _row(mdp, {entry: 1} if np.isscalar(entry) else entry, place, absent=0.0)
+        table[state] = _row(mdp, {entry: 1} if np.isscalar(entry) else entry, place)
     return table
 
 
@@ -169,39 +188,26 @@ def _critic_by_name(mdp: MDP, critic: Mapping[Any, Any], name: str) -> Any:
         return [entries.get(state, 0) for state in range(mdp.n_states)]
     table = np.zeros((mdp.n_states, mdp.n_actions))
     for state, entry in entries.items():
-        table[state] = _row(mdp, entry, f"{name}: state {mdp.state_label(state)}", absent=None)
+        table[state] = _row(mdp, entry, f"{name}: state {mdp.state_label(state)}", mdp.legal[state])
     return table
 
 
 def _by_state(mdp: MDP, entries: Mapping[Any, Any], name: str) -> dict[int, Any]:
-    indexed = _indexed(mdp.state_axis, entries, name)
+    indexed = mdp.state_axis.indexed(entries, name)
     for state in np.flatnonzero(~final_states(mdp)).tolist():
         if state not in indexed:
             raise ValueError(f"{name} has no entry for state {mdp.state_label(state)}")
     return indexed
 
 
-def _row(mdp: MDP, entry: Any, place: str, absent: float | None) -> Floats:
-    """One number per action, from a list or a mapping. `absent` fills in for actions left out."""
+def _row(mdp: MDP, entry: Any, place: str, needed: Bools | bool = False) -> Floats:
+    """One number per action, from a list or a mapping. Actions that are not `needed` default to 0."""
     if isinstance(entry, Mapping):
-        indexed = _indexed(mdp.action_axis, entry, place)
-        entry = [indexed.get(action, absent) for action in range(mdp.n_actions)]
-        if absent is None and len(indexed) < mdp.n_actions:
-            raise ValueError(f"{place} has no entry for action {mdp.action_label(entry.index(None))}")
-    row = as_floats(by_label(entry, place, mdp.action_axis, optional=absent is not None), place)
+        indexed = mdp.action_axis.indexed(entry, place)
+        entry = [indexed.get(action, 0) for action in range(mdp.n_actions)]
+        if missing := set(np.flatnonzero(needed).tolist()) - set(indexed):
+            raise ValueError(f"{place} has no entry for action {mdp.action_label(min(missing))}")
+    row = as_floats(by_label(entry, place, mdp.action_axis, optional=np.logical_not(needed)), place)
     if row.shape != (mdp.n_actions,):
         raise ValueError(f"{place} needs one number for each of {mdp.n_actions} actions, not {shown(entry)}")
     return row
-
-
-def _indexed(axis: Axis, entries: Mapping[Any, Any], place: str) -> dict[int, Any]:
-    indexed: dict[int, Any] = {}
-    for key, entry in entries.items():
-        try:
-            index = axis.index(key)
-        except ValueError as error:
-            raise ValueError(f"{place}: {error}") from None
-        if index in indexed:
-            raise ValueError(f"{place}: {axis.kind} {axis.label(index)} is given twice")
-        indexed[index] = entry
-    return indexed
