@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from deep.agent import Agent
 from deep.checking.lqg_check import check_lqg, exact_system
-from deep.checking.monte_carlo import sampled_check
+from deep.checking.monte_carlo import lanes, sampled_check
 from deep.checking.readout import AgentReadout, Readout
 from deep.checking.readout_sb3 import is_sb3, reading
 from deep.checking.slope import with_slope
@@ -46,8 +46,10 @@ def check(
         try:
             mdp = task.table(readout.gamma)
         except NoTableError as error:
-            report = sampled_check(readout, task.make, task.name, states, rollouts, seed)
-            report = with_slope(report, agent, task, seed)
+            with lanes(readout, task.make, states, seed) as play:
+                report = sampled_check(play, task.name, states, rollouts)
+                if isinstance(readout, AgentReadout):
+                    report = with_slope(report, play, readout, states)
             is_finite = isinstance(task.observation_space, gym.spaces.Discrete)
             return replace(report, notes=(*report.notes, str(error))) if is_finite else report
         exact = _exact(readout, mdp, task.time_limit)
@@ -86,7 +88,8 @@ def curve_points(agent: Agent) -> Callable[[], dict[str, float]]:
             return check_lqg(agent, system, seed)
         if mdp is not None:
             return _exact(AgentReadout(agent, seed), mdp, task.time_limit)
-        return sampled_check(AgentReadout(agent, seed), task.make, "", CURVE_STATES, CURVE_ROLLOUTS, seed)
+        with lanes(AgentReadout(agent, seed), task.make, CURVE_STATES, seed) as play:
+            return sampled_check(play, "", CURVE_STATES, CURVE_ROLLOUTS, is_brief=True)
 
     def points() -> dict[str, float]:
         seed = agent.steps  # So a resumed run samples as the unbroken one did.

@@ -1,40 +1,30 @@
-"""A check by Monte Carlo from saved states, with an interval on every figure."""
+"""A check by Monte Carlo, with an interval on every figure."""
 
+import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import gymnasium as gym
 import numpy as np
 
+from deep.checking import rollouts as limits
+from deep.checking.branches import SavedStates
+from deep.checking.episodes import Episodes, greedy_returns, play_episodes
 from deep.checking.readout import Readout
-from deep.checking.rollouts import LONGEST, NoReference, Rollouts
+from deep.checking.rollouts import NoReference, Rollouts
+from deep.checking.sampled_critic import measure_critic
+from deep.envs.tasks import Env
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import AS_LOGGED, CheckReport, section
-from mdp_lab.reporting.intervals import CONFIDENCE, Interval, student_interval, student_t
+from mdp_lab.reporting.intervals import CONFIDENCE, Interval, cautious_interval, student_t
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_GUESSED = 0.01  # The share of a return that may be the critic's guess, for it to stand as the truth.
-
-
-class SavedStates(NamedTuple):
-    """One state from each episode: its weight [K], the critic [K], and the returns of rollouts [K, M]."""
-
-    weights: Floats
-    critic: Floats
-    returns: Floats
-
-    @property
-    def errors(self) -> Floats:
-        return np.asarray(self.critic - self.returns.mean(axis=1))
-
-    @property
-    def noise(self) -> Floats:
-        """The variance of each state's mean return."""
-        return np.asarray(self.returns.var(axis=1, ddof=1) / self.returns.shape[1])
+MOST_LANES = 64
+ROOTS = "critic_rmse", "state_rmse", "hidden_spread"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +59,7 @@ class SampledReport(CheckReport):
         from mdp_lab.plots import new_figure, plain
 
         if (states := self.states) is None:
-            reason = "; ".join(self.notes) if self.has_critic else "the agent has no critic"
+            reason = "; ".join(self.left_out.values()) if self.has_critic else "the agent has no critic"
             raise ValueError(f"there is nothing to draw: {reason}")
         figure = new_figure(5.5, 5)
         axes, values = figure.subplots(), states.returns.mean(axis=1)
@@ -81,69 +71,71 @@ class SampledReport(CheckReport):
 
     def _own_lines(self) -> Iterator[str]:
         found = self.intervals
-        logged = f"{AS_LOGGED}: {found['return']}   greedy {found['greedy_return']}"
+        logged = f"{AS_LOGGED}: {found['return']}   greedy {found.get('greedy_return', 'left out')}"
         yield self._heading("", self.cut_share)
-        yield f"Monte Carlo, not exact: {self.episodes} episodes, with [95% intervals]"
+        yield f"Monte Carlo, not exact: {self.episodes:,} episodes, with [95% intervals]"
         yield from section("policy", [f"J {found.get('j', 'left out')}", logged])
         yield from section("critic", self._critic())
 
     def _critic(self) -> Iterator[str]:
-        if self.states is None:
+        found = self.intervals
+        if "critic_rmse" not in found:
             yield "not checked" if self.has_critic else "none"
             return
-        found, (states, rollouts) = self.intervals, self.states.returns.shape
         yield f"RMSE {found['critic_rmse']} (weighted by visits)   mean error {found['critic_mean_error']}"
-        yield f"set against {self.should_equal}: {rollouts} rollouts from each of {states} saved states"
-        yield f"their mean value is {found['mean_value']}"
+        yield f"set against {self.should_equal}, whose mean is {found['mean_value']}"
+        if "state_rmse" in found:
+            yield f"observations do not repeat; if they hide nothing, the RMSE is {found['state_rmse']}"
+        elif "hidden_spread" in found:
+            yield f"hidden spread {found['hidden_spread']}: between states that look alike, so no critic's error"
 
 
-def sampled_check(
-    readout: Readout, make: Callable[[], gym.Env[Any, Any]], name: str, states: int, rollouts: int, seed: int
-) -> SampledReport:
-    """Each saved state comes from an episode of its own, so they are independent."""
-    notes, saved, findings = [], None, None
+@contextmanager
+def lanes(readout: Readout, make: Callable[[], Env], states: int, seed: int) -> Iterator[Rollouts]:
     with ExitStack() as stack:
-        play = Rollouts(
-            readout, [stack.enter_context(make()) for _ in range(states)], np.random.default_rng(seed)
-        )
-        episodes = play.episodes("sample")
-        found = {
-            key: student_interval(np.array([episode.reward for episode in played]))
-            for key, played in (("return", episodes), ("greedy_return", play.episodes("greedy")))
-        }
-        visits = [episode.visit for episode in episodes if episode.visit]
-        observations = [visit.observation for visit in visits]
-        critic = readout.estimate(observations, [visit.action for visit in visits])
-        try:
-            from_start = student_interval(play.from_start())
-            if play.guessed[0] <= MOST_GUESSED:
-                found["j"] = from_start
-            if critic is not None:
-                returns = np.stack([play.from_visits(visits) for _ in range(rollouts)], axis=1)
-                saved = SavedStates(np.array([episode.weight for episode in episodes]), critic, returns)
-                found |= _critic_intervals(saved)
-                findings = readout.sampled_findings(observations, critic, returns.mean(axis=1), saved.weights)
-        except NoReference as error:
-            notes.append(str(error))
-    if any(episode.cut and len(episode.actions) == LONGEST != play.limit for episode in episodes):
-        notes.append(
-            f"episodes were stopped after {LONGEST:,} steps, and their undiscounted returns end there"
-        )
-    if len({episode.reward for episode in episodes}) == 1:
-        unseen = 1 - (1 - CONFIDENCE) ** (1 / states)
-        notes.append(f"all returns were equal: the intervals miss events rarer than {unseen:.1%}")
-    should_equal = readout.should_equal
-    if (guessed := max(play.guessed)) > MOST_GUESSED:
+        envs = [stack.enter_context(make()) for _ in range(min(states, MOST_LANES))]
+        yield Rollouts(readout, envs, np.random.default_rng(seed))
+
+
+def sampled_check(play: Rollouts, name: str, states: int, rollouts: int, is_brief: bool = False) -> SampledReport:
+    """A brief check has only the figures that are followed during training."""
+    readout, effort = play.readout, states / len(play.envs)
+    episodes = play_episodes(play, effort)
+    logged = [episodes.logged] if is_brief else [episodes.logged, greedy_returns(play, effort / 4)]
+    reach = _reach(np.concatenate([returns.ravel() for returns in logged]))
+    found = {key: _mean(x, reach) for key, x in zip(("return", "greedy_return"), logged, strict=False)}
+    guessed_j, guessed_values = episodes.guessed()
+    left_out, critic, findings = {}, None, None
+    try:
+        # What the last step of a rollout leaves out may be worth as much as any return that was seen.
+        faded = limits.TAIL * max(play.is_faded(episode.trace) for episode in episodes.flat)
+        j = _mean(episodes.j, _reach(episodes.j))
+        if guessed_j <= MOST_GUESSED:
+            found["j"] = j.widened(2 * (faded**2 + guessed_j) * episodes.largest)
+        if readout.has_critic:
+            critic = measure_critic(episodes, rollouts, effort, is_brief)
+            slack = 2 * (faded + guessed_values * (guessed_values <= MOST_GUESSED)) * episodes.largest
+            if np.ptp(episodes.j) == 0:  # Then the values are no better known than J is.
+                slack += j.high - j.mean
+            for key, figure in critic.intervals.items():
+                found[key] = figure.widened(slack, 0 if key in ROOTS else -math.inf)
+            left_out |= critic.left_out
+            overestimation = found["critic_mean_error"].mean
+            findings = readout.sampled_findings(critic.observations, critic.weights, overestimation)
+    except NoReference as error:
+        left_out["critic" if "j" in found else "J and critic"] = str(error)
+    notes, should_equal = list(_notes(episodes)), readout.should_equal
+    if (guessed := max(guessed_j, guessed_values)) > MOST_GUESSED:
         should_equal += " up to the truncation, and the critic's own guess after it"
         notes += [
             f"the environment truncates by itself, which hides up to {guessed:.0%} of the discounted future",
             "for J and the critic's whole error, move its limit to gymnasium.wrappers.TimeLimit",
         ]
     return SampledReport(
-        episodes=states,
-        cut_share=float(np.mean([episode.cut for episode in episodes])),
-        states=saved,
-        has_critic=critic is not None,
+        episodes=episodes.j.size,
+        cut_share=episodes.cut_share,
+        states=critic.states if critic else None,
+        has_critic=readout.has_critic,
         name=name,
         gamma=readout.gamma,
         should_equal=should_equal,
@@ -151,13 +143,30 @@ def sampled_check(
         intervals=found,
         findings=findings,
         notes=tuple(notes),
+        left_out=left_out,
     )
 
 
-def _critic_intervals(saved: SavedStates) -> dict[str, Interval[float]]:
-    return {
-        # The rollouts' own noise would pass for the critic's error, so its variance is taken off.
-        "critic_rmse": student_interval(saved.errors**2 - saved.noise, saved.weights).root(),
-        "critic_mean_error": student_interval(saved.errors, saved.weights),
-        "mean_value": student_interval(saved.returns.mean(axis=1), saved.weights),
-    }
+def _mean(returns: Floats, reach: float) -> Interval[float]:
+    """Of returns [lanes, episodes], where one more episode might lie `reach` from the mean."""
+    if returns.shape[1] == 1 and np.ptp(returns) > reach / 2:
+        reach = 0.0  # Each lane is an episode, and the interval itself allows for one beyond the furthest.
+    return cautious_interval(returns.mean(axis=1), unseen=reach / returns.shape[1])
+
+
+def _reach(returns: Floats) -> float:
+    """Their range. If all are equal it is their size, and if all are 0 nothing bounds it."""
+    size = float(np.abs(returns).max())
+    return float(np.ptp(returns)) if np.ptp(returns) > 1e-9 * size else size or math.inf
+
+
+def _notes(episodes: Episodes) -> Iterator[str]:
+    longest = limits.LONGEST
+    if episodes.play.limit != longest == episodes.play.episode_steps and any(
+        len(episode.trace.rewards) >= longest for episode in episodes.flat
+    ):
+        yield f"episodes were stopped after {longest:,} steps, and their undiscounted returns end there"
+    if np.ptp(j := episodes.j) == 0:
+        unseen = 1 - (1 - CONFIDENCE) ** (1 / j.size)
+        size = "the intervals allow for one as large as the return" if j.any() else "nothing bounds its size"
+        yield f"all returns were equal: an event rarer than {unseen:.2%} may be unseen, and {size}"

@@ -29,6 +29,8 @@ class Readout(Protocol):
     """Observations and actions are the environment's own, and values are in its units of reward."""
 
     gamma: float
+    reward_limit: float  # The critic learned from rewards clipped to this size.
+    has_critic: bool
     is_q: bool
     should_equal: str
 
@@ -52,7 +54,7 @@ class Readout(Protocol):
         """V, or Q of these actions, [B]."""
 
     def sampled_findings(
-        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
+        self, observations: Sequence[Any], weights: Floats, overestimation: float
     ) -> Findings | None: ...
 
 
@@ -65,6 +67,9 @@ class AgentReadout:
         self.is_q = not isinstance(agent.config, ActorCriticConfig)
         self.is_replay = isinstance(agent.config, ReplayConfig)
         self.should_equal = replay_findings.sampled_label(agent) if self.is_replay else "V"
+        self.reward_limit = np.inf
+        blank = np.zeros((1, *agent.observations.shape), agent.observations.dtype)
+        self.has_critic = self.is_q or agent.values(blank) is not None
 
     def tables(self) -> tuple[Floats, Floats | None]:
         policy = self.agent.probabilities()
@@ -122,10 +127,10 @@ class AgentReadout:
         return None if table is None else table[np.arange(len(table)), agent.actions.encode(actions)]
 
     def sampled_findings(
-        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
+        self, observations: Sequence[Any], weights: Floats, overestimation: float
     ) -> Findings | None:
         if not self.is_replay:
             return None
         return replay_findings.sampled_findings(
-            self.agent, self.agent.encode(observations), critic, returns, weights
+            self.agent, self.agent.encode(observations), weights, overestimation
         )

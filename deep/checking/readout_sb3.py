@@ -90,6 +90,7 @@ class SB3Readout:
         self.should_equal = "the greedy policy's Q" if self.is_q else "V"
         self.scales_rewards = normaliser is not None and normaliser.norm_reward
         self.reward_scale = float(normaliser.unnormalize_reward(1.0)) if self.scales_rewards else 1.0
+        self.has_critic, self.reward_limit = True, np.inf
 
     def tables(self) -> tuple[Floats, Floats]:
         states = np.arange(self.model.observation_space.n)
@@ -137,7 +138,7 @@ class SB3Readout:
         return values[np.arange(len(values)), actions] if self.is_q else values
 
     def sampled_findings(
-        self, observations: Sequence[Any], critic: Floats, returns: Floats, weights: Floats
+        self, observations: Sequence[Any], weights: Floats, overestimation: float
     ) -> None:
         return None
 

@@ -140,10 +140,9 @@ def continuation(
 
 
 def sampled_findings(
-    agent: Agent, encoded: NDArray[Any], critic: Floats, returns: Floats, weights: Floats | None = None
+    agent: Agent, encoded: NDArray[Any], weights: Floats, overestimation: float
 ) -> ReplayFindings:
-    """From independent states of the policy, with the critic's value and the mean sampled return of each."""
-    overestimation = float(np.average(critic - returns, weights=weights))
+    """From a weighted sample of the policy's observations."""
     if agent.observations.discrete:  # An index has no mean, and a few states cannot stand for a whole table.
         return ReplayFindings(overestimation)
     centre = np.average(encoded, axis=0, weights=weights)

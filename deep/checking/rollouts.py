@@ -1,23 +1,25 @@
-"""Play episodes, save states on the way, and play on from them: a reference where there is no table."""
+"""Play a policy in many environments at once: the samples behind a check that has no table."""
 
-import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
-import gymnasium as gym
 import numpy as np
 
 from deep.checking.readout import Mode, Readout
-from mdp_lab.arrays import Floats
+from deep.envs.tasks import Env
 from mdp_lab.envs.gym_internals import lift_time_limit
-from mdp_lab.envs.keepers import reseed
-from mdp_lab.envs.object_kinds import Unsaveable
-from mdp_lab.envs.rewinding import Mark, Rewinder
 
 TAIL = 1e-3  # A rollout stops once the discount falls below this.
 LONGEST = 20_000  # Steps of one episode or rollout.
+LANE_STEPS = 512  # What each environment plays for one purpose, unless its episodes are very short.
+PATIENCE = 8  # How many times as much it plays if the figure rests on a few rare episodes.
+
+Result = TypeVar("Result")
+# One environment's work. It yields an observation and a mode, and is sent an action and its bonus.
+Script: TypeAlias = Generator[tuple[Any, Mode], tuple[Any, float], Result]
+Watcher: TypeAlias = Callable[[int, Any, Any], None]  # Sees (step, observation, action) before each step.
 
 
 class NoReference(ValueError):
@@ -25,126 +27,131 @@ class NoReference(ValueError):
 
 
 @dataclass
-class Visit:
-    """A step of an episode, and the way back to it."""
+class Trace:
+    """The steps that were played. Unless it `terminated`, the future after them is missing."""
 
-    mark: Mark
-    observation: Any
-    action: Any
-
-
-@dataclass
-class Played:
-    """An episode up to its time limit. `visit` is one of its steps, drawn in proportion to gamma^t."""
-
-    reward: float = 0.0
-    weight: float = 0.0
-    cut: bool = False
-    visit: Visit | None = None
-    actions: list[Any] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    bonuses: list[float] = field(default_factory=list)
+    terminated: bool = False
+    guess: float | None = None  # The critic's word for that future, if the environment truncated by itself.
 
 
 class Rollouts:
-    """Environments of the check's own, stepped together so that the networks see batches."""
+    """Environments of the check's own, called lanes. They step together, so that the networks see batches.
 
-    def __init__(self, readout: Readout, envs: Sequence[gym.Env[Any, Any]], rng: np.random.Generator) -> None:
+    Copies may differ, and so episodes in one lane need not be independent. Lanes are, and intervals count them.
+    """
+
+    def __init__(self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator) -> None:
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise ValueError(
                 "a check needs its own environments: the function must make a new one at each call"
             )
-        self.readout, self.envs, self.rng = readout, envs, rng
+        self.readout, self.envs, self.rng, self.steps = readout, envs, rng, 0
         # Values have no time limit, so the check keeps the clock itself.
         self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
-        self.rewinder = Rewinder(envs)
+        self.episode_steps = min(self.limit or LONGEST, LONGEST)
         gamma = readout.gamma
-        self.horizon = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))
-        # For each batch of returns, the mean discount at which the environment cut them off by itself.
-        self.guessed: list[float] = []
+        self.fades = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))
+        self.horizon = int(min(self.fades, LONGEST))
 
-    def episodes(self, mode: Mode) -> list[Played]:
-        """One in each environment."""
-        seeds, observations = self._reset()
-        played = [Played() for _ in self.envs]
-        running = list(range(len(self.envs)))
-        for step in range(min(self.limit or LONGEST, LONGEST)):
-            actions, _ = self.readout.act([observations[lane] for lane in running], mode)
-            still, discount = [], self.readout.gamma**step
-            for lane, action in zip(running, actions, strict=True):
-                env, episode = self.envs[lane], played[lane]
-                episode.weight += discount
-                if mode == "sample" and self.rng.random() * episode.weight <= discount:
-                    observation = copy.deepcopy(observations[lane])
-                    mark = self.rewinder.mark(lane, seeds[lane], episode.actions, observation)
-                    episode.visit = Visit(mark, observation, action)
-                episode.actions.append(action)
-                observations[lane], reward, terminated, truncated, _ = env.step(action)
-                episode.reward += self._checked(reward, step)
-                episode.cut = not terminated
-                if not (terminated or truncated):
-                    still.append(lane)
-            if not (running := still):
+    def seed(self) -> int:
+        return int(self.rng.integers(2**31))
+
+    def play(
+        self,
+        env: Env,
+        observation: Any,
+        mode: Mode,
+        steps: int,
+        first_action: Any = None,
+        watch: Watcher | None = None,
+    ) -> Script[Trace]:
+        """Go on from `observation` for at most `steps`."""
+        trace = Trace()
+        action, bonus = (yield observation, mode) if first_action is None else (first_action, 0.0)
+        for step in range(steps):
+            if watch is not None:
+                watch(step, observation, action)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            if not math.isfinite(number := float(reward)):
+                raise ValueError(f"{env.unwrapped} gave the reward {reward} at step {step + 1} of a check")
+            trace.rewards.append(number)
+            trace.bonuses.append(bonus)
+            if terminated:
+                trace.terminated = True
                 break
-        return played
+            action, bonus = yield observation, mode
+            if truncated:
+                estimate = self.readout.estimate([observation], [action])
+                trace.guess = bonus + (0.0 if estimate is None else float(estimate[0]))
+                break
+        self.steps += len(trace.rewards)
+        return trace
 
-    def from_start(self) -> Floats:
-        """The discounted return of a new episode in each environment, past any time limit's wrapper."""
-        observations = self._reset()[1]
-        return self._returns(observations, self.readout.act(observations, "sample")[0], "sample")
+    def targets(self, trace: Trace) -> list[float]:
+        """The return from each step, as the critic counts it: bonuses start with the step after."""
+        gamma, most = self.readout.gamma, self.readout.reward_limit
+        returns, future = [], trace.guess or 0.0
+        for reward, bonus in zip(reversed(trace.rewards), reversed(trace.bonuses), strict=True):
+            returns.append(min(max(reward, -most), most) + gamma * future)
+            future = returns[-1] + bonus
+        return returns[::-1]
 
-    def from_visits(self, visits: Sequence[Visit]) -> Floats:
-        """One return from each visit. A Q critic's rollout repeats the visit's action."""
-        try:
-            if self.rewinder.unreached:
-                raise NoReference(self.rewinder.unreached)
-            for lane, visit in enumerate(visits):
-                self.rewinder.go_back(lane, visit.mark)
-                reseed(self.envs[lane], self.rng)
-        except Unsaveable as error:
-            raise NoReference(str(error)) from None
-        observations = [visit.observation for visit in visits]
-        actions = [visit.action for visit in visits]
-        if not self.readout.is_q:
-            actions = self.readout.act(observations, "follow")[0]
-        return self._returns(observations, actions, "follow")
+    def is_faded(self, trace: Trace) -> bool:
+        """Whether it was stopped with a negligible future left. Raises `NoReference` if more was left."""
+        is_stopped = not trace.terminated and trace.guess is None
+        if is_stopped and self.fades > LONGEST:
+            gamma = self.readout.gamma
+            raise NoReference(f"a rollout was still going after {LONGEST:,} steps, at gamma {gamma:g}")
+        return is_stopped
 
-    def _reset(self) -> tuple[list[int], list[Any]]:
-        seeds = self.rng.integers(2**31, size=len(self.envs)).tolist()
-        return seeds, [env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=True)]
+    def together(self, scripts: Sequence[Script[Result]]) -> list[Result]:
+        """Run one script in each lane."""
+        results: dict[int, Result] = {}
+        answers: dict[int, Any] = dict.fromkeys(range(len(scripts)))
+        while answers:
+            asked: dict[Mode, dict[int, Any]] = {}
+            for lane, answer in answers.items():
+                try:
+                    observation, mode = scripts[lane].send(answer)
+                    asked.setdefault(mode, {})[lane] = observation
+                except StopIteration as stop:
+                    results[lane] = stop.value
+            answers = {}
+            for mode, observations in asked.items():
+                actions, bonuses = self.readout.act(list(observations.values()), mode)
+                answers.update(zip(observations, zip(actions, bonuses.tolist(), strict=True), strict=True))
+        return [results[lane] for lane in range(len(scripts))]
 
-    def _returns(self, observations: list[Any], actions: Sequence[Any], mode: Mode) -> Floats:
-        returns, running, discount = np.zeros(len(self.envs)), list(range(len(self.envs))), 1.0
-        self.guessed.append(0.0)
-        for step in range(int(min(self.horizon, LONGEST))):
-            still, observations, cut = [], [], []
-            for lane, action in zip(running, actions, strict=True):
-                observation, reward, terminated, truncated, _ = self.envs[lane].step(action)
-                returns[lane] += discount * self._checked(reward, step)
-                if not terminated:
-                    still.append(lane)
-                    observations.append(observation)
-                    cut.append(bool(truncated))
-            if not still:
-                return returns
-            discount *= self.readout.gamma
-            actions, bonus = self.readout.act(observations, mode)
-            returns[still] += discount * bonus
-            if any(cut):  # Such an environment cannot go on, so only the critic can say what was to come.
-                self.guessed[-1] += discount * sum(cut) / len(self.envs)
-                estimates = self.readout.estimate(observations, actions)
-                returns[still] += 0 if estimates is None else discount * estimates * cut
-                still, actions = (
-                    [x for x, gone in zip(xs, cut, strict=True) if not gone] for xs in (still, actions)
-                )
-            running = still
-        if self.horizon > LONGEST:
-            raise NoReference(
-                f"a rollout was still going after {LONGEST:,} steps, at gamma {self.readout.gamma:g}"
-            )
-        return returns
+    def repeat(
+        self,
+        script: Callable[[Env], Script[Result]],
+        times: int,
+        effort: float,
+        is_settled: Callable[[list[list[Result]]], bool] = lambda _: True,
+    ) -> list[list[Result]]:
+        """Results [lane][n]: `times` in each lane, or LANE_STEPS' worth, times `effort`; more until settled.
 
-    def _checked(self, reward: Any, step: int) -> float:
-        if not math.isfinite(number := float(reward)):
-            raise ValueError(
-                f"{self.envs[0].unwrapped} gave the reward {reward} at step {step + 1} of a check"
-            )
-        return number
+        It never stops early because the results agree, as they also do before a rare reward has been seen.
+        """
+
+        def several(env: Env, count: int) -> Script[list[Result]]:
+            found = []
+            for _ in range(count):
+                found.append((yield from script(env)))  # noqa: PERF401
+            return found
+
+        results: list[list[Result]] = [[] for _ in self.envs]
+        before, count = self.steps, 1
+        while True:
+            played = self.together([several(env, count) for env in self.envs])
+            results = [old + new for old, new in zip(results, played, strict=True)]
+            done = len(results[0])
+            spent = max(done / times, (self.steps - before) / (LANE_STEPS * len(self.envs))) / effort
+            if spent < 0.9:
+                count = min(math.ceil(done / spent) - done, 16 * done)
+            elif spent > 0.7 * PATIENCE or is_settled(results):
+                return results
+            else:
+                count = done

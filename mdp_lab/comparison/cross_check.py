@@ -17,7 +17,7 @@ from mdp_lab.exact.gradients.actor_critic import GradientMoments
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments
 from mdp_lab.exact.terms import weighted
-from mdp_lab.reporting.intervals import student_interval
+from mdp_lab.reporting.intervals import cautious_interval
 from mdp_lab.sampling.sampler import MAX_STEPS, Sampler
 
 FADED = 1e-9  # An episode is cut, with a bootstrap, once its discount is this small.
@@ -132,6 +132,6 @@ def _row(measure: Measure, parts: Sequence[Floats | None]) -> SampledRow | None:
     kept = [part for part in parts if part is not None]
     if len(kept) < len(parts):
         return None
-    found = map(student_interval, np.concatenate(kept, axis=1))
+    found = map(cautious_interval, np.concatenate(kept, axis=1))
     pairs = zip((measure.mean, measure.variance), found, strict=True)
     return SampledRow(measure.name, *(Sampled(exact, mean, high - mean) for exact, (mean, _, high) in pairs))

@@ -1,4 +1,4 @@
-"""A sampled figure with its 95% interval, and the two ways to find one. scipy is imported when needed."""
+"""A sampled figure with its 95% interval, and the ways to find one. scipy is imported when needed."""
 
 import math
 from typing import Generic, NamedTuple, TypeVar
@@ -11,6 +11,7 @@ from mdp_lab.reporting.display import number
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
+ENOUGH_CARRIERS = 10
 BATCH_NUMBERS = 2_000_000  # Resampled at a time, which bounds the memory.
 
 Value = TypeVar("Value", bound=float | Floats)
@@ -31,20 +32,71 @@ class Interval(NamedTuple, Generic[Value]):
         """From a mean square to an RMS. With noise taken off, a square may have come out below 0."""
         return Interval(*(math.sqrt(max(float(square), 0)) for square in self))
 
-    def to_json(self) -> dict[str, Value]:
-        return {"estimate": self.mean, "low": self.low, "high": self.high}
+    def times(self, factor: float) -> "Interval[float]":
+        return Interval(*(factor * float(x) for x in self))
+
+    def widened(self, margin: float, least: float = -math.inf) -> "Interval[float]":
+        """By an error that sampling cannot show. The figure is known to be no less than `least`."""
+        return Interval(float(self.mean), max(float(self.low) - margin, least), float(self.high) + margin)
+
+    def to_json(self) -> dict[str, Value | None]:
+        """An end that is unbounded is None."""
+        parts = zip(("estimate", "low", "high"), self, strict=True)
+        return {name: None if np.ndim(x) == 0 and np.isinf(x) else x for name, x in parts}
 
     def __str__(self) -> str:
         return repr(self) if np.ndim(self.mean) else "{} [{}, {}]".format(*(number(float(x)) for x in self))
 
 
-def student_interval(samples: Floats, weights: Floats | None = None) -> Interval[float]:
-    """For the mean of independent samples. With weights it is that of a ratio of means."""
+def cautious_interval(samples: Floats, weights: Floats | None = None, unseen: float = 0.0) -> Interval[float]:
+    """For the mean of independent samples, however skewed. With weights it is that of a ratio of means.
+
+    Each end supposes one more sample, beyond the furthest on its side and at least `unseen` from the mean, and
+    is a quantile of the mean under uniformly random weights. This is Gaffke's bound, which for successes and
+    failures is Clopper and Pearson's. It is never inside Student's.
+
+    >>> print(cautious_interval(np.zeros(100), unseen=1))
+    0 [-0.0364, 0.0364]
+    """
     shares = np.full(len(samples), 1 / len(samples)) if weights is None else weights / weights.sum()
-    mean = float(shares @ samples)
-    error = np.linalg.norm(shares * (samples - mean) / np.sqrt(1 - shares))
-    margin = float(student_t(len(samples)) * error)
-    return Interval(mean, mean - margin, mean + margin)
+    mean, n = float(shares @ samples), len(samples)
+    gaps = n * shares * (samples - mean)
+    if (unit := max(float(np.abs(gaps).max()), unseen)) in (0, math.inf):
+        return Interval(mean, mean - unit, mean + unit)
+    gaps /= unit
+    student = student_t(n) * float(np.linalg.norm(gaps / np.sqrt(1 - shares))) / n
+    stretch = 1 + 2 / max(carriers(gaps), 1)  # The furthest of a few outliers says little about the next.
+    below, above = (
+        max(student, _upper_mean(np.append(side, max(stretch * side.max(), unseen / unit))))
+        for side in (-gaps, gaps)
+    )
+    return Interval(mean, mean - unit * below, mean + unit * above)
+
+
+def carriers(samples: Floats) -> float:
+    """How many samples carry the variance: a third of normal ones, or the number of rare successes."""
+    if (spread := np.ptp(samples)) == 0:
+        return 0.0
+    squares = np.square((samples - samples.mean()) / spread)
+    return float(squares.sum() ** 2 / np.square(squares).sum())
+
+
+def is_settled(samples: Floats) -> bool:
+    """Whether the spread rests on more than a few samples."""
+    return carriers(samples) >= ENOUGH_CARRIERS
+
+
+def _upper_mean(points: Floats) -> float:
+    """The upper quantile of their Dirichlet-weighted mean, from a gamma with the same three moments."""
+    from scipy.special import gammaincinv
+
+    n, gaps = len(points), points - points.mean()
+    std = math.sqrt(np.mean(gaps**2) / (n + 1))
+    if std == 0:
+        return float(points[0])
+    skew = max(2 * np.mean((gaps / std) ** 3) / ((n + 1) * (n + 2)), 1e-3)
+    shape = 4 / skew**2
+    return float(points.mean() + std * (gammaincinv(shape, (1 + CONFIDENCE) / 2) - shape) / math.sqrt(shape))
 
 
 def student_t(samples: int) -> float:
