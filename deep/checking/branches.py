@@ -1,30 +1,30 @@
 """Save a state on the way, and play on from it several times: the value of the whole state, hidden or not."""
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
 
 from deep.checking.rollouts import NoReference, Rollouts, Script
 from deep.envs.tasks import Env
 from mdp_lab.arrays import Floats
-from mdp_lab.envs import snapshots
+from mdp_lab.envs.keepers import reseed
+from mdp_lab.envs.object_kinds import Unsaveable
+from mdp_lab.envs.rewinding import Mark
 from mdp_lab.reporting.intervals import Interval, cautious_interval
 
 LANE_VISITS = 32
 
 
-@dataclass
-class Visit:
+class Visit(NamedTuple):
     """One step of an episode, drawn in proportion to gamma^t. `weight` is the episode's sum of gamma^t."""
 
     observation: Any
     action: Any
-    mark: Any
-    weight: float = 0.0
+    mark: Mark
+    weight: float
 
 
 class Branched(NamedTuple):
@@ -66,24 +66,25 @@ def draw_visit(play: Rollouts, env: Env) -> Script[Visit]:
     """From an episode of its own, with no time limit."""
     seed, gamma, total = play.seed(), play.readout.gamma, 0.0
     actions: list[Any] = []
-    visit = Visit(None, None, None)
+    drawn: list[Visit] = []
 
     def watch(step: int, observation: Any, action: Any) -> None:
-        nonlocal visit, total
+        nonlocal total
         total += gamma**step
         if play.rng.random() * total <= gamma**step:
-            visit = Visit(copy.deepcopy(observation), action, (seed, actions[:], snapshots.snapshot(env)))
+            mark = play.rewinder.mark(play.envs.index(env), seed, actions, observation)
+            drawn[:] = [Visit(copy.deepcopy(observation), action, mark, total)]
         actions.append(action)
 
     yield from play.play(env, env.reset(seed=seed)[0], "sample", play.horizon, watch=watch)
-    visit.weight = total
-    return visit
+    return drawn[0]._replace(weight=total)
 
 
 def roll_out(play: Rollouts, env: Env, visit: Visit, action: Any) -> Script[float]:
     """One return from the visit's state, with a new future. With no `action`, the policy chooses the first."""
-    _go_back(env, visit)
-    snapshots.reseed(env, play.rng)
+    with _rewinding():
+        play.rewinder.go_back(play.envs.index(env), visit.mark)
+    reseed(env, play.rng)
     trace = yield from play.play(env, visit.observation, "follow", play.horizon, action)
     play.is_faded(trace)
     return play.targets(trace)[0]
@@ -107,18 +108,15 @@ def branch(
         assert critic is not None
         return list(visits), SavedStates(np.array([v.weight for v in visits]), critic, np.array(returns))
 
+    with _rewinding():
+        if play.rewinder.unreached:
+            raise NoReference(play.rewinder.unreached)
     return gathered(play.repeat(script, LANE_VISITS, effort, lambda lanes: is_enough(gathered(lanes)[1])))
 
 
-def _go_back(env: Env, visit: Visit) -> None:
-    seed, earlier, snapshot = visit.mark
-    if snapshot is not None:
-        snapshots.restore(env, snapshot)
-        return
-    observation, _ = env.reset(seed=seed)
-    for action in earlier:
-        observation, _, terminated, truncated, _ = env.step(action)
-        if terminated or truncated:
-            break
-    if not data_equivalence(observation, visit.observation, exact=True):
-        raise NoReference("the environment's state cannot be saved, and a seed and actions do not repeat it")
+@contextmanager
+def _rewinding() -> Iterator[None]:
+    try:
+        yield
+    except Unsaveable as error:
+        raise NoReference(str(error)) from None

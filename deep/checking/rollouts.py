@@ -10,6 +10,7 @@ import numpy as np
 from deep.checking.readout import Mode, Readout
 from deep.envs.tasks import Env
 from mdp_lab.envs.gym_internals import lift_time_limit
+from mdp_lab.envs.rewinding import Rewinder
 
 TAIL = 1e-3  # A rollout stops once the discount falls below this.
 LONGEST = 20_000  # Steps of one episode or rollout.
@@ -50,6 +51,7 @@ class Rollouts:
         self.readout, self.envs, self.rng, self.steps = readout, envs, rng, 0
         # Values have no time limit, so the check keeps the clock itself.
         self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
+        self.rewinder = Rewinder(envs)
         self.episode_steps = min(self.limit or LONGEST, LONGEST)
         gamma = readout.gamma
         self.fades = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))
