@@ -1,8 +1,7 @@
 """Read a stable-baselines3 PPO, A2C or DQN. The package is never imported: the caller has the model."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,8 @@ import torch
 
 from deep.checking.actor_scores import Actor
 from deep.checking.readout import Mode
-from deep.envs.tasks import EnvChoice
+from deep.checking.vec_envs import is_sb3
+from deep.networks.row_probe import require_row_by_row
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.checking.critic import Target
 from mdp_lab.checking.exact_report import ExactReport
@@ -22,75 +22,37 @@ from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.values import evaluate
 from mdp_lab.model.mdp import MDP
 
-WATCHERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")  # These change no step.
-
-
-def is_sb3(thing: object, *names: str) -> bool:
-    """Whether it is an instance of one of these classes of stable-baselines3."""
-    bases = type(thing).__mro__
-    return any(base.__name__ in names and base.__module__.startswith("stable_baselines3") for base in bases)
-
-
-@contextmanager
-def reading(model: Any, env: Any) -> Iterator[tuple["SB3Readout", EnvChoice]]:
-    """The readout, and the plain environment. The model is left in the mode that it was in."""
-    if model.use_sde:
-        raise ValueError(
-            "use_sde=True ties the noise of many steps together, so the policy has no value per state"
-        )
-    if env is None and (env := model.get_env()) is None:
-        raise ValueError("this model has no environment: call deep.check(model, env)")
-    normaliser = model.get_vec_normalize_env()
-    while is_sb3(env, "VecEnvWrapper"):
-        if is_sb3(env, "VecNormalize"):
-            normaliser = env
-        elif not is_sb3(env, *WATCHERS):
-            raise ValueError(
-                f"{type(env).__name__} may change the steps: pass one environment that does the same"
-            )
-        env = env.venv
-    if is_sb3(env, "DummyVecEnv"):
-        env = env.envs[0]
-    elif is_sb3(env, "VecEnv"):
-        raise ValueError(
-            f"a {type(env).__name__}'s environments are out of reach: call deep.check(model, env_id)"
-        )
-    # DQN fills this attribute with or without a normaliser, so of a loaded DQN we cannot tell.
-    if normaliser is None and model._last_original_obs is not None and not is_sb3(model, "DQN"):
-        raise ValueError(
-            "this model was trained under VecNormalize, whose statistics are saved apart from it: "
-            "pass VecNormalize.load(path, venv) as env"
-        )
-    was_training = model.policy.training
-    model.policy.set_training_mode(False)
-    try:
-        yield SB3Readout(model, normaliser), _without_monitors(env)
-    finally:
-        model.policy.set_training_mode(was_training)
-
-
-def _without_monitors(env: Any) -> Any:
-    """A Monitor may hold an open log, which cannot be copied and to which a check must not write."""
-    if not isinstance(env, gym.Wrapper):
-        return env
-    inner = _without_monitors(env.env)
-    if is_sb3(env, "Monitor"):
-        return inner
-    outer = copy.copy(env)
-    outer.env = inner
-    return outer
+PROBED = 8  # Observations on which a policy is tested.
 
 
 class SB3Readout:
     """DQN's policy is the greedy one. Sampling draws from torch's global generator."""
 
-    def __init__(self, model: Any, normaliser: Any) -> None:
+    def __init__(self, model: Any, normaliser: Any, scales_rewards: bool) -> None:
         self.model, self.normaliser, self.gamma = model, normaliser, float(model.gamma)
-        self.is_q = is_sb3(model, "DQN")
+        self.is_q, self.has_critic = is_sb3(model, "DQN"), True
         self.should_equal = "the greedy policy's Q" if self.is_q else "V"
-        self.scales_rewards = normaliser is not None and normaliser.norm_reward
-        self.reward_scale = float(normaliser.unnormalize_reward(1.0)) if self.scales_rewards else 1.0
-        self.has_critic, self.reward_limit = True, np.inf
+        self.reward_scale, self.reward_limit = 1.0, np.inf
+        if scales_rewards:
+            self.reward_scale = float(np.sqrt(normaliser.ret_rms.var + normaliser.epsilon))
+            self.reward_limit = normaliser.clip_reward * self.reward_scale
+
+    def probe(self) -> None:
+        """Refuse a policy that mixes the rows of a batch, remembers, or draws noise of its own."""
+        policy, space = self.model.policy, copy.deepcopy(self.model.observation_space)
+        space.seed(0)
+        pool = [space.sample() for _ in range(2 * PROBED)]
+
+        def draw(generator: torch.Generator) -> torch.Tensor:
+            return torch.randint(len(pool), (PROBED,), generator=generator)
+
+        def acting(inputs: Any) -> torch.Tensor:
+            parts = policy.get_distribution(inputs).distribution
+            each = parts if isinstance(parts, list) else [parts]
+            return torch.cat([x.mean if isinstance(x, torch.distributions.Normal) else x.probs for x in each], 1)
+
+        for head in [policy.q_net] if self.is_q else [acting, policy.predict_values]:
+            require_row_by_row(_OnPool(policy, head, pool), draw, "this model's policy")
 
     def tables(self) -> tuple[Floats, Floats]:
         states = np.arange(self.model.observation_space.n)
@@ -101,7 +63,7 @@ class SB3Readout:
             return self._log_policy(states).double().softmax(-1).numpy(force=True), critic
 
     def target(self, mdp: MDP, policy: Floats) -> Target | None:
-        limit = self.normaliser.clip_reward * self.reward_scale if self.scales_rewards else np.inf
+        limit = self.reward_limit
         clipped = "" if np.abs(mdp.reward).max() <= limit else " with VecNormalize's clipped rewards"
         seen = replace(mdp, reward=mdp.reward.clip(-limit, limit)) if clipped else mdp
         if self.is_q:
@@ -143,11 +105,7 @@ class SB3Readout:
         return None
 
     def _batch(self, observations: Any) -> Any:
-        batch: Any
-        if isinstance(observations[0], dict):
-            batch = {key: np.array([one[key] for one in observations]) for key in observations[0]}
-        else:
-            batch = np.array(observations)
+        batch = _stacked(observations)
         return batch if self.normaliser is None else self.normaliser.normalize_obs(batch)
 
     def _inputs(self, observations: Any) -> Any:
@@ -163,3 +121,21 @@ class SB3Readout:
         values = policy.q_net(inputs) if self.is_q else policy.predict_values(inputs).squeeze(-1)
         scaled: Floats = values.double().numpy(force=True) * self.reward_scale
         return scaled
+
+
+class _OnPool(torch.nn.Module):
+    """One of a policy's outputs, as a function of places in a list of observations of any space."""
+
+    def __init__(self, policy: Any, head: Callable[[Any], torch.Tensor], pool: list[Any]) -> None:
+        super().__init__()
+        self.policy: Any = policy
+        self.head, self.pool = head, pool
+
+    def forward(self, places: torch.Tensor) -> torch.Tensor:
+        return self.head(self.policy.obs_to_tensor(_stacked([self.pool[i] for i in places.tolist()]))[0])
+
+
+def _stacked(observations: Any) -> Any:
+    if isinstance(observations[0], dict):
+        return {key: np.array([one[key] for one in observations]) for key in observations[0]}
+    return np.array(observations)

@@ -11,7 +11,7 @@ from deep.agent import Agent
 from deep.configs.off_policy_configs import TD3
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import section
-from mdp_lab.checking.critic import Target
+from mdp_lab.checking.critic import Target, soft_target
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.visits import mean, rms
 from mdp_lab.exact.control.optimum import optimal
@@ -94,10 +94,7 @@ def table_target(agent: Agent, mdp: MDP, policy: Floats) -> Target | None:
         case "optimal-q":
             return Target(optimal(mdp).q, "Q*")
         case "soft-q":
-            weight = temperature(agent)
-            return Target(
-                evaluate(mdp, policy, temperature=weight).q, f"soft Q at temperature {number(weight)}"
-            )
+            return soft_target(mdp, policy, temperature(agent), is_q=True)
         case "behaviour-v":
             counts = agent.replayed().get("counts", np.zeros_like(policy))
             seen = counts.sum(axis=1, keepdims=True)

@@ -11,6 +11,8 @@ from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic, as_policy
 
+SECOND_CALLS = 256  # At least, so that a small model's rare random choice shows.
+
 
 def policy_table(mdp: MDP, policy: Any) -> Floats:
     """From a table, or from `policy(state)`, which gives probabilities or the one action that it takes."""
@@ -19,15 +21,6 @@ def policy_table(mdp: MDP, policy: Any) -> Floats:
     table = _by_state(mdp, policy, "policy")
     if table.ndim == 1 and mdp.n_actions == 1:
         return as_policy(mdp, np.where(table == 1, 0, table))  # Action 0, or its probability.
-    if table.ndim == 1:
-        # A function that samples its action would otherwise pass for some deterministic policy.
-        for _ in range(max(1, 256 // mdp.n_states)):
-            changed = np.flatnonzero(np.isfinite(table) & (_by_state(mdp, policy, "policy") != table))
-            if changed.size:
-                raise ValueError(
-                    f"policy gave different actions in state {mdp.state_label(changed[0])}: "
-                    "a stochastic policy must return its probabilities, not a sample"
-                )
     return as_policy(mdp, table)
 
 
@@ -45,8 +38,10 @@ def critic_table(mdp: MDP, critic: Any) -> Floats:
 
 
 def _by_state(mdp: MDP, function: Callable[[int], Any], name: str) -> Floats:
-    outputs = (by_label(function(state), name, mdp.action_axis) for state in range(mdp.n_states))
-    rows = [_numbers(output, f"{name}({state})") for state, output in enumerate(outputs)]
+    def read(state: int) -> Floats:
+        return _numbers(by_label(function(state), name, mdp.action_axis), f"{name}({state})")
+
+    rows = [read(state) for state in range(mdp.n_states)]
     for state, row in enumerate(rows):
         if row.shape not in ((), (mdp.n_actions,)):
             raise ValueError(
@@ -54,7 +49,22 @@ def _by_state(mdp: MDP, function: Callable[[int], Any], name: str) -> Floats:
             )
         if row.shape != rows[0].shape:
             raise ValueError(f"{name}({state}) has shape {row.shape}, but {name}(0) has {rows[0].shape}")
+    # One that samples or remembers would otherwise pass for the table of whatever it said first.
+    for state in np.random.default_rng(0).permutation(max(mdp.n_states, SECOND_CALLS)) % mdp.n_states:
+        first, second = rows[state], read(int(state))
+        if first.shape != second.shape or not (np.array_equal(first, second) or _are_close(first, second)):
+            gave = "actions" if name == "policy" and first.ndim == 0 else "results"
+            raise ValueError(
+                f"{name} gave different {gave} in state {mdp.state_label(state)} on a second call. It must "
+                "depend on the state alone, with no memory or dropout, and a stochastic policy must return "
+                "its probabilities, not a sample"
+            )
     return np.array(rows)
+
+
+def _are_close(first: Floats, second: Floats) -> bool:
+    """To float32's rounding, which threads may sum in another order."""
+    return np.allclose(first, second, rtol=1e-6, atol=0, equal_nan=True)
 
 
 def _numbers(output: Any, place: str) -> Floats:

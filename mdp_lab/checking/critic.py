@@ -8,15 +8,27 @@ from mdp_lab.arrays import Floats
 from mdp_lab.checking.visits import mean, rms, spread
 from mdp_lab.estimators.descriptions import Estimator
 from mdp_lab.exact.moments import target_moments
-from mdp_lab.exact.values import Values
+from mdp_lab.exact.values import Values, evaluate
+from mdp_lab.model.mdp import MDP
+from mdp_lab.reporting.display import number
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """What a critic should equal, [S] or [S, A], and the name that a report gives it, such as "Q*"."""
+    """What a critic should equal, [S] or [S, A], and the name that a report gives it, such as "Q*".
+
+    With a `temperature` they are the policy's own soft values.
+    """
 
     values: Floats
     label: str
+    temperature: float = 0.0
+
+
+def soft_target(mdp: MDP, policy: Floats, temperature: float, is_q: bool) -> Target:
+    soft = evaluate(mdp, policy, temperature=temperature)
+    label = f"soft {'Q' if is_q else 'V'} at temperature {number(temperature)}"
+    return Target(soft.q if is_q else soft.v, label, temperature)
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ def explained_variance(
         target = target_moments(truth.mdp, truth.policy, estimator, values, rollout=rollout)
         noise = mean(target.variance, weights)
         total = noise + spread(target.mean, weights) ** 2
-        if not (1e-9 * rms(target.mean, weights)) ** 2 < total < np.inf:
+        if not (1e-12 * rms(target.mean, weights)) ** 2 < total < np.inf:
             return np.nan
         return 1 - (noise + spread(target.mean - values, weights) ** 2) / total
 

@@ -13,6 +13,7 @@ from mdp_lab.checking import noise
 from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.critic import CriticError, ExplainedVariance, Target, critic_error, explained_variance
 from mdp_lab.checking.faulty_critics import Fault, one_step_faults, truncation_faults
+from mdp_lab.checking.lesson import Lesson, entropy_bonus
 from mdp_lab.checking.suspects import CLOSE, Suspect, find_suspects, is_right
 from mdp_lab.checking.visits import MeanEpisode, mean_episode, start_value, visit_shares
 from mdp_lab.exact.control.optimum import optimal
@@ -101,24 +102,24 @@ class ExactFigures(CheckReport):
 
     @cached_property
     def explained_variance(self) -> ExplainedVariance | None:
-        if (critic := self.critic) is None or self.is_q:
+        if self.critic is None or self.is_q:
             return None
         # A log averages over the steps that were sampled, which no discount thins out.
         weights = self.visits if self.episode is None else self.episode.visits / self.episode.length
         how = self.learning.target_estimator, self.learning.rollout
         return self._attempt(
-            "explained variance", lambda: explained_variance(self.truth, critic, *how, weights)
+            "explained variance", lambda: explained_variance(self._scaled.truth, self._scaled.critic, *how, weights)
         )
 
     @cached_property
     def advantage_error(self) -> noise.AdvantageError | None:
-        if noise.is_flat(self.truth):
+        if self._is_flat:
             if self.learning.pullback is not None:
                 self.left_out["gradient"] = "the policy never chooses between a better and a worse action"
             return None
         if self.is_q:
-            return noise.q_advantage_error(self.truth, self._baseline, self.true_values, self.weights)
-        arguments = self.truth, self._baseline, self.learning, self.visits[:, None] * self.policy
+            return noise.q_advantage_error(self._lesson, self.weights)
+        arguments = self._scaled, self.learning, self.visits[:, None] * self.policy
         return self._attempt("advantages", lambda: noise.advantage_error(*arguments))
 
     @cached_property
@@ -134,21 +135,25 @@ class ExactFigures(CheckReport):
 
     @cached_property
     def gradient_error(self) -> noise.GradientError | None:
-        if self.is_q or self.learning.pullback is None or noise.is_flat(self.truth):
+        if self.is_q or self.learning.pullback is None or self._is_flat:
             return None
         episodes = self.learning.episodes
         if self.learning.batch_steps is not None:
             length = self.episode.length if self.episode else self.truth.occupancy.sum()
             episodes = max(1, round(self.learning.batch_steps / length))
-        arguments = self.truth, self.critic, self.learning, episodes
+        arguments = self._scaled, self.learning, episodes, self.critic is not None
         return self._attempt("gradient error", lambda: noise.gradient_error(*arguments))
 
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
-        critic, truth = self.critic, self.true_values
-        if critic is None or is_right(critic, truth, self.weights):
+        if self.critic is None or is_right(self.critic, self.true_values, self.weights):
             return ()
-        faults = list(one_step_faults(self.truth, critic, self.visits))
+        truth, critic = self._lesson.truth, self._lesson.critic
+        faults = list(one_step_faults(truth, critic, self.visits))
+        if self._temperature:
+            plain = self.truth.q + entropy_bonus(self.policy, self._temperature) if self.is_q else self.truth.v
+            remedy = "subtract temperature times the next action's log probability from the next value"
+            faults.append(Fault("entropy-missing", "the target lacks the entropy", remedy, plain))
         self._attempt("time-limit faults", lambda: faults.extend(self._truncation_faults()))
         if self.target is None and self._optimal is not None:
             cause = "it holds the optimal policy's values, not this policy's"
@@ -158,7 +163,7 @@ class ExactFigures(CheckReport):
             faults.append(
                 Fault("optimal-values", cause, remedy, self._optimal.q if self.is_q else self._optimal.v)
             )
-        found = find_suspects(self.truth, critic, self.weights, faults)
+        found = find_suspects(truth, critic, self.weights, faults)
         return tuple(suspect for suspect in found if suspect.distance <= CLOSE * self.rmse)
 
     @cached_property
@@ -166,8 +171,21 @@ class ExactFigures(CheckReport):
         return self._attempt("optimal J", lambda: optimal(self.mdp))
 
     @property
-    def _baseline(self) -> Floats:
-        return np.zeros(self.mdp.n_states) if self.critic is None else self.critic
+    def _temperature(self) -> float:
+        return self.target.temperature if self.target else 0.0
+
+    @cached_property
+    def _lesson(self) -> Lesson:
+        critic = np.zeros(self.mdp.n_states) if self.critic is None else self.critic
+        return Lesson(self.truth, critic, self.true_values).with_entropy(self._temperature)
+
+    @cached_property
+    def _scaled(self) -> Lesson:
+        return self._lesson.in_safe_units(self.weights)
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        return noise.is_flat(self._lesson.truth)
 
     def _episode(self, policy: Floats) -> MeanEpisode | None:
         if (limit := self.time_limit) is None:
@@ -175,15 +193,15 @@ class ExactFigures(CheckReport):
         return self._attempt("time limit", lambda: mean_episode(self.mdp, policy, limit))
 
     def _cosine(self, discount_visits: bool) -> float | None:
-        if self.learning.pullback is None or noise.is_flat(self.truth):
+        if self.learning.pullback is None or self._is_flat:
             return None
         how = self.learning.estimator, self.learning.pullback, discount_visits
-        return noise.gradient_cosine(self.truth, self._baseline, *how)
+        return noise.gradient_cosine(self._scaled.truth, self._scaled.critic, *how)
 
     def _truncation_faults(self) -> Iterator[Fault]:
         if self.time_limit is not None and self.episode is not None and self.episode.cut_share > 1e-6:
             lam = getattr(self.learning.target_estimator, "lam", 0)
-            yield from truncation_faults(self.truth, self.time_limit, lam, self.is_q)
+            yield from truncation_faults(self._lesson.truth, self.time_limit, lam, self.is_q)
 
     def _attempt(self, part: str, work: Callable[[], Part]) -> Part | None:
         try:

@@ -136,8 +136,8 @@ def _gradient(report: ExactFigures) -> Iterator[str]:
     )
     if error.best_lambda is not None:
         yield (
-            "lowest gradient error for this critic and batch size: "
-            f"lambda {error.best_lambda:g} ({number(error.best_error)})"
+            f"a batch's alignment with the truth is {number(error.alignment)}; for this critic and batch size "
+            f"it is best at lambda {error.best_lambda:g} ({number(error.best_alignment)})"
         )
 
 

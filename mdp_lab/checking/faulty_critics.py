@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.checking.visits import mean
+from mdp_lab.checking.visits import mean, rms
 from mdp_lab.estimators.descriptions import GAE, Retrace
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.errors import Unsolvable
@@ -113,7 +113,8 @@ def _wrong_gamma(truth: Values, v: Floats, weights: Floats) -> Iterator[Fault]:
             break
     usual = float(USUAL_GAMMAS[np.abs(USUAL_GAMMAS - gamma).argmin()])
     # With a value or two to go by, some gamma explains any critic at all.
-    few_values = np.unique(truth.v[weights > 0.01 * weights.max()].astype(np.float32)).size < 4
+    common = truth.v[weights > 0.01 * weights.max()]
+    few_values = np.unique((common / (np.abs(common).max() or 1)).astype(np.float32)).size < 4
     for each in [usual] if few_values else [gamma, usual]:
         if abs(each - mdp.gamma) <= 0.05 * (1 - mdp.gamma) + 1e-4:
             continue  # Nobody types such a gamma, but a critic that has nearly converged looks like it.
@@ -145,5 +146,5 @@ def _q(mdp: MDP, policy: Floats, rewards: Floats) -> Floats:
 
 def _slope(y: Floats, x: Floats, weights: Floats) -> float:
     """Weighted least squares through the origin."""
-    size = mean(x * x, weights)
-    return mean(x * y, weights) / size if size > 0 else 0.0
+    size = rms(x, weights)
+    return mean(x / size * y, weights) / size if size > 0 else 0.0

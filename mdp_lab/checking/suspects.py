@@ -8,7 +8,7 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.faulty_critics import Fault
 from mdp_lab.checking.visits import rms
-from mdp_lab.exact.bellman import average, backup
+from mdp_lab.exact.bellman import average, backup, length
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.values import Values
 
@@ -97,5 +97,5 @@ def _unexplained(x: Floats, shapes: list[Floats], weights: Floats) -> float:
     """The RMS of what is left of x after the best mixture of `shapes`."""
     roots = np.sqrt(weights).ravel()
     columns = np.column_stack([roots * shape.ravel() / (rms(shape, weights) or 1) for shape in shapes])
-    mixture = np.linalg.lstsq(columns, roots * x.ravel(), rcond=1e-7)[0]
-    return float(np.linalg.norm(roots * x.ravel() - columns @ mixture))
+    mixture = np.linalg.pinv(columns, rcond=1e-7) @ (roots * x.ravel())
+    return length(roots * x.ravel() - columns @ mixture)

@@ -1,9 +1,10 @@
 """Set a policy and its critic against the truth."""
 
+from dataclasses import replace
 from typing import Any
 
 from mdp_lab.checking.callables import critic_table, policy_table
-from mdp_lab.checking.critic import Target
+from mdp_lab.checking.critic import Target, soft_target
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
 from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo
@@ -12,7 +13,7 @@ from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import evaluate
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import as_critic
-from mdp_lab.validation import shown, whole_number
+from mdp_lab.validation import non_negative, shown, whole_number
 
 USUAL_LAM = 0.95
 USUAL_EPISODES = 32
@@ -27,6 +28,7 @@ def check(
     episodes: int = USUAL_EPISODES,
     scores: Any = None,
     time_limit: int | None = None,
+    temperature: float = 0.0,
     target: Target | None = None,
 ) -> ExactReport:
     """How good `policy` is, how wrong `critic` is, and what that does to the gradient.
@@ -34,8 +36,9 @@ def check(
     Each is a table, or a function of one state index: `policy(s)` gives probabilities or an action, and
     `critic(s)` gives V or a row of Q. With no critic, the gradient is REINFORCE's. It is that of a tabular
     softmax unless `scores` [S, A, D] is given, and uses `estimator` (GAE at 0.95) on batches of `episodes`.
-    `time_limit` (the model's) changes no value, but says which faults are possible. `target` is what the
-    critic should equal, where that is not the policy's own V or Q.
+    `time_limit` (the model's) changes no value, but says which faults are possible. With a `temperature` the
+    critic is soft: it counts that much reward for each nat of entropy, and so do the advantages and the
+    gradient. `target` is what the critic should equal, where that is not the policy's own V or Q.
 
     >>> mdp = MDP.from_outcomes([0], [0], [0], 1.0, reward=1.0, gamma=0.99, time_limit=10)
     >>> report = check(mdp, [0], [9.17])
@@ -49,9 +52,13 @@ def check(
     table = None if critic is None else critic_table(mdp, critic)
     if target is not None:
         values = as_critic(mdp, target.values, "target", ndim=None if table is None else table.ndim)
-        target = Target(values, target.label)
+        target = replace(target, values=values)
     estimator = estimator or (MonteCarlo() if table is None else GAE(USUAL_LAM))
     episodes, truth = whole_number(episodes, "episodes"), evaluate(mdp, policy_table(mdp, policy))
+    if temperature := non_negative(temperature, "temperature"):
+        if target is not None:
+            raise ValueError("temperature and target both say what the critic should equal: give one")
+        target = soft_target(mdp, truth.policy, temperature, is_q=table is not None and table.ndim == 2)
     pullback = as_scores(Setting(mdp, truth.policy), scores).combine
     learning = Learning(estimator, estimator, episodes, scores=scores, pullback=pullback)
     label = target.label if target else "Q" if table is not None and table.ndim == 2 else "V"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdp_lab.arrays import Floats
+from mdp_lab.exact.bellman import length
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.graphs import reaches
@@ -75,7 +76,7 @@ def mean(x: Floats, weights: Floats) -> float:
 
 
 def rms(x: Floats, weights: Floats) -> float:
-    return float(np.sqrt(mean(np.square(x), weights)))
+    return length(np.sqrt(weights[weights > 0]) * x[weights > 0])
 
 
 def spread(x: Floats, weights: Floats) -> float:

@@ -1,4 +1,7 @@
-"""Sampled figures beside exact ones. Each is a mean over independent episodes, so its interval is honest."""
+"""Sampled figures beside exact ones. Each is a mean over independent episodes.
+
+A sample may lack a rare episode altogether. The model says how large one could be, and intervals allow for it.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +14,10 @@ from mdp_lab.arrays import Floats
 from mdp_lab.comparison.entries import Entry
 from mdp_lab.comparison.question import Play, Question
 from mdp_lab.estimators.descriptions import Estimator
-from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.chain import Chain, following
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.actor_critic import GradientMoments
+from mdp_lab.exact.graphs import reaches
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments
 from mdp_lab.exact.terms import weighted
@@ -39,13 +43,17 @@ class SampledRow(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """`per_episode` gives [2, episodes]: samples whose means are `mean` and `variance`."""
+    """`per_episode` gives [2, episodes]: samples whose means are `mean` and `variance`.
+
+    `reach` is how far from the mean a rare episode might lie.
+    """
 
     name: str
     mean: float
     variance: float
     per_episode: Callable[[Play], Floats | None]
     off_policy: bool
+    reach: float
 
 
 Rows: TypeAlias = list[SampledRow | None]
@@ -54,8 +62,7 @@ Rows: TypeAlias = list[SampledRow | None]
 def estimate_measure(question: Question, estimator: Estimator, exact: Moments) -> Measure:
     """The error, and the squared distance from the exact mean, averaged over discounted visits."""
     setting = question.setting
-    occupancy = setting.chain(setting.mdp.gamma).solve_or_inf(setting.mdp.initial, transpose=True)
-    visits = np.nan_to_num(occupancy, posinf=0).clip(0)[:, None] * setting.behaviour
+    visits = _visits(question, setting.mdp.gamma)[:, None] * setting.behaviour
     total = visits.sum() or 1.0
 
     def per_episode(play: Play) -> Floats:
@@ -65,7 +72,8 @@ def estimate_measure(question: Question, estimator: Estimator, exact: Moments) -
         return sums
 
     mean, variance = (float(weighted(visits, table).sum() / total) for table in (exact.bias, exact.variance))
-    return Measure(exact.label, mean, variance, per_episode, not setting.on_policy)
+    reach = _surprise(question, not setting.on_policy)
+    return Measure(exact.label, mean, variance, per_episode, not setting.on_policy, reach)
 
 
 def gradient_measures(
@@ -74,6 +82,7 @@ def gradient_measures(
     """The gradient's length along the truth, and its squared distance from the exact mean."""
     policy = question.setting.policy
     scores = csr_array(block_diag(np.eye(policy.shape[1]) - policy[:, None]))
+    steps = _visits(question, question.setting.mdp.gamma if question.discount_visits else 1.0).sum()
 
     def measure(entry: Entry, exact: GradientMoments) -> Measure:
         direction = exact.truth / (np.linalg.norm(exact.truth) or 1)
@@ -89,9 +98,10 @@ def gradient_measures(
                 [x @ direction, x.power(2).sum(axis=1) - 2 * (x @ exact.mean) + exact.mean @ exact.mean]
             )
 
-        return Measure(
-            entry.name, float(exact.mean @ direction), exact.variance, per_episode, entry.off_policy
-        )
+        # A surprise multiplies the scores of all the steps before it, which add up as independent noise.
+        reach = _surprise(question, entry.off_policy) * math.sqrt(steps)
+        mean = float(exact.mean @ direction)
+        return Measure(entry.name, mean, exact.variance, per_episode, entry.off_policy, reach)
 
     return (measure(*pair) for pair in found)
 
@@ -105,6 +115,26 @@ def sample(question: Question, measures: Sequence[Measure], episodes: int, rng: 
                 if measure.off_policy == off_policy:
                     kept.append(measure.per_episode(play))
     return [_row(measure, kept) for measure, kept in zip(measures, parts, strict=True)]
+
+
+def _visits(question: Question, discount: float) -> Floats:
+    """The behaviour's, [S], with none counted where they never stop."""
+    setting = question.setting
+    occupancy = setting.chain(discount).solve_or_inf(setting.mdp.initial, transpose=True)
+    return np.nan_to_num(occupancy, posinf=0).clip(0)
+
+
+def _surprise(question: Question, off_policy: bool) -> float:
+    """The most by which one outcome that can be played changes what an episode is worth, or seems to be."""
+    setting, mdp = question.setting, question.setting.mdp
+    player = setting.behaviour if off_policy else setting.policy
+    is_reached = reaches(Chain(mdp, player, 1.0).matrix.T.tocsr(), mdp.initial > 0)
+    rows = (is_reached[:, None] * player).ravel()[mdp.pair] > 0
+    worth = [
+        x[rows] for v in (setting.truth.v, question.v) for x in (mdp.reward + mdp.gamma * following(mdp, v), v[mdp.state])
+    ]
+    ratio = setting.ratio.ravel()[mdp.pair][rows].max() if off_policy else 1
+    return float(np.ptp(np.concatenate(worth)) * max(ratio, 1))
 
 
 def _plays(question: Question, off_policy: bool, episodes: int, rng: np.random.Generator) -> Iterator[Play]:
@@ -132,6 +162,14 @@ def _row(measure: Measure, parts: Sequence[Floats | None]) -> SampledRow | None:
     kept = [part for part in parts if part is not None]
     if len(kept) < len(parts):
         return None
-    found = map(cautious_interval, np.concatenate(kept, axis=1))
-    pairs = zip((measure.mean, measure.variance), found, strict=True)
-    return SampledRow(measure.name, *(Sampled(exact, mean, high - mean) for exact, (mean, _, high) in pairs))
+    samples, squares = np.concatenate(kept, axis=1)
+    # With no finite variance, no interval follows from a sample's spread.
+    reach = math.inf if math.isinf(measure.variance) else measure.reach if measure.variance else 0.0
+    return SampledRow(
+        measure.name, _sampled(measure.mean, samples, reach), _sampled(measure.variance, squares, reach * reach)
+    )
+
+
+def _sampled(exact: float, samples: Floats, unseen: float) -> Sampled:
+    mean, low, high = cautious_interval(samples, unseen=unseen)
+    return Sampled(exact, mean, max(high - mean, mean - low))

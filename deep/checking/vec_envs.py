@@ -1,0 +1,114 @@
+"""What stands behind stable-baselines3's vector environments, and how they scaled a model's rewards."""
+
+import copy
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from deep.envs.tasks import EnvChoice, resolve_task
+
+WATCHERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")  # These change no step.
+
+
+def is_sb3(thing: object, *names: str) -> bool:
+    """Whether it is an instance of one of these classes of stable-baselines3."""
+    bases = type(thing).__mro__
+    return any(base.__name__ in names and base.__module__.startswith("stable_baselines3") for base in bases)
+
+
+@dataclass(frozen=True)
+class Unwrapped:
+    """`members` is empty where they live in other processes. `meddler` names a wrapper that may change steps."""
+
+    members: list[Any]
+    core: Any
+    normaliser: Any
+    meddler: str | None
+
+    def choice(self) -> EnvChoice:
+        """Something to make environments from. Where there are several, their copies are made in turn."""
+        if self.meddler:
+            raise ValueError(f"{self.meddler} may change the steps: pass one environment that does the same")
+        if not self.members:
+            kind = type(self.core).__name__
+            raise ValueError(f"a {kind}'s environments are out of reach: call deep.check(model, env_id)")
+        first: EnvChoice = self.members[0]
+        if len(self.members) == 1:
+            return first
+        makers = cycle([resolve_task(member).make for member in self.members])
+        return lambda: next(makers)()
+
+
+def unwrap(env: Any) -> Unwrapped:
+    normaliser = meddler = None
+    while is_sb3(env, "VecEnvWrapper"):
+        if is_sb3(env, "VecNormalize"):
+            normaliser = env
+        elif not is_sb3(env, *WATCHERS):
+            meddler = type(env).__name__
+        env = env.venv
+    members = env.envs if is_sb3(env, "DummyVecEnv") else [] if is_sb3(env, "VecEnv") else [env]
+    return Unwrapped(list(map(_without_monitors, members)), env, normaliser, meddler)
+
+
+def scales_rewards(model: Any, normaliser: Any, stated: bool | None) -> bool:
+    """Whether the critic learned from normalised rewards. `stated` is the user's word on that."""
+    if normaliser is None:
+        if stated or _shows_a_normaliser(model):
+            raise ValueError(
+                "this model was trained under VecNormalize, whose statistics are saved apart from it: "
+                "pass VecNormalize.load(path, venv) as env"
+            )
+        return False
+    if stated is not None:
+        return stated
+    if normaliser.norm_reward or _stored_raw_rewards(model, normaliser) or not model.num_timesteps:
+        return bool(normaliser.norm_reward)
+    raise ValueError(
+        "VecNormalize has norm_reward=False, which is also how it is set for evaluation, and a model keeps no "
+        "record of it: pass norm_reward=True or False to deep.check, as it was during training"
+    )
+
+
+def as_the_policy_sees(space: gym.Space[Any], own: gym.Space[Any]) -> gym.Space[Any]:
+    """`own` if the model's space is `space` with the channels of its pictures first, as the policy turns them."""
+    if isinstance(space, gym.spaces.Dict) and isinstance(own, gym.spaces.Dict) and set(space) == set(own):
+        return gym.spaces.Dict([(key, as_the_policy_sees(space[key], own[key])) for key in space])
+    is_picture = isinstance(space, gym.spaces.Box) and space.dtype == np.uint8 and len(space.shape) == 3
+    return own if is_picture and own.shape == tuple(np.roll(space.shape or (), 1)) else space
+
+
+def _shows_a_normaliser(model: Any) -> bool:
+    if not is_sb3(model, "DQN"):
+        return model._last_original_obs is not None
+    # DQN fills that attribute in any case. Only observations that its space does not hold give it away.
+    space, last = model.observation_space, model._last_obs
+    return isinstance(space, gym.spaces.Box) and last is not None and not (
+        (space.low <= last) & (last <= space.high)
+    ).all()
+
+
+def _stored_raw_rewards(model: Any, normaliser: Any) -> bool:
+    """Whether the last rollout proves it. A running scale never gives the same nonzero reward at two steps."""
+    if is_sb3(model, "DQN") or not model.rollout_buffer.full:
+        return False
+    stored, raw = model.rollout_buffer.rewards, normaliser.old_reward
+    if raw.any() and np.array_equal(stored[-1], raw):
+        return True
+    kept = np.concatenate([np.unique(step[(step != 0) & (abs(step) != normaliser.clip_reward)]) for step in stored])
+    return bool(normaliser.training and len(np.unique(kept)) <= len(kept) / 2 and len(kept))
+
+
+def _without_monitors(env: Any) -> Any:
+    """A Monitor may hold an open log, which cannot be copied and to which a check must not write."""
+    if not isinstance(env, gym.Wrapper):
+        return env
+    inner = _without_monitors(env.env)
+    if is_sb3(env, "Monitor"):
+        return inner
+    outer: gym.Wrapper[Any, Any, Any, Any] = copy.copy(env)
+    outer.env = inner
+    return outer
