@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from threadpoolctl import threadpool_limits
 
 
 @contextmanager
@@ -20,3 +21,16 @@ def usual_modes() -> Iterator[None]:
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         yield
+
+
+@contextmanager
+def own_torch_settings(threads: int) -> Iterator[None]:
+    """Neither depend on the caller's modes and threads, nor leave them changed."""
+    callers_threads = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
+        with threadpool_limits(1, "blas"), usual_modes():
+            yield
+    finally:
+        torch.set_num_threads(callers_threads)

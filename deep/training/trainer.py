@@ -7,16 +7,13 @@ from os import PathLike
 from pkgutil import resolve_name
 from typing import Any
 
-import torch
-from threadpoolctl import threadpool_limits
-
 from deep.agent import Agent
 from deep.configs import configure
 from deep.envs.spaces import describe, rebuild
 from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Description
-from deep.tape.torch_modes import usual_modes
+from deep.tape.torch_modes import own_torch_settings
 from deep.training.frozen_policy import adopt, frozen_options
 from deep.training.recorder import recording
 from deep.training.rounds import Run
@@ -105,22 +102,9 @@ def _started(
         saved = rebuild(resumes.observation_space)
         if saved == rebuild(describe(task.observation_space)):
             task = replace(task, observation_space=saved)
-    with _own_torch_settings(config.threads):
+    with own_torch_settings(config.threads):
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
         if policy is not None:
             adopt(made, policy)
         with closing(resolve_name(config.recipe)(config, made)) as run:
             yield run
-
-
-@contextmanager
-def _own_torch_settings(threads: int) -> Iterator[None]:
-    """Neither depend on the caller's modes and threads, nor leave them changed."""
-    callers_threads = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
-        with threadpool_limits(1, "blas"), usual_modes():
-            yield
-    finally:
-        torch.set_num_threads(callers_threads)
