@@ -50,7 +50,9 @@ def compared(mdp: ml.MDP) -> Trial:
     policy = np.full((mdp.n_states, mdp.n_actions), 1 / mdp.n_actions)
 
     def trial(seed: int) -> Iterator[tuple[str, float, float, float]]:
-        found = ml.compare_estimators(mdp, policy, estimators=[ml.MonteCarlo(), ml.GAE(0.9)], sample=200, seed=seed, gradients=False)
+        found = ml.compare_estimators(
+            mdp, policy, estimators=[ml.MonteCarlo(), ml.GAE(0.9)], sample=200, seed=seed, gradients=False
+        )
         for row in found.sampled_advantages:
             for name, x in ("mean", row.mean), ("variance", row.variance):
                 yield f"{row.name} {name}", x.sampled - x.margin, x.exact, x.sampled + x.margin
@@ -86,7 +88,9 @@ def main() -> str | None:
         print(f"{case}: {given.checks} checks, {(time.process_time() - start) / given.checks:.2f} s each")
         for name, truth in truths.items():
             share, width = covered[name] / given.checks, np.median(widths[name])
-            print(f"  {name:24} covers {share:6.1%}   truth {truth:<10.3g} median width {width:.3g}", flush=True)
+            print(
+                f"  {name:24} covers {share:6.1%}   truth {truth:<10.3g} median width {width:.3g}", flush=True
+            )
             if share < LEAST:
                 failed.append(f"{case} {name}")
     return f"under {LEAST:.0%}: {', '.join(failed)}" if failed else None

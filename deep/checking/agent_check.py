@@ -1,7 +1,7 @@
 """Set a trained agent against the truth: exactly where there is a table, and by Monte Carlo elsewhere."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,11 @@ from deep.agent import Agent
 from deep.checking.lqg_check import check_lqg, exact_system
 from deep.checking.monte_carlo import lanes, sampled_check
 from deep.checking.readout import AgentReadout, Readout
-from deep.checking.readout_sb3 import is_sb3, reading
+from deep.checking.readout_sb3 import SB3Readout
 from deep.checking.slope import with_slope
+from deep.checking.subjects import evaluating, opened, own_task
 from deep.envs.global_generators import borrowed
-from deep.envs.tasks import Task, require_spaces, resolve_task
+from deep.tape.torch_modes import own_torch_settings
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.exact_report import ExactReport
@@ -22,25 +23,38 @@ from mdp_lab.checking.table_check import check as check_tables
 from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.model.mdp import MDP
-from mdp_lab.validation import shown, whole_number
+from mdp_lab.validation import whole_number
 
 STATES, ROLLOUTS = 32, 4
 CURVE_STATES, CURVE_ROLLOUTS = 16, 2
 
 
 def check(
-    agent: Any, env: Any = None, *, states: int = STATES, rollouts: int = ROLLOUTS, seed: int = 0
+    agent: Any,
+    env: Any = None,
+    *,
+    states: int = STATES,
+    rollouts: int = ROLLOUTS,
+    seed: int = 0,
+    norm_reward: bool | None = None,
 ) -> CheckReport:
     """Check one of our agents, or a stable-baselines3 PPO, A2C or DQN, on its own environment or on `env`.
 
     The report's `kind` is "exact" with a table, as from `ml.check`, and "lqg" for a linear actor on an LQG
-    system. Elsewhere it is "monte-carlo", from `rollouts` returns at each of `states` saved states.
+    system. Elsewhere it is "monte-carlo", from at least `states` episodes and saved states, with `rollouts`
+    returns from each of those; all the sampling grows with `states`. `norm_reward` says whether a
+    VecNormalize scaled the rewards during training, where the model cannot show it.
     The agent, its environments and every random generator are left as they were.
     """
     states = whole_number(states, "states", 2, 10_000)
     rollouts = whole_number(rollouts, "rollouts", 2, 10_000)
     seed = whole_number(seed, "seed", 0, 2**62)
-    with borrowed(seed), _opened(agent, env, seed) as (readout, task):
+    threads = agent.config.threads if isinstance(agent, Agent) else 1  # Small batches gain nothing from more.
+    with (
+        own_torch_settings(threads),
+        borrowed(seed),
+        opened(agent, env, seed, norm_reward) as (readout, task),
+    ):
         if isinstance(agent, Agent) and (system := exact_system(agent, task)):
             return check_lqg(agent, system, seed)
         try:
@@ -64,12 +78,9 @@ def network_scores(agent: Any, compact: bool = False) -> Floats:
 
     With `compact`, D is in other coordinates and may be far smaller; errors and cosines stay the same.
     """
-    with ExitStack() as stack:
-        readout: Readout = (
-            AgentReadout(agent)
-            if isinstance(agent, Agent)
-            else stack.enter_context(reading(_require_sb3(agent), ""))[0]
-        )
+    is_ours = isinstance(agent, Agent)
+    with nullcontext() if is_ours else evaluating(agent):
+        readout = AgentReadout(agent) if is_ours else SB3Readout(agent, agent.get_vec_normalize_env(), False)
         if (actor := readout.actor()) is None:
             raise ValueError("scores need an actor network, and Discrete observations and actions")
         return actor.compact_scores() if compact else actor.scores()
@@ -77,7 +88,7 @@ def network_scores(agent: Any, compact: bool = False) -> Floats:
 
 def curve_points(agent: Agent) -> Callable[[], dict[str, float]]:
     """A function that gives the few figures of a check that are cheap enough to follow during training."""
-    task, mdp = _own_task(agent), None
+    task, mdp = own_task(agent), None
     with borrowed(0), suppress(NoTableError):
         mdp = task.table(agent.config.gamma)
     with borrowed(0):
@@ -107,40 +118,3 @@ def _exact(readout: Readout, mdp: MDP, time_limit: int | None) -> ExactReport:
     if (actor := readout.actor()) is not None:
         learning = replace(learning, scores=actor.compact_scores, pullback=actor.pullback)
     return replace(report, learning=learning, notes=(learning.caveat,) if learning.caveat else ())
-
-
-@contextmanager
-def _opened(agent: Any, env: Any, seed: int) -> Iterator[tuple[Readout, Task]]:
-    if isinstance(agent, Agent):
-        task = (
-            _own_task(agent)
-            if env is None
-            else resolve_task(env, agent.config.time_limit, agent.config.gamma)
-        )
-        require_spaces(task, agent.observations.space, agent.actions.space)
-        yield AgentReadout(agent, seed), task
-        return
-    with reading(_require_sb3(agent), env) as (readout, plain):
-        task = resolve_task(plain, gamma=readout.gamma)
-        if task.mdp is not None:  # The limit that our own training would add was never this model's.
-            task = replace(task, time_limit=task.mdp.time_limit)
-        require_spaces(task, agent.observation_space, agent.action_space)
-        yield readout, task
-
-
-def _own_task(agent: Agent) -> Task:
-    if agent.task is None:
-        raise ValueError(
-            "this agent's environment is not known here, since a run folder holds no code and imports no "
-            "module: pass it as env (or --env)"
-        )
-    return agent.task
-
-
-def _require_sb3(model: Any) -> Any:
-    if not is_sb3(model, "PPO", "A2C", "DQN"):
-        raise ValueError(
-            f"expected an agent from deep.train or deep.load, or a stable-baselines3 PPO, A2C or DQN, not "
-            f"{shown(model)}; ml.check takes tables or functions from any framework"
-        )
-    return model

@@ -17,6 +17,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport, section
 from mdp_lab.envs.gym_internals import meddler
 from mdp_lab.reporting.display import number
+from mdp_lab.reporting.intervals import cautious_interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,8 +28,8 @@ PLOTTED = 300
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LQGReport(CheckReport):
-    """The truth is exact at every point. The points are the policy's actions at states drawn from a Gaussian
-    with the mean and covariance of its discounted visits. Values are [N], and slopes [N, action].
+    """The truth is exact at every point. The points are the policy's actions at states drawn from its
+    discounted visits. Values are [N], and slopes [N, action].
     """
 
     kind = "lqg"
@@ -52,12 +53,8 @@ class LQGReport(CheckReport):
         return lqg.evaluate(self.truth.system, lqg.LinearGaussian(policy.gain, 0, policy.offset)).j
 
     @property
-    def rmse(self) -> float:
-        return _rms(self.critic - self.true_q)
-
-    @property
     def slope_rmse(self) -> float:
-        return _rms(self.slope - self.true_slope)
+        return self.intervals["slope_rmse"].mean
 
     @property
     def gain_error(self) -> float:
@@ -101,8 +98,8 @@ class LQGReport(CheckReport):
         ]
         q_size, slope_size = number(_rms(self.true_q)), number(_rms(self.true_slope))
         critic = [
-            f"RMSE {number(self.rmse)}, set against {self.should_equal}, whose RMS is {q_size}",
-            f"slope dQ/da: RMSE {number(self.slope_rmse)}, where the true slope is {slope_size}",
+            f"RMSE {self.intervals['critic_rmse']}, set against {self.should_equal}, whose RMS is {q_size}",
+            f"slope dQ/da: RMSE {self.intervals['slope_rmse']}, where the true slope is {slope_size}",
             f"the gradient that it implies has cosine {number(self.gradient_cosine)} with J's",
         ]
         heading = f"{self.name}   no time limit   exact values, averaged over {POINTS:,} points"
@@ -133,7 +130,7 @@ def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:
     moments = (1 - system.gamma) * truth.occupancy
     centre = moments[-1, :-1]
     covariance = moments[:-1, :-1] - np.outer(centre, centre)
-    states = rng.multivariate_normal(centre, covariance, POINTS, check_valid="ignore")
+    states = _visited_states(system, policy, rng)
     actions = policy.mean(states) + policy.std * rng.standard_normal((POINTS, system.action_size))
     true_q = followed.q(states, actions) + _entropy_to_come(agent, policy)
     critic, slope = _critic_and_slope(agent, states, actions)
@@ -143,9 +140,45 @@ def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:
     cosine = float(np.sum(implied * exact) / lengths) if lengths else None
     buffer = against_buffer(agent, centre, np.diag(covariance).clip(0))
     findings = ReplayFindings(float(np.mean(critic - true_q)), **buffer)
-    figures = truth, lqg.optimal(system), critic, true_q, slope, followed.slope(states, actions), cosine
+    true_slope = followed.slope(states, actions)
+    figures = truth, lqg.optimal(system), critic, true_q, slope, true_slope, cosine
     label = sampled_label(agent)
-    return LQGReport(*figures, name=str(system), gamma=system.gamma, should_equal=label, findings=findings)
+    intervals = {
+        "critic_rmse": cautious_interval((critic - true_q) ** 2).root(),
+        "slope_rmse": cautious_interval(np.square(slope - true_slope).sum(axis=1)).root(),
+    }
+    return LQGReport(
+        *figures,
+        name=str(system),
+        gamma=system.gamma,
+        should_equal=label,
+        intervals=intervals,
+        findings=findings,
+    )
+
+
+def _visited_states(system: lqg.LQG, policy: lqg.LinearGaussian, rng: np.random.Generator) -> Floats:
+    """Each after a geometric number of steps, which are taken in leaps of 1, 2, 4 and so on."""
+
+    def normal(mean: Floats, covariance: Floats) -> Floats:
+        return rng.multivariate_normal(mean, covariance, POINTS, check_valid="ignore")
+
+    states, steps = (
+        normal(system.initial_mean, system.initial_covariance),
+        rng.geometric(1 - system.gamma, POINTS) - 1,
+    )
+    shaken = system.control * policy.std
+    leap, shift = system.dynamics + system.control @ policy.gain, system.control @ policy.offset
+    noise = system.noise + shaken @ shaken.T
+    while steps.any():
+        states = np.where(steps[:, None] % 2, states @ leap.T + normal(shift, noise), states)
+        leap, shift, noise, steps = (
+            leap @ leap,
+            leap @ shift + shift,
+            leap @ noise @ leap.T + noise,
+            steps // 2,
+        )
+    return states
 
 
 def _followed(agent: Agent, policy: lqg.LinearGaussian) -> lqg.LinearGaussian:

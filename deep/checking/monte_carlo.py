@@ -97,7 +97,9 @@ def lanes(readout: Readout, make: Callable[[], Env], states: int, seed: int) -> 
         yield Rollouts(readout, envs, np.random.default_rng(seed))
 
 
-def sampled_check(play: Rollouts, name: str, states: int, rollouts: int, is_brief: bool = False) -> SampledReport:
+def sampled_check(
+    play: Rollouts, name: str, states: int, rollouts: int, is_brief: bool = False
+) -> SampledReport:
     """A brief check has only the figures that are followed during training."""
     readout, effort = play.readout, states / len(play.envs)
     episodes = play_episodes(play, effort)

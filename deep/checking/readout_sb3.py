@@ -49,7 +49,9 @@ class SB3Readout:
         def acting(inputs: Any) -> torch.Tensor:
             parts = policy.get_distribution(inputs).distribution
             each = parts if isinstance(parts, list) else [parts]
-            return torch.cat([x.mean if isinstance(x, torch.distributions.Normal) else x.probs for x in each], 1)
+            return torch.cat(
+                [x.mean if isinstance(x, torch.distributions.Normal) else x.probs for x in each], 1
+            )
 
         for head in [policy.q_net] if self.is_q else [acting, policy.predict_values]:
             require_row_by_row(_OnPool(policy, head, pool), draw, "this model's policy")
@@ -99,9 +101,7 @@ class SB3Readout:
         values = self._critic(observations)
         return values[np.arange(len(values)), actions] if self.is_q else values
 
-    def sampled_findings(
-        self, observations: Sequence[Any], weights: Floats, overestimation: float
-    ) -> None:
+    def sampled_findings(self, observations: Sequence[Any], weights: Floats, overestimation: float) -> None:
         return None
 
     def _batch(self, observations: Any) -> Any:

@@ -80,7 +80,10 @@ def _from_saved_states(episodes: Episodes, rollouts: int, effort: float) -> Samp
     # The episodes may have met a rare reward that no rollout did.
     reach = float(np.ptp(episodes.j)) / unit
     unseen = reach / rollouts if np.ptp(saved.returns) < reach / 2 else 0.0
-    whole, mean_error = saved.average(saved.squares, lanes, unseen**2), saved.average(saved.errors, lanes, unseen)
+    whole, mean_error = (
+        saved.average(saved.squares, lanes, unseen**2),
+        saved.average(saved.errors, lanes, unseen),
+    )
     nearest, smooth, distance = _neighbours_errors(_features(play, visits), saved.errors)
     removed = saved.average(2 * saved.errors * smooth - smooth**2, lanes).low
     least = min(whole.low, max(removed, max(mean_error.low, -mean_error.high, 0) ** 2))
@@ -100,7 +103,9 @@ def _from_saved_states(episodes: Episodes, rollouts: int, effort: float) -> Samp
 def _features(play: Rollouts, visits: list[Visit]) -> Floats:
     """What the critic is shown, standardised, [K, at most MOST_FEATURES]."""
     spaces = gym.spaces.Tuple([play.envs[0].observation_space, play.envs[0].action_space])
-    rows = np.array([gym.spaces.flatten(spaces, (visit.observation, visit.action)) for visit in visits], float)
+    rows = np.array(
+        [gym.spaces.flatten(spaces, (visit.observation, visit.action)) for visit in visits], float
+    )
     rows = rows if play.readout.is_q else rows[:, : gym.spaces.flatdim(spaces[0])]
     rows = (rows - rows.mean(axis=0)) / np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1)
     if (size := rows.shape[1]) > MOST_FEATURES:

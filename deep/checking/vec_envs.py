@@ -86,9 +86,11 @@ def _shows_a_normaliser(model: Any) -> bool:
         return model._last_original_obs is not None
     # DQN fills that attribute in any case. Only observations that its space does not hold give it away.
     space, last = model.observation_space, model._last_obs
-    return isinstance(space, gym.spaces.Box) and last is not None and not (
-        (space.low <= last) & (last <= space.high)
-    ).all()
+    return (
+        isinstance(space, gym.spaces.Box)
+        and last is not None
+        and not ((space.low <= last) & (last <= space.high)).all()
+    )
 
 
 def _stored_raw_rewards(model: Any, normaliser: Any) -> bool:
@@ -98,7 +100,9 @@ def _stored_raw_rewards(model: Any, normaliser: Any) -> bool:
     stored, raw = model.rollout_buffer.rewards, normaliser.old_reward
     if raw.any() and np.array_equal(stored[-1], raw):
         return True
-    kept = np.concatenate([np.unique(step[(step != 0) & (abs(step) != normaliser.clip_reward)]) for step in stored])
+    kept = np.concatenate(
+        [np.unique(step[(step != 0) & (abs(step) != normaliser.clip_reward)]) for step in stored]
+    )
     return bool(normaliser.training and len(np.unique(kept)) <= len(kept) / 2 and len(kept))
 
 

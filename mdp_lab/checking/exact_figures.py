@@ -108,7 +108,8 @@ class ExactFigures(CheckReport):
         weights = self.visits if self.episode is None else self.episode.visits / self.episode.length
         how = self.learning.target_estimator, self.learning.rollout
         return self._attempt(
-            "explained variance", lambda: explained_variance(self._scaled.truth, self._scaled.critic, *how, weights)
+            "explained variance",
+            lambda: explained_variance(self._scaled.truth, self._scaled.critic, *how, weights),
         )
 
     @cached_property
@@ -151,7 +152,9 @@ class ExactFigures(CheckReport):
         truth, critic = self._lesson.truth, self._lesson.critic
         faults = list(one_step_faults(truth, critic, self.visits))
         if self._temperature:
-            plain = self.truth.q + entropy_bonus(self.policy, self._temperature) if self.is_q else self.truth.v
+            plain = (
+                self.truth.q + entropy_bonus(self.policy, self._temperature) if self.is_q else self.truth.v
+            )
             remedy = "subtract temperature times the next action's log probability from the next value"
             faults.append(Fault("entropy-missing", "the target lacks the entropy", remedy, plain))
         self._attempt("time-limit faults", lambda: faults.extend(self._truncation_faults()))

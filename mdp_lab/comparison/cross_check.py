@@ -131,7 +131,9 @@ def _surprise(question: Question, off_policy: bool) -> float:
     is_reached = reaches(Chain(mdp, player, 1.0).matrix.T.tocsr(), mdp.initial > 0)
     rows = (is_reached[:, None] * player).ravel()[mdp.pair] > 0
     worth = [
-        x[rows] for v in (setting.truth.v, question.v) for x in (mdp.reward + mdp.gamma * following(mdp, v), v[mdp.state])
+        x[rows]
+        for v in (setting.truth.v, question.v)
+        for x in (mdp.reward + mdp.gamma * following(mdp, v), v[mdp.state])
     ]
     ratio = setting.ratio.ravel()[mdp.pair][rows].max() if off_policy else 1
     return float(np.ptp(np.concatenate(worth)) * max(ratio, 1))
@@ -166,7 +168,9 @@ def _row(measure: Measure, parts: Sequence[Floats | None]) -> SampledRow | None:
     # With no finite variance, no interval follows from a sample's spread.
     reach = math.inf if math.isinf(measure.variance) else measure.reach if measure.variance else 0.0
     return SampledRow(
-        measure.name, _sampled(measure.mean, samples, reach), _sampled(measure.variance, squares, reach * reach)
+        measure.name,
+        _sampled(measure.mean, samples, reach),
+        _sampled(measure.variance, squares, reach * reach),
     )
 
 

@@ -56,7 +56,9 @@ class Plain(gym.Env):
     def __init__(self):
         simulator = self.simulator
         size = len(simulator.one_hot)
-        self.observation_space = gym.spaces.Box(0, 2, (size,)) if simulator.is_blurred else gym.spaces.Discrete(size)
+        self.observation_space = (
+            gym.spaces.Box(0, 2, (size,)) if simulator.is_blurred else gym.spaces.Discrete(size)
+        )
         self.action_space = gym.spaces.Discrete(simulator.mdp.n_actions)
 
     def reset(self, *, seed=None, options=None):
@@ -84,7 +86,9 @@ def model(rows, gamma, initial):
 LAKE = Simulator(ml.from_gym("FrozenLake-v1"), 100)
 BLURRED_LAKE = Simulator(LAKE.mdp, 100, is_blurred=True)
 # Noise of +-1 hides that one episode in 500 pays 1,000.
-JACKPOT = Simulator(model([(0, 0, 0.499, 1, True), (0, 0, 0.499, -1, True), (0, 0, 0.002, 1000, True)], 0.99, 0), 9)
+JACKPOT = Simulator(
+    model([(0, 0, 0.499, 1, True), (0, 0, 0.499, -1, True), (0, 0, 0.002, 1000, True)], 0.99, 0), 9
+)
 # The first two states look alike, and lead to a payment of about 2 or about 0.
 COIN_ROWS = [(0, 2, 1, 0, False), (1, 3, 1, 0, False)]
 COIN_ROWS += [(2 + side, 0, 0.5, 2 - 2 * side + noise, True) for side in (0, 1) for noise in (-1, 1)]
