@@ -81,7 +81,7 @@ def draw_visit(play: Rollouts, env: Env) -> Script[Visit]:
 
 
 def roll_out(play: Rollouts, env: Env, visit: Visit, action: Any) -> Script[float]:
-    """One return from the visit's state, with a new future. With no `action`, the policy chooses the first."""
+    """One return from the visit's state, with a new future. With no `action`, the policy chooses."""
     with _rewinding():
         play.rewinder.go_back(play.envs.index(env), visit.mark)
     reseed(env, play.rng)

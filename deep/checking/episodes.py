@@ -79,7 +79,7 @@ class Episodes:
         return max(max(abs(episode.j), *map(abs, episode.targets)) for episode in self.flat)
 
     def guessed(self) -> tuple[float, float]:
-        """The share of J, and of the visited states' values, that lies after the environment's own truncation."""
+        """The share of J, and of the visited states' values, that a truncation hides."""
         gamma = self.play.readout.gamma
         lengths = np.array([len(episode.targets) for episode in self.flat])
         left = gamma**lengths * np.array([episode.trace.guess is not None for episode in self.flat])
@@ -87,7 +87,7 @@ class Episodes:
         return float(left.mean()), float(left @ lengths / visits.sum())
 
     def tallies(self) -> Tallies | None:
-        """The critic's residuals, summed by what it was shown. None if too little of that ever comes again."""
+        """The critic's residuals, summed by what it was shown. None if little of that comes again."""
         play, sights = self.play, self.sights
         lane = np.repeat(np.arange(len(self.played)), [sum(len(e.sights) for e in x) for x in self.played])
         place = np.fromiter(chain.from_iterable(e.sights for e in self.flat), np.intp)
@@ -101,7 +101,7 @@ class Episodes:
         return tallies if tallies.unmatched < 0.7 else None
 
 
-def play_episodes(play: Rollouts, effort: float) -> Episodes:
+def play_episodes(play: Rollouts, effort: float, times: int) -> Episodes:
     readout = play.readout
     sights = Sights(play.envs[0], readout.is_q)
     # Every step that counts has a whole horizon after it.
@@ -131,7 +131,7 @@ def play_episodes(play: Rollouts, effort: float) -> Episodes:
         tallies = so_far.tallies()
         return is_settled(so_far.j) and (tallies is None or tallies.unmatched < 0.05)
 
-    return Episodes(play, play.repeat(episode, LANE_EPISODES, effort, is_enough), sights)
+    return Episodes(play, play.repeat(episode, times, effort, is_enough), sights)
 
 
 def greedy_returns(play: Rollouts, effort: float) -> Floats:

@@ -1,9 +1,9 @@
 """The critic's error against the best function of the observation, where observations come again.
 
 That function is the mean return over the steps that show the observation, as training meets them:
-undiscounted, and within the time limit. If the observation hides nothing, it is V. The critic minus a return is
-a noisy sample of the error, and the product of two such residuals from different lanes has the squared error
-as its mean, whatever the noise and whatever is hidden.
+undiscounted, and within the time limit. If the observation hides nothing, it is V. The critic minus a
+return is a noisy sample of the error, and the product of two such residuals from different lanes has the
+squared error as its mean, whatever the noise and whatever is hidden.
 """
 
 import numpy as np

@@ -10,7 +10,7 @@ import numpy as np
 
 from deep.checking import rollouts as limits
 from deep.checking.branches import SavedStates
-from deep.checking.episodes import Episodes, greedy_returns, play_episodes
+from deep.checking.episodes import LANE_EPISODES, Episodes, greedy_returns, play_episodes
 from deep.checking.readout import Readout
 from deep.checking.rollouts import NoReference, Rollouts
 from deep.checking.sampled_critic import measure_critic
@@ -87,7 +87,7 @@ class SampledReport(CheckReport):
         if "state_rmse" in found:
             yield f"observations do not repeat; if they hide nothing, the RMSE is {found['state_rmse']}"
         elif "hidden_spread" in found:
-            yield f"hidden spread {found['hidden_spread']}: between states that look alike, so no critic's error"
+            yield f"hidden spread {found['hidden_spread']}: V differs between states that look alike"
 
 
 @contextmanager
@@ -102,9 +102,10 @@ def sampled_check(
 ) -> SampledReport:
     """A brief check has only the figures that are followed during training."""
     readout, effort = play.readout, states / len(play.envs)
-    episodes = play_episodes(play, effort)
+    episodes = play_episodes(play, effort, LANE_EPISODES * (2 if is_brief else 1))  # It has half the lanes.
     logged = [episodes.logged] if is_brief else [episodes.logged, greedy_returns(play, effort / 4)]
     reach = _reach(np.concatenate([returns.ravel() for returns in logged]))
+    reach = reach if reach < math.inf else _reach(episodes.j)
     found = {key: _mean(x, reach) for key, x in zip(("return", "greedy_return"), logged, strict=False)}
     guessed_j, guessed_values = episodes.guessed()
     left_out, critic, findings = {}, None, None

@@ -40,7 +40,7 @@ class Trace:
 class Rollouts:
     """Environments of the check's own, called lanes. They step together, so that the networks see batches.
 
-    Copies may differ, and so episodes in one lane need not be independent. Lanes are, and intervals count them.
+    Copies may differ, so episodes in one lane need not be independent. Intervals count whole lanes.
     """
 
     def __init__(self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator) -> None:
@@ -141,7 +141,7 @@ class Rollouts:
         def several(env: Env, count: int) -> Script[list[Result]]:
             found = []
             for _ in range(count):
-                found.append((yield from script(env)))  # noqa: PERF401
+                found.append((yield from script(env)))
             return found
 
         results: list[list[Result]] = [[] for _ in self.envs]

@@ -114,7 +114,7 @@ def _features(play: Rollouts, visits: list[Visit]) -> Floats:
 
 
 def _neighbours_errors(features: Floats, errors: Floats) -> tuple[Floats, Floats, float]:
-    """From the other half of the states: the nearest one's error, the mean of a few, and the usual distance."""
+    """From the other half of the states: the nearest's error, the mean of a few, and the distance."""
     from scipy.spatial import KDTree
 
     nearest, smooth, distances = np.empty((3, len(errors)))

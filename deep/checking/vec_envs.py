@@ -21,7 +21,7 @@ def is_sb3(thing: object, *names: str) -> bool:
 
 @dataclass(frozen=True)
 class Unwrapped:
-    """`members` is empty where they live in other processes. `meddler` names a wrapper that may change steps."""
+    """`members` is empty if they are in other processes. `meddler` is a wrapper that may change steps."""
 
     members: list[Any]
     core: Any
@@ -68,13 +68,13 @@ def scales_rewards(model: Any, normaliser: Any, stated: bool | None) -> bool:
     if normaliser.norm_reward or _stored_raw_rewards(model, normaliser) or not model.num_timesteps:
         return bool(normaliser.norm_reward)
     raise ValueError(
-        "VecNormalize has norm_reward=False, which is also how it is set for evaluation, and a model keeps no "
+        "VecNormalize has norm_reward=False, as it is also set for evaluation, and the model keeps no "
         "record of it: pass norm_reward=True or False to deep.check, as it was during training"
     )
 
 
 def as_the_policy_sees(space: gym.Space[Any], own: gym.Space[Any]) -> gym.Space[Any]:
-    """`own` if the model's space is `space` with the channels of its pictures first, as the policy turns them."""
+    """`space`, with the channels of its pictures first wherever the model's `own` space has them so."""
     if isinstance(space, gym.spaces.Dict) and isinstance(own, gym.spaces.Dict) and set(space) == set(own):
         return gym.spaces.Dict([(key, as_the_policy_sees(space[key], own[key])) for key in space])
     is_picture = isinstance(space, gym.spaces.Box) and space.dtype == np.uint8 and len(space.shape) == 3
@@ -94,7 +94,7 @@ def _shows_a_normaliser(model: Any) -> bool:
 
 
 def _stored_raw_rewards(model: Any, normaliser: Any) -> bool:
-    """Whether the last rollout proves it. A running scale never gives the same nonzero reward at two steps."""
+    """Whether the last rollout shows it. A running scale does not keep giving the same nonzero rewards."""
     if is_sb3(model, "DQN") or not model.rollout_buffer.full:
         return False
     stored, raw = model.rollout_buffer.rewards, normaliser.old_reward

@@ -136,7 +136,7 @@ def _gradient(report: ExactFigures) -> Iterator[str]:
     )
     if error.best_lambda is not None:
         yield (
-            f"a batch's alignment with the truth is {number(error.alignment)}; for this critic and batch size "
+            f"its alignment with the truth is {number(error.alignment)}; for this critic and batch size "
             f"it is best at lambda {error.best_lambda:g} ({number(error.best_alignment)})"
         )
 

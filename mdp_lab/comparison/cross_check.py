@@ -1,6 +1,6 @@
 """Sampled figures beside exact ones. Each is a mean over independent episodes.
 
-A sample may lack a rare episode altogether. The model says how large one could be, and intervals allow for it.
+A sample may lack a rare episode altogether. Intervals allow for one as large as the model permits.
 """
 
 import math

@@ -51,8 +51,8 @@ class Interval(NamedTuple, Generic[Value]):
 def cautious_interval(samples: Floats, weights: Floats | None = None, unseen: float = 0.0) -> Interval[float]:
     """For the mean of independent samples, however skewed. With weights it is that of a ratio of means.
 
-    Each end supposes one more sample, beyond the furthest on its side and at least `unseen` from the mean, and
-    is a quantile of the mean under uniformly random weights. This is Gaffke's bound, which for successes and
+    Each end supposes one more sample, beyond the furthest on its side and at least `unseen` from the mean.
+    It is a quantile of the mean under uniformly random weights. This is Gaffke's bound, which for successes and
     failures is Clopper and Pearson's. It is never inside Student's.
 
     >>> print(cautious_interval(np.zeros(100), unseen=1))

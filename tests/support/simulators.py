@@ -11,7 +11,7 @@ import mdp_lab as ml
 
 @dataclass
 class Simulator:
-    """State s is seen as `looks[s]`. If `is_blurred`, that is one-hot with noise too faint to move a network."""
+    """State s is seen as `looks[s]`. If `is_blurred`, that is one-hot with very faint noise."""
 
     mdp: ml.MDP
     limit: int
