@@ -15,6 +15,7 @@ SUITES = [
     "start_up",
     "cold_training",
     "sweep",
+    "coverage",
 ]
 NEEDS_EVERY_CORE = {"sweep"}
 ONE_THREAD = dict.fromkeys(

@@ -38,7 +38,7 @@ def opened(agent: Any, env: Any, seed: int, norm_reward: bool | None) -> Iterato
         if env is None and agent.get_env() is None:
             raise ValueError("this model has no environment: call deep.check(model, env)")
         given = unwrap(agent.get_env() if env is None else env)
-        task = resolve_task(given.choice(), gamma=float(agent.gamma))
+        task = given.task(float(agent.gamma))
         if task.mdp is not None:  # The limit that our own training would add was never this model's.
             task = replace(task, time_limit=task.mdp.time_limit)
         seen = as_the_policy_sees(task.observation_space, agent.observation_space)

@@ -8,7 +8,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from deep.envs.tasks import EnvChoice, resolve_task
+from deep.envs.tasks import Task, resolve_task
+from mdp_lab.envs.gym_tables import NoTableError
+from mdp_lab.model.mdp import MDP
 
 WATCHERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")  # These change no step.
 
@@ -20,6 +22,19 @@ def is_sb3(thing: object, *names: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Mixture(Task):
+    """The environments of a vector, which may differ. `make` copies each in turn."""
+
+    members: tuple[Task, ...] = ()
+
+    def table(self, gamma: float) -> MDP:
+        first, *others = (member.table(gamma) for member in self.members)
+        if not all(map(first.same_as, others)):
+            raise NoTableError("the vector's environments have different tables, so all of them are sampled")
+        return first
+
+
+@dataclass(frozen=True)
 class Unwrapped:
     """`members` is empty if they are in other processes. `meddler` is a wrapper that may change steps."""
 
@@ -28,18 +43,17 @@ class Unwrapped:
     normaliser: Any
     meddler: str | None
 
-    def choice(self) -> EnvChoice:
-        """Something to make environments from. Where there are several, their copies are made in turn."""
+    def task(self, gamma: float) -> Task:
         if self.meddler:
             raise ValueError(f"{self.meddler} may change the steps: pass one environment that does the same")
         if not self.members:
             kind = type(self.core).__name__
             raise ValueError(f"a {kind}'s environments are out of reach: call deep.check(model, env_id)")
-        first: EnvChoice = self.members[0]
-        if len(self.members) == 1:
-            return first
-        makers = cycle([resolve_task(member).make for member in self.members])
-        return lambda: next(makers)()
+        tasks = [resolve_task(member, gamma=gamma) for member in self.members]
+        if len(tasks) == 1:
+            return tasks[0]
+        turns = cycle(np.random.default_rng(0).permutation(len(tasks)))
+        return Mixture(**vars(tasks[0]) | {"make": lambda: tasks[next(turns)].make()}, members=tuple(tasks))
 
 
 def unwrap(env: Any) -> Unwrapped:

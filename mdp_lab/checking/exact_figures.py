@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -204,7 +204,8 @@ class ExactFigures(CheckReport):
     def _truncation_faults(self) -> Iterator[Fault]:
         if self.time_limit is not None and self.episode is not None and self.episode.cut_share > 1e-6:
             lam = getattr(self.learning.target_estimator, "lam", 0)
-            yield from truncation_faults(self._lesson.truth, self.time_limit, lam, self.is_q)
+            for fault in truncation_faults(self._scaled.truth, self.time_limit, lam, self.is_q):
+                yield replace(fault, values=fault.values * self._scaled.unit)
 
     def _attempt(self, part: str, work: Callable[[], Part]) -> Part | None:
         try:

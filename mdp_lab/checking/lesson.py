@@ -31,14 +31,15 @@ class Lesson:
         return Lesson(truth, self.critic + own, self.target + own)
 
     def in_safe_units(self, weights: Floats) -> "Lesson":
-        """Rescaled by a power of 2, which is exact, if the values that the policy meets need it."""
+        """If sizes are extreme: rescaled by a power of 2, and without the rewards that are never paid."""
         mdp, policy = self.truth.mdp, self.truth.policy
-        met = self.truth.q[(policy > 0) & (self.truth.occupancy > 0)[:, None]], self.critic[weights > 0]
+        is_taken = (policy > 0) & (self.truth.occupancy > 0)[:, None]
+        met = self.truth.q[is_taken], self.critic[weights > 0]
         exponent = math.frexp(max(np.abs(values).max() for values in met))[1]
-        if abs(exponent) <= SAFE_EXPONENT:
+        if max(abs(exponent), math.frexp(np.abs(mdp.reward).max())[1]) <= SAFE_EXPONENT:
             return self
-        unit = math.ldexp(0.5, exponent)
-        truth = evaluate(replace(mdp, reward=mdp.reward / unit), policy)
+        unit, is_paid = math.ldexp(0.5, exponent), is_taken.ravel()[mdp.pair]
+        truth = evaluate(replace(mdp, reward=np.where(is_paid, mdp.reward, 0) / unit), policy)
         return Lesson(truth, self.critic / unit, self.target / unit, unit)
 
 

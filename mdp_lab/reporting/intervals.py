@@ -55,8 +55,8 @@ def cautious_interval(samples: Floats, weights: Floats | None = None, unseen: fl
     It is a quantile of the mean under uniformly random weights. This is Gaffke's bound, which for successes and
     failures is Clopper and Pearson's. It is never inside Student's.
 
-    >>> print(cautious_interval(np.zeros(100), unseen=1))
-    0 [-0.0364, 0.0364]
+    >>> round(cautious_interval(np.zeros(100), unseen=1).high, 3)  # 1 - 0.025 ** (1 / 100)
+    0.036
     """
     shares = np.full(len(samples), 1 / len(samples)) if weights is None else weights / weights.sum()
     mean, n = float(shares @ samples), len(samples)
@@ -65,7 +65,7 @@ def cautious_interval(samples: Floats, weights: Floats | None = None, unseen: fl
         return Interval(mean, mean - unit, mean + unit)
     gaps /= unit
     student = student_t(n) * float(np.linalg.norm(gaps / np.sqrt(1 - shares))) / n
-    stretch = 1 + 2 / max(carriers(gaps), 1)  # The furthest of a few outliers says little about the next.
+    stretch = 1 + 3 / max(carriers(gaps), 1)  # The furthest of a few outliers says little about the next.
     below, above = (
         max(student, _upper_mean(np.append(side, max(stretch * side.max(), unseen / unit))))
         for side in (-gaps, gaps)

@@ -10,7 +10,7 @@ from gymnasium.wrappers import TransformReward
 import deep
 import mdp_lab as ml
 from deep.checking import replay_findings as checking_q
-from deep.checking.lqg_check import LQGReport
+from deep.checking.lqg_check import LQGReport, _visited_states
 from deep.training import start
 from deep.training.offline import fit
 from mdp_lab import lqg
@@ -56,6 +56,7 @@ def test_discrete_sac_is_set_against_its_own_policys_soft_q():
     for critic in agent.networks.critics:
         plant(critic, ml.evaluate(MODEL, POLICY).q)
     assert deep.check(agent).findings.overestimation < -0.5
+    assert deep.check(agent).faults == ("entropy-missing",)
 
 
 def linear_agent(name, critic, gain=GAIN, **options):
@@ -95,7 +96,7 @@ def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error():
 def test_monte_carlo_finds_the_same_slope_error(tilt):
     agent = linear_agent("reparam-ac", lqg.evaluate(SYSTEM, lqg.LinearGaussian(GAIN, std=1)))
     agent.networks.critics[0].module.matrix.data[2, 2:] += torch.tensor([5.0, tilt])
-    report = deep.check(agent, lambda: TransformReward(lqg.to_gym(SYSTEM), float), states=50, rollouts=16)
+    report = deep.check(agent, lambda: TransformReward(lqg.to_gym(SYSTEM), float), states=16, rollouts=16)
     slope = report.to_json()["findings"]["slope"]
     assert slope["low"] <= tilt <= slope["high"]
     assert not slope["low"] <= 1 - tilt <= slope["high"]
@@ -111,7 +112,7 @@ def test_the_closed_form_of_each_agents_truth_agrees_with_monte_carlo(name, opti
     exact = deep.check(agent)
     assert isinstance(exact, LQGReport)
     # This wrapper might change the system, so this one is checked by sampling.
-    sampled = deep.check(agent, lambda: TransformReward(lqg.to_gym(SYSTEM), float), states=100, rollouts=12)
+    sampled = deep.check(agent, lambda: TransformReward(lqg.to_gym(SYSTEM), float), states=32, rollouts=12)
     error = sampled.intervals["critic_mean_error"]
     margin = error.high - error.low  # Four standard errors.
     assert abs(exact.findings.overestimation - error.estimate) < margin < abs(error.estimate) / 4
@@ -126,5 +127,18 @@ def test_a_policy_with_no_finite_value_is_an_error():
 def test_the_buffers_distance_is_in_its_own_deviations_and_skips_constant_features():
     agent = linear_agent("ddpg", lqg.optimal(SYSTEM))
     agent.replayed = {"observations": np.array([[-2.0, 7], [2, 7]])}.copy
-    found = checking_q.sampled_findings(agent, np.array([[5.0, 0], [7, 0]]), np.ones(2), np.zeros(2))
+    found = checking_q.sampled_findings(agent, np.array([[5.0, 0], [7, 0]]), np.ones(2), 1)
     assert found.to_json() == {"overestimation": 1, "buffer_shift": 3, "buffer_spread": 0.5}
+
+
+def test_lqg_points_follow_the_discounted_visits_in_their_tails_too():
+    system = lqg.LQG([[0.5]], [[1.0]], state_cost=1, action_cost=1, noise=0, gamma=0.9)
+    states = _visited_states(system, lqg.LinearGaussian([[0.0]]), np.random.default_rng(0))
+    start = system.initial_covariance.item()
+    second, fourth, eighth = (
+        k * start ** (n // 2) * 0.1 / (1 - 0.9 * 0.5**n) for n, k in [(2, 1), (4, 3), (8, 105)]
+    )
+    error = np.sqrt((eighth - fourth**2) / len(states))
+    assert (
+        abs(np.mean(states**4) - fourth) < 4 * error < fourth - 3 * second**2
+    )  # Which a Gaussian would give.

@@ -1,16 +1,21 @@
 """stable-baselines3 models, with weights set so that the right report is known."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import deep
 import mdp_lab as ml
 from tests.support.paths import softmax_scores
+from tests.support.simulators import JACKPOT
+from tests.support.toy_envs import Cue
 
 LAKE = ml.from_gym("FrozenLake-v1", gamma=0.9)
 POLICY = 0.8 * ml.optimal(LAKE).policy + 0.05
@@ -112,3 +117,91 @@ def test_a_monitors_log_is_left_alone_under_other_wrappers(tmp_path):
 def test_no_time_limit_is_made_up_for_an_explicit_model():
     forest = ml.zoo.forest()
     assert deep.check(A2C("MlpPolicy", ml.to_gym(forest), **TABULAR), forest).time_limit is None
+
+
+def test_a_normaliser_set_for_evaluation_needs_the_users_word(tmp_path):
+    env = VecNormalize(make_vec_env("FrozenLake-v1"), norm_obs=False, gamma=0.9)
+    model = A2C("MlpPolicy", env, **TABULAR).learn(5)
+    env.ret_rms.var = 0.25
+    fill(model.policy.action_net, np.log(POLICY))
+    fill(model.policy.value_net, 2 * ml.evaluate(LAKE, POLICY).v)
+    model.save(tmp_path / "model")
+    env.training = env.norm_reward = False
+    for each in model, A2C.load(tmp_path / "model"):
+        with pytest.raises(ValueError, match="pass norm_reward=True or False"):
+            deep.check(each, env)
+        assert (
+            deep.check(each, env, norm_reward=True).rmse
+            < 1e-6
+            < deep.check(each, env, norm_reward=False).rmse
+        )
+
+
+def test_monte_carlo_counts_the_clip_too():
+    env = VecNormalize(make_vec_env(JACKPOT.make), norm_obs=False, clip_reward=1)
+    model = A2C("MlpPolicy", env, **TABULAR)
+    fill(model.policy.value_net, np.zeros(1))
+    report = deep.check(model)
+    assert report.intervals["critic_rmse"].high < 0.1 < report.intervals["j"].low
+
+
+def test_a_saved_dqn_whose_observations_were_normalised_is_refused(tmp_path):
+    env = VecNormalize(make_vec_env("MountainCar-v0", seed=0))
+    DQN("MlpPolicy", env, buffer_size=64, **TABULAR).learn(20).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="trained under VecNormalize"):
+        deep.check(DQN.load(tmp_path / "model"), "MountainCar-v0")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("FrozenLake-v1", {"is_slippery": False}),
+        ("FrozenLake-v1", {"max_episode_steps": 7}),
+        ("CartPole-v1", {"sutton_barto_reward": True}),
+    ],
+)
+def test_an_id_that_is_not_the_agents_own_environment_is_refused(name, options):
+    make = partial(gym.make, name, **options)
+    for agent in A2C("MlpPolicy", make(), **TABULAR), deep.train("a2c", make, 1):
+        with pytest.raises(ValueError, match="disagree"):
+            deep.check(agent, name)
+        assert deep.check(agent, partial(gym.make, name), states=2).name == name
+
+
+def test_different_lakes_are_all_sampled():
+    lakes = [partial(gym.make, "FrozenLake-v1", desc=[row], is_slippery=False) for row in ("SG", "SH")]
+    report = deep.check(A2C("MlpPolicy", DummyVecEnv(lakes), **TABULAR), states=4)
+    assert report.kind == "monte-carlo"
+    assert report.intervals["return"].mean == pytest.approx(0.5)
+    assert deep.check(A2C("MlpPolicy", DummyVecEnv(lakes[:1] * 2), **TABULAR)).kind == "exact"
+
+
+@pytest.mark.parametrize("is_dict", [False, True])
+def test_pictures_may_have_their_channels_last(is_dict):
+    space = gym.spaces.Box(0, 255, (36, 40, 3), np.uint8)
+
+    def show(bit):
+        picture = np.full(space.shape, 255 * bit, np.uint8)
+        return {"picture": picture} if is_dict else picture
+
+    env = gym.Wrapper(Cue(gym.spaces.Dict(picture=space) if is_dict else space, show))
+    env.action_space = gym.spaces.Discrete(2)
+    model = A2C("MultiInputPolicy" if is_dict else "CnnPolicy", env, seed=0)
+    model.policy.value_net.weight.data[:] = 0
+    found = deep.check(model, states=2).intervals
+    assert found["critic_mean_error"].mean == pytest.approx(-0.25, abs=0.11)  # Four standard errors.
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda x: x - x.mean(0), "rest of the batch"), (lambda x: x + torch.rand_like(x), "second call")],
+)
+@pytest.mark.parametrize("kind", [A2C, DQN])
+def test_a_policy_that_does_not_work_row_by_row_is_refused(kind, change, message):
+    class Features(FlattenExtractor):
+        def forward(self, observations):
+            return change(super().forward(observations))
+
+    model = kind("MlpPolicy", "FrozenLake-v1", policy_kwargs={"features_extractor_class": Features})
+    with pytest.raises(ValueError, match=message):
+        deep.check(model)

@@ -135,7 +135,7 @@ def test_the_lake_reads_with_every_number_labelled():
     ):
         assert words in text
     assert "noise dominates" in text
-    assert "lowest gradient error for this critic and batch size: lambda" in text
+    assert "for this critic and batch size it is best at lambda" in text
     data = json.loads(json.dumps(report.to_json(), allow_nan=False))
     assert data["optimal_j"] == pytest.approx(0.54202593)
     assert data["critic_error"]["mean_error"] == pytest.approx(0.01)
