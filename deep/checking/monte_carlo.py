@@ -108,7 +108,8 @@ def sampled_check(
     reach = reach if reach < math.inf else _reach(episodes.j)
     found = {key: _mean(x, reach) for key, x in zip(("return", "greedy_return"), logged, strict=False)}
     guessed_j, guessed_values = episodes.guessed()
-    left_out, critic, findings = {}, None, None
+    left_out: dict[str, str] = {}
+    critic = findings = None
     try:
         # What the last step of a rollout leaves out may be worth as much as any return that was seen.
         faded = limits.TAIL * max(play.is_faded(episode.trace) for episode in episodes.flat)

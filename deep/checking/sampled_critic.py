@@ -123,5 +123,5 @@ def _neighbours_errors(features: Floats, errors: Floats) -> tuple[Floats, Floats
         ranks = np.arange(min(NEIGHBOURS, len(other))) + 1
         apart, index = KDTree(features[other]).query(features[own], ranks)
         near = errors[other][index]
-        nearest[own], smooth[own], distances[own] = near[:, 0], near.mean(axis=1), apart[:, 0]
+        nearest[own], smooth[own], distances[own] = near[:, 0], near.mean(axis=1), np.asarray(apart)[:, 0]
     return nearest, smooth, float(np.quantile(distances, 0.8))

@@ -1,7 +1,7 @@
 """What stands behind stable-baselines3's vector environments, and how they scaled a model's rewards."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
 
@@ -53,7 +53,8 @@ class Unwrapped:
         if len(tasks) == 1:
             return tasks[0]
         turns = cycle(np.random.default_rng(0).permutation(len(tasks)))
-        return Mixture(**vars(tasks[0]) | {"make": lambda: tasks[next(turns)].make()}, members=tuple(tasks))
+        mixed = replace(tasks[0], make=lambda: tasks[next(turns)].make())
+        return Mixture(**vars(mixed), members=tuple(tasks))
 
 
 def unwrap(env: Any) -> Unwrapped:

@@ -52,8 +52,8 @@ def cautious_interval(samples: Floats, weights: Floats | None = None, unseen: fl
     """For the mean of independent samples, however skewed. With weights it is that of a ratio of means.
 
     Each end supposes one more sample, beyond the furthest on its side and at least `unseen` from the mean.
-    It is a quantile of the mean under uniformly random weights. This is Gaffke's bound, which for successes and
-    failures is Clopper and Pearson's. It is never inside Student's.
+    It is a quantile of the mean under uniformly random weights. That is Gaffke's bound, which for
+    successes and failures is Clopper and Pearson's. It is never inside Student's.
 
     >>> round(cautious_interval(np.zeros(100), unseen=1).high, 3)  # 1 - 0.025 ** (1 / 100)
     0.036
