@@ -36,7 +36,7 @@ def check(
     network
         MODULE:FUNCTION, if the agent was trained with one.
     states
-        For Monte Carlo: how many episodes are played, each giving one saved state.
+        For Monte Carlo: the least number of episodes and saved states. All the sampling grows with it.
     rollouts
         For Monte Carlo: how many returns are sampled from each saved state.
     seed

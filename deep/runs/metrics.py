@@ -1,6 +1,7 @@
 """The metrics of a run on disk: JSON lines, TensorBoard events, and a learning curve."""
 
 import importlib.util
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -99,7 +100,7 @@ def learning_curve(history: Sequence[Row], title: str = "") -> "Figure":
             steps, marker = [row["steps"] for row in rows], "." if len(rows) < 40 else ""
             axes.plot(steps, [row[name] for row in rows], color=colour, marker=marker, label=labels[name])
             if f"{name}_low" in logged:
-                low, high = ([row[f"{name}_{end}"] for row in rows] for end in ("low", "high"))
+                low, high = ([row.get(f"{name}_{end}", math.nan) for row in rows] for end in ("low", "high"))
                 axes.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
         axes.set(title=heading, xlabel="Environment steps")
         axes.ticklabel_format(axis="x", scilimits=(0, 4))
