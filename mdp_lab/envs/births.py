@@ -73,9 +73,14 @@ def walk(roots: dict[str, Any]) -> Iterator[Original]:
         label, children = kind.split(value)
         if kind.mutable or len(children) > LONG_TUPLE:
             yield Original(("born", path, type(value).__name__), value, kind, label, tuple(children))
-        if not ATOMS.issuperset(map(type, children)):
+        if not (ATOMS.issuperset(map(type, children)) or all(map(_is_row, children))):
             steps = zip(_steps(kind, label, children), children, strict=True)
             queue += [(path + step, child) for step, child in steps if type(child) not in ATOMS]
+
+
+def _is_row(value: Any) -> bool:
+    """A short tuple of numbers, of which a table has thousands. There is nothing to find in one."""
+    return type(value) is tuple and len(value) <= LONG_TUPLE and ATOMS.issuperset(map(type, value))
 
 
 def _steps(kind: Kind, label: Any, children: Collection[Any]) -> list[str]:

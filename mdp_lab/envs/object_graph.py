@@ -34,6 +34,8 @@ class Reader:
             return self.born[key]
         if key in self.seen:
             return "again", self.seen[key][0]
+        if cls is tuple:  # The commonest, so it is spared the search for its kind.
+            return cls, None, self.nodes(value)
         if (kind := kind_of(value)) is None:
             return "constant", value
         label, children = kind.split(value)
