@@ -28,7 +28,10 @@ def opened(agent: Any, env: Any, seed: int, norm_reward: bool | None) -> Iterato
                 "norm_reward is for stable-baselines3; our own agents know how they were trained"
             )
         config = agent.config
-        task = own_task(agent) if env is None else resolve_task(env, config.time_limit, config.gamma)
+        if env is None:
+            task = own_task(agent)
+        else:
+            task = agent.with_statistics(resolve_task(env, config.time_limit, config.gamma))
         require_spaces(task, agent.observations.space, agent.actions.space)
         if task.env_id is not None and env is not None and agent.task is not None:
             _require_the_same(agent.task, task, config.gamma)
