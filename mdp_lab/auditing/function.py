@@ -93,6 +93,8 @@ def audit(
         if report is None:
             inquiry, notes = _likeliest(subjects, spares, declared, [kind for kind in kinds if kind != SKIP])
             report = _judge(inquiry, notes, declared, model, one_episode, nan_padding)
+        elif model is not None:
+            report = replace(report, notes=(*report.notes, "No exact bias is computed for a group's faults."))
     if patience.ran_out:
         shown = tuple(finding for finding in report.findings if finding.verdict == "fault")
         return replace(report, findings=shown, undecided=(patience.reason,))

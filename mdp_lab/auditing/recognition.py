@@ -57,6 +57,8 @@ def _plain_calls(subject: Subject, layout: str) -> Iterator[Outcome]:
     if any(a.role in ENTROPY_ROLES and "next" not in (a.keyword or "next") for a in convention.arguments):
         return  # The entropy may be the step's own, and the variations would hide that.
     yield call(plain.but(terminated=np.indices(endings.shape)[0] == 9))
+    for factor in (1 / 16, 1e4):  # Within a clip, and beyond a rounding.
+        yield call(plain.scaled(factor))
     for change in {"lam": 0.0}, {"gamma": 1.0}, {"n": 1}, {"temperature": 0.0}, {"temperature": 1.0}:
         if change.keys() <= convention.roles:
             yield call(plain.but(**change))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from mdp_lab.auditing.cases import SETTINGS
 from mdp_lab.auditing.roles import (
     BOOTSTRAP_ROLES,
+    CRITIC_ROLES,
     ENTROPY_ROLES,
     FLAG_ROLES,
     GROUP_ROLES,
@@ -89,15 +90,17 @@ def inferred_arguments(fn: Callable[..., Any]) -> list[Arguments]:
     ]
     for alternatives in _of_values, _of_flags:
         readings = [other for reading in readings for other in alternatives(reading)]
-    readings = [other for reading in readings for other in _of_critic(reading, name_of(fn).lower())]
+    readings = [_settled(other) for reading in readings for other in _of_critic(reading, name_of(fn).lower())]
     return [*readings, *([] if is_other_estimator else by_order)]
 
 
 def last_resorts(readings: Sequence[Arguments]) -> Iterator[Arguments]:
-    """For a function that refuses all of `readings`: flags of T + 1 rows, or no optional array."""
+    """For a function that refuses all of `readings`: flags or values of T + 1 rows, or no optional array."""
     for reading in readings:
         if roles_of(reading) & FLAG_ROLES in ({"done"}, {"not_done"}):
             yield recast(reading, done="starts_and_last", not_done="continues_and_last")
+        elif roles_of(reading) & MASK_ROLES and not roles_of(reading) & BOOTSTRAP_ROLES:
+            yield _settled(recast(reading, values="values_and_last"))
     for reading in readings:
         if (required := without_optional_arrays(reading)) != reading:
             yield required
@@ -130,8 +133,8 @@ def _of_values(arguments: Arguments) -> list[Arguments]:
             "q" in names["next_values"]
         )
     if "values" in names and not names.keys() & BOOTSTRAP_ROLES:
-        readings = [recast(arguments, values="values_and_last"), arguments]
-        return readings[::-1] if names.keys() & MASK_ROLES else readings
+        is_token_level = names.keys() & MASK_ROLES and not names.keys() & (FLAG_ROLES | RATIO_ROLES)
+        return [arguments] if is_token_level else [recast(arguments, values="values_and_last"), arguments]
     return [arguments]
 
 
@@ -166,6 +169,12 @@ def _of_critic(arguments: Arguments, name: str) -> list[Arguments]:
     return [arguments] * ("retrace" not in name) + [recast(arguments, values="q_values")]
 
 
+def _settled(arguments: Arguments) -> Arguments:
+    """An optional mask keeps its default beside what leaves its meaning open."""
+    is_open = roles_of(arguments) & (FLAG_ROLES | BOOTSTRAP_ROLES | RATIO_ROLES)
+    return tuple(a for a in arguments if not (is_open and a.optional and a.role in MASK_ROLES))
+
+
 def _signature(fn: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(fn)
@@ -189,7 +198,8 @@ def _role(parameter: inspect.Parameter) -> str | None:
     """A switch such as `bootstrap=True`, or an offset such as `start=0`, is not the array of that name."""
     role, default = role_of(parameter.name), parameter.default
     is_offset = isinstance(default, Number) and role in {*FLAG_ROLES, *MASK_ROLES, "group_index"}
-    return None if isinstance(default, bool) or is_offset else role
+    is_own_entropy = role in ENTROPY_ROLES and "next" not in parameter.name and default is not parameter.empty
+    return None if isinstance(default, bool) or is_offset or is_own_entropy else role
 
 
 def _in_context(roles: dict[str, str | None]) -> dict[str, str | None]:
@@ -204,13 +214,18 @@ def _in_context(roles: dict[str, str | None]) -> dict[str, str | None]:
         renamed["terminated"] = "done"
     if "temperature" in taken and "log_behaviour" not in taken:
         renamed["log_policy"] = "next_log_probs"
-    is_soft = bool(taken & ENTROPY_ROLES) or "log_policy" in renamed.keys() & taken
+    elif not taken >= {"log_policy", "log_behaviour"}:
+        renamed |= {"log_policy": None, "log_behaviour": None}
+    if taken & (CRITIC_ROLES | BOOTSTRAP_ROLES | FLAG_ROLES) - {"not_done"}:
+        renamed |= dict.fromkeys(GROUP_ROLES)
+    is_soft = bool({renamed.get(role, role) for role in taken} & ENTROPY_ROLES)
     if not is_soft:
         renamed["temperature"] = None
     roles = {name: renamed.get(role, role) for name, role in roles.items()}
     others = {"tau": "temperature"} if is_soft and "temperature" not in taken else {}
     if "rewards" not in taken:
         others["returns"] = "rewards"
+    roles |= dict.fromkeys([name for name, role in roles.items() if role == "rewards"][1:])
     if taken <= {"rewards", "n", "self", None, "not_done", *MASK_ROLES}:
         others |= dict.fromkeys(("n", "k", "size"), "group_size")
     return {name: others.get(name, role) for name, role in roles.items()} | (

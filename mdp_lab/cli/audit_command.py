@@ -15,14 +15,18 @@ def audit(
     collector: Flag = False,
     arguments: str | None = None,
     returns: str | None = None,
-    layout: Literal["T", "TN", "NT", "TN1", "NT1"] | None = None,
+    layout: Literal["T", "T1", "TN", "NT", "TN1", "NT1", "NG", "GN"] | None = None,
     framework: Literal["numpy", "torch", "jax"] | None = None,
     gamma: float | None = None,
     lam: float | None = None,
     n: int | None = None,
     rho_max: float | None = None,
     c_max: float | None = None,
+    temperature: float | None = None,
+    one_episode: Flag = False,
     nan_padding: Flag = False,
+    ordered: bool | None = None,
+    timeout: float | None = None,
     model: str | None = None,
     option: Options = None,
     policy: str | None = None,
@@ -47,7 +51,7 @@ def audit(
     returns
         What each result is, such as "targets" or "advantages targets".
     layout
-        The axes of the arrays: T is time and N environments. By default, both T and TN.
+        The axes of the arrays: T is time, N environments or groups, and G a group. By default, by trial.
     framework
         The arrays to pass. By default, the first kind that the function accepts.
     gamma
@@ -60,6 +64,14 @@ def audit(
         Hold V-trace's clip on rho at this value.
     c_max
         Hold V-trace's clip on c at this value.
+    temperature
+        Hold a soft target's temperature at this value.
+    one_episode
+        The function only ever gets one episode, so it needs no flags.
+    ordered
+        Whether a collector's batch is a rollout or a replay buffer. By default, the rows tell.
+    timeout
+        The most seconds to spend in the target. By default 30, or 60 for a collector.
     nan_padding
         The next value of a terminated step may be NaN, and must not leak.
     model
@@ -84,14 +96,20 @@ def audit(
         _refuse("needs --model", option=option, policy=policy, time_limit=time_limit, rollout=rollout)
     declared: dict[str, Any] = {"arguments": arguments, "returns": returns, "framework": framework}
     declared |= {"lam": lam, "n": n, "rho_max": rho_max, "c_max": c_max, "nan_padding": nan_padding}
+    declared |= {"temperature": temperature, "one_episode": one_episode}
+    shared: dict[str, Any] = {"model": scenario} | ({} if timeout is None else {"timeout": timeout})
     if collector:
         _refuse("is not for a collector", **declared, gamma=None if model else gamma)
+    else:
+        _refuse("needs --collector", ordered=ordered is not None)
     # What the target prints must not mix with the report.
     with redirect_stdout(sys.stderr), loaded(target) as fn:
         if collector:
-            report = auditing.audit_collector(fn, model=scenario, batch_major=layout in ("NT", "NT1"))
+            report = auditing.audit_collector(
+                fn, batch_major=layout in ("NT", "NT1"), ordered=ordered, **shared
+            )
         else:
-            report = auditing.audit(fn, model=scenario, layout=layout, gamma=gamma, **declared)
+            report = auditing.audit(fn, layout=layout, gamma=gamma, **declared, **shared)
     if json:
         print_json(report.to_dict())
     else:

@@ -19,6 +19,10 @@ print("starting")
 wrong = with_faults("truncation-as-termination")
 class Buffer:
     advantages = staticmethod(right)
+def errors(rewards, values, next_values, gamma):
+    return rewards + gamma * next_values - values
+def waits(*inputs):
+    __import__("time").sleep(600)
 def collect(make_env):
     raise RuntimeError("no loop yet")
 """
@@ -53,6 +57,12 @@ def test_a_fault_exits_with_1_and_json_is_all_that_is_on_stdout(cli, folder, mon
     assert report["findings"][0]["example"]["expected"] == [0.5]
     assert report["findings"][0]["bias"]["rms"] > 0
     assert "starting" in err
+
+
+def test_one_episode_and_the_timeout(cli, folder):
+    assert [cli("audit", "my_script:errors", *more)[0] for more in ([], ["--one-episode"])] == [1, 0]
+    status, out, _ = cli("audit", "my_script:waits", "--timeout", "0.1", "--json")
+    assert (status, json.loads(out)["verdict"]) == (3, "undecided")
 
 
 def test_a_collector(cli, folder):

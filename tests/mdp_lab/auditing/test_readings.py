@@ -166,6 +166,17 @@ def test_each_default_is_named():
     assert not ml.audit(right).notes
 
 
+def test_optional_parameters_with_familiar_names_do_not_change_the_estimator():
+    def gae(
+        gamma, lam, r, v, nv, term, trunc, index=None, log_probs=None, entropy=None, scores=None, valid=None
+    ):
+        return right(r, v, nv, term, trunc, gamma, lam)
+
+    report = ml.audit(gae)
+    assert report.ok, report
+    assert "index=None, log_probs=None, entropy=None, scores=None, valid=None" in report.notes[-1]
+
+
 @pytest.mark.parametrize(
     ("estimator", "measured"),
     [

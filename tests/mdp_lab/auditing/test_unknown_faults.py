@@ -52,6 +52,8 @@ WRONG = {
     "float32": when(lambda v, **_: v.dtype == np.float32, 1e-3),
     "half precision inside": lambda *inputs: right(*inputs).astype(np.float16).astype(float).clip(-6e4, 6e4),
     "clipped far out": lambda *inputs: right(*inputs).clip(-1e6, 1e6),
+    "clipped rewards": lambda r, *rest: right(r.clip(-1, 1), *rest),
+    "whole numbers": lambda *inputs: right(*inputs).round(),
     "rounded": lambda *inputs: right(*inputs).round(6),
     "tiny offset": lambda *inputs: right(*inputs) + 1e-9,
     "tiny factor": lambda *inputs: right(*inputs) * (1 + 1e-8),
