@@ -62,7 +62,7 @@ class SB3Readout:
         if self.is_q:
             return np.eye(critic.shape[1])[critic.argmax(axis=1)], critic
         with torch.no_grad():
-            return self._log_policy(states).double().softmax(-1).numpy(force=True), critic
+            return self._log_policy(states).cpu().double().softmax(-1).numpy(force=True), critic
 
     def target(self, mdp: MDP, policy: Floats) -> Target | None:
         limit = self.reward_limit
@@ -119,7 +119,7 @@ class SB3Readout:
     def _critic(self, observations: Any) -> Floats:
         policy, inputs = self.model.policy, self._inputs(observations)
         values = policy.q_net(inputs) if self.is_q else policy.predict_values(inputs).squeeze(-1)
-        scaled: Floats = values.double().numpy(force=True) * self.reward_scale
+        scaled: Floats = values.cpu().double().numpy(force=True) * self.reward_scale
         return scaled
 
 
