@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.auditing.cases import SETTINGS, Case
-from mdp_lab.auditing.definition import Precision
+from mdp_lab.auditing.definition import Precision, Reading
 from mdp_lab.auditing.roles import (
     BOOTSTRAP_ROLES,
     ENTROPY_ROLES,
@@ -60,7 +60,12 @@ class Convention:
     @cached_property
     def is_token_level(self) -> bool:
         """Whether each column is one whole response, under a mask."""
-        return bool(self.roles & MASK_ROLES) and not self.roles & (FLAG_ROLES | BOOTSTRAP_ROLES | RATIO_ROLES)
+        return bool(self.roles & MASK_ROLES) and not self.roles & (FLAG_ROLES | RATIO_ROLES)
+
+    @property
+    def is_partly_tested(self) -> bool:
+        """Whether it takes a mask beside something that leaves the mask's meaning open."""
+        return bool(self.roles & MASK_ROLES and self.roles & (FLAG_ROLES | BOOTSTRAP_ROLES | RATIO_ROLES))
 
     @property
     def has_window(self) -> bool:
@@ -117,7 +122,7 @@ class Convention:
             changes["truncated"] = case.truncated & ~case.terminated
         if not self.roles & FLAG_ROLES:
             changes["terminated"] = changes["truncated"] = np.zeros_like(case.terminated)
-        if not self.roles & BOOTSTRAP_ROLES:
+        if self.is_token_level or not self.roles & BOOTSTRAP_ROLES:
             changes["next_values"] = np.concatenate([case.next_values[:-1], 0 * case.next_values[-1:]])
         if (case.reward_dtype or "").startswith("int"):
             changes["rewards"] = case.rewards.round()
@@ -149,7 +154,10 @@ class Convention:
 
     def _masked(self, case: Case) -> Bools:
         """A probe's last termination ends the response, and its truncations are gaps in it."""
-        masked, has_gaps = case.masked, "response_mask" in self.roles and not self.has_window
+        masked, has_gaps = (
+            case.masked,
+            "response_mask" in self.roles and not (self.has_window or self.is_partly_tested),
+        )
         if masked is None:
             is_past_end = ~np.logical_or.accumulate(case.terminated[::-1])[::-1] & case.terminated.any(axis=0)
             masked = is_past_end | (case.truncated & has_gaps)
@@ -185,6 +193,8 @@ class Convention:
                 return np.concatenate([case.values, case.next_values[-1:]])
             case "last_value" | "last_done":
                 return np.array((case.next_values if role == "last_value" else case.ended)[-1])
+            case "next_values" if case.masked is not None:
+                return Reading.of(case).next_values
             case "done":
                 return case.ended
             case "episode_starts":

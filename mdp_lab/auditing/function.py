@@ -17,7 +17,6 @@ from mdp_lab.auditing.inquiry import Inquiry
 from mdp_lab.auditing.patience import Patience
 from mdp_lab.auditing.recognition import recognised
 from mdp_lab.auditing.result_kinds import SKIP, declared_kinds, guess_kinds, without_echo
-from mdp_lab.auditing.roles import MASK_ROLES
 from mdp_lab.auditing.scenario import Scenario
 from mdp_lab.auditing.signatures import (
     declared_arguments,
@@ -121,16 +120,18 @@ def _likeliest(
         trial = max(trials, key=lambda outcome: len(outcome.outputs))
         return Inquiry(subject, kinds or guess_kinds(subject, trial), trials), notes
 
-    def doubt(inquiry: Inquiry) -> tuple[bool, int]:
-        if not inquiry.is_explained:
-            return True, -len(recognised(inquiry, inquiry.subject.convention.layouts[0]))
-        return False, len({*inquiry.explanations[0].names} - {*FORCED_BY_SIGNATURE})
+    def doubt(inquiry: Inquiry) -> tuple[int, int]:
+        convention = inquiry.subject.convention
+        faults = len({*inquiry.explanations[0].names} - {*FORCED_BY_SIGNATURE})
+        if inquiry.is_explained and not (convention.is_partly_tested and faults):
+            return int(convention.is_partly_tested), faults
+        return 2, -len(recognised(inquiry, convention.layouts[0]))
 
     tried: list[Adapted] = []
     for some in subjects, spares:
         for subject in some:
             tried.append(adapted := adapt(subject, declared))
-            if adapted.runs and adapted.is_right:
+            if adapted.runs and adapted.is_right and not adapted.subject.convention.is_partly_tested:
                 return opened(adapted)
         if running := [opened(adapted) for adapted in tried if adapted.runs]:
             return running[0] if len(running) == 1 else min(running, key=lambda pair: doubt(pair[0]))
@@ -206,10 +207,11 @@ def _untested(inquiry: Inquiry, known: set[int]) -> Iterator[str]:
             "code is wrong throughout, or it follows a convention that was not guessed. To say how it is "
             "called, declare `arguments`, `returns` or `layout`, or wrap it in a lambda."
         )
-    if convention.roles & MASK_ROLES and not convention.is_token_level:
+    if convention.is_partly_tested:
+        untested = "Its bootstrap was always 0" if convention.is_token_level else "Its mask marked no step"
         yield (
-            "Its mask marked no step, since a mask has no settled meaning beside flags, a bootstrap or "
-            "ratios. To audit the rest alone, wrap it in a lambda that supplies the mask."
+            f"{untested}, since a mask has no settled meaning beside flags, a bootstrap or ratios. To audit "
+            "one without the other, wrap it in a lambda that supplies the other."
         )
 
 

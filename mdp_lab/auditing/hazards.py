@@ -71,7 +71,7 @@ def other_readings(inquiry: Inquiry) -> tuple[list[str], list[str]]:
         if "term" not in flag and role_of(flag) != "terminated":
             note = f"`{flag}` is read as marking termination alone. A time limit must not count in it."
             return ["truncation-as-termination"], [note]
-    if "valid" in names and convention.is_token_level and not convention.has_window:
+    if "valid" in names and not (convention.is_partly_tested or convention.has_window):
         gapped = replace(convention, arguments=recast(convention.arguments, valid="response_mask"))
         accounts = Inquiry(replace(subject, convention=gapped), inquiry.kinds, []).explanations
         faults = dict.fromkeys(edit.name for account in accounts for edit in account.edits)

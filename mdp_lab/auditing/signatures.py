@@ -148,7 +148,7 @@ def _of_flags(arguments: Arguments) -> list[Arguments]:
     if any(a.role == "not_done" and "mask" in (a.keyword or "") for a in arguments):
         if roles & FLAG_ROLES == {"not_done"} and not roles & BOOTSTRAP_ROLES:
             return [arguments, *(recast(arguments, not_done=role) for role in ("response_mask", "valid"))]
-        if roles & {"done", "terminated"}:
+        if roles & {"done", "terminated"} or roles & FLAG_ROLES == {"not_done"}:
             return [arguments, recast(arguments, not_done="valid")]
     if roles & FLAG_ROLES == {"done", "truncated"}:
         return [recast(arguments, done="terminated"), recast(arguments, truncated="truncated_only")]

@@ -149,6 +149,21 @@ def test_a_mask_beside_flags_is_not_cleared():
     assert outcome(gae) == UNDECIDED
 
 
+def test_padding_beside_a_bootstrap_is_not_taken_for_a_flag():
+    def padded(rewards, values, mask, last_value, gamma, lam):
+        values, never = values * mask, np.zeros(rewards.shape, bool)
+        return right(
+            rewards * mask, values, np.concatenate([values[1:], [last_value]]), never, never, gamma, lam
+        )
+
+    def early(rewards, values, masks, last_value, gamma, lam):
+        ends = np.concatenate([masks[1:] == 0, masks[:1] < 0])
+        return right(rewards, values, np.concatenate([values[1:], [last_value]]), ends, ends, gamma, lam)
+
+    assert outcome(padded) == UNDECIDED
+    assert outcome(early) == ("fault", ("flags-early",))
+
+
 def by_index(weigh):
     def outcome_advantage(token_level_rewards, response_mask, index, epsilon=1e-6, config=None):
         scores = token_level_rewards.sum(dim=-1)
