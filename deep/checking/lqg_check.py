@@ -17,12 +17,13 @@ from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport, section
 from mdp_lab.envs.gym_internals import meddler
 from mdp_lab.reporting.display import number
-from mdp_lab.reporting.intervals import cautious_interval
+from mdp_lab.reporting.intervals import Interval, cautious_interval, student_t
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 POINTS = 4096
+BLOCKS = 32
 PLOTTED = 300
 
 
@@ -97,10 +98,11 @@ class LQGReport(CheckReport):
             f"offset {_short(policy.offset)}   std {_short(policy.std)}",
         ]
         q_size, slope_size = number(_rms(self.true_q)), number(_rms(self.true_slope))
+        cosine = self.intervals.get("gradient_cosine", "undefined")
         critic = [
             f"RMSE {self.intervals['critic_rmse']}, set against {self.should_equal}, whose RMS is {q_size}",
             f"slope dQ/da: RMSE {self.intervals['slope_rmse']}, where the true slope is {slope_size}",
-            f"the gradient that it implies has cosine {number(self.gradient_cosine)} with J's",
+            f"the gradient that it implies has cosine {cosine} with J's",
         ]
         heading = f"{self.name}   no time limit   exact values, averaged over {POINTS:,} points"
         return [heading, *section("policy", actor), *section("critic", critic)]
@@ -134,19 +136,17 @@ def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:
     actions = policy.mean(states) + policy.std * rng.standard_normal((POINTS, system.action_size))
     true_q = followed.q(states, actions) + _entropy_to_come(agent, policy)
     critic, slope = _critic_and_slope(agent, states, actions)
-    implied = slope.T @ np.column_stack([states, np.ones(POINTS)])
-    exact = np.column_stack([truth.gradient.gain, truth.gradient.offset])
-    lengths = np.linalg.norm(implied) * np.linalg.norm(exact)
-    cosine = float(np.sum(implied * exact) / lengths) if lengths else None
+    cosine = _cosine(truth, states, slope - truth.slope(states, actions))
     buffer = against_buffer(agent, centre, np.diag(covariance).clip(0))
     findings = ReplayFindings(float(np.mean(critic - true_q)), **buffer)
     true_slope = followed.slope(states, actions)
-    figures = truth, lqg.optimal(system), critic, true_q, slope, true_slope, cosine
+    figures = truth, lqg.optimal(system), critic, true_q, slope, true_slope, cosine and cosine.mean
     label = sampled_label(agent)
     intervals = {
         "critic_rmse": cautious_interval((critic - true_q) ** 2).root(),
         "slope_rmse": cautious_interval(np.square(slope - true_slope).sum(axis=1)).root(),
     }
+    intervals |= {"gradient_cosine": cosine} if cosine else {}
     return LQGReport(
         *figures,
         name=str(system),
@@ -155,6 +155,22 @@ def check_lqg(agent: Agent, system: lqg.LQG, seed: int = 0) -> LQGReport:
         intervals=intervals,
         findings=findings,
     )
+
+
+def _cosine(truth: lqg.Values, states: Floats, slope_errors: Floats) -> Interval[float] | None:
+    """Between J's gradient and the one that the critic implies. Only their difference is sampled."""
+    exact = (1 - truth.system.gamma) * np.column_stack([truth.gradient.gain, truth.gradient.offset]).ravel()
+    terms = slope_errors[:, :, None] * np.column_stack([states, np.ones(POINTS)])[:, None]
+    blocks = exact + terms.reshape(BLOCKS, -1, exact.size).mean(axis=1)
+    implied = blocks.mean(axis=0)
+    if not (exact.any() and implied.any()):
+        return None
+    length = float(np.linalg.norm(implied))
+    angle = math.acos(np.clip(implied @ exact / (length * np.linalg.norm(exact)), -1, 1))
+    # The true mean lies in a ball about the sampled one, which subtends this much either way.
+    radius = student_t(BLOCKS) * math.sqrt(blocks.var(axis=0, ddof=1).sum() / BLOCKS)
+    doubt = math.asin(radius / length) if radius < length else math.pi
+    return Interval(math.cos(angle), math.cos(min(angle + doubt, math.pi)), math.cos(max(angle - doubt, 0)))
 
 
 def _visited_states(system: lqg.LQG, policy: lqg.LinearGaussian, rng: np.random.Generator) -> Floats:

@@ -80,7 +80,7 @@ def test_an_exact_critic_passes_and_a_tilted_one_shows_its_slope_error():
     agent = linear_agent("reparam-ac", truth)
     report = deep.check(agent)
     assert max(report.rmse, report.slope_rmse) < 1e-5
-    assert report.gradient_cosine > 0.95
+    assert report.intervals["gradient_cosine"] == pytest.approx((1, 1, 1))
     assert report.j == pytest.approx(truth.j)
     agent.networks.critics[0].module.matrix.data[2, 2:] += torch.tensor([2.0, 0.3])  # Q + 2 + 0.3 a
     report = deep.check(agent)
