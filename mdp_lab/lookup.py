@@ -18,12 +18,12 @@ def resolve(model: str | os.PathLike[str] | MDP, /, gamma: float | None = None, 
         return catalogue.make(model, **options, **({} if gamma is None else {"gamma": gamma}))
     if isinstance(model, str) and not is_explicit(model):
         return _from_id(model, gamma, options)
-    if options:
-        raise ValueError(f"only zoo models and Gymnasium ids take options; got {', '.join(options)}")
     if not isinstance(model, MDP):
         from mdp_lab.model.model_file import load
 
-        model = load(model)
+        return load(model, gamma, **options)
+    if options:
+        raise ValueError(f"only zoo models, files and Gymnasium ids take options; got {', '.join(options)}")
     return model if gamma is None else model.with_gamma(gamma)
 
 
@@ -31,7 +31,9 @@ def is_explicit(text: str) -> bool:
     """Whether `text` is a zoo name or a model file, and so not a Gymnasium id."""
     path = Path(text)
     return (
-        text in catalogue.names() or path.suffix.lower() == ".json" or (path.exists() and not path.is_dir())
+        text in catalogue.names()
+        or path.suffix.lower() in (".json", ".csv", ".tsv")
+        or (path.exists() and not path.is_dir())
     )
 
 

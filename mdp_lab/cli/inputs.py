@@ -14,16 +14,16 @@ if TYPE_CHECKING:
     from mdp_lab.arrays import Floats
     from mdp_lab.model.mdp import MDP
 
-Model: TypeAlias = Annotated[str, Parameter(help="A Gymnasium id, a zoo name or a model file.")]
+Model: TypeAlias = Annotated[str, Parameter(help="A Gymnasium id, a zoo name, a model file or a CSV table.")]
 Gamma: TypeAlias = Annotated[
-    float | None, Parameter(help="The discount. By default the model's own, and 0.99 for Gymnasium.")
+    float | None, Parameter(help="The discount. By default the model's own, or else 0.99.")
 ]
 Options: TypeAlias = Annotated[
     list[str] | None,
     Parameter(
         name=["--option", "-o"],
         negative="",
-        help="KEY=VALUE for the zoo model or environment, such as is_slippery=false. May be repeated.",
+        help="KEY=VALUE for the model, environment or file, such as is_slippery=false. May be repeated.",
     ),
 ]
 

@@ -1,11 +1,12 @@
 """How `mdp-lab solve` shows its answer."""
 
+import math
 import shutil
 from typing import Any
 
 from mdp_lab.exact.returns import ReturnMoments
-from mdp_lab.exact.values import Values
-from mdp_lab.model.policies import final_states
+from mdp_lab.exact.values import SEES_MORE, Values
+from mdp_lab.model.policies import final_states, masked
 from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.tables import ResultTable
 
@@ -15,7 +16,8 @@ COLUMN_WIDTH = 10
 
 
 def objective(truth: Values) -> str:
-    span = "no time limit" if truth.horizon is None else f"first step of a {truth.horizon}-step horizon"
+    unlimited = "the task's own clock" if truth.mdp.has_clock else "no time limit"
+    span = unlimited if truth.horizon is None else f"first step of a {truth.horizon}-step horizon"
     return span + (f", soft at temperature {truth.temperature:g}" if truth.temperature else "")
 
 
@@ -30,6 +32,9 @@ def as_data(truth: Values, policy: str, spread: ReturnMoments | None) -> dict[st
     }
     keys = "horizon", "temperature", "j", "error_bound", "v", "q", "advantage", "policy", "occupancy"
     data |= {key: getattr(truth, key) for key in keys}
+    data |= {} if mdp.mask is None else {"legal": mdp.legal}
+    data |= {"j_over": mdp.j_over} if mdp.j_over else {}
+    data |= {"sees_hidden_state": True} if truth.is_optimal and mdp.has_hidden_state else {}
     if spread is not None:
         data["return_variance"] = {
             "start": spread.start_variance,
@@ -48,6 +53,10 @@ def print_summary(truth: Values, policy: str, spread: ReturnMoments | None) -> N
     print(mdp)
     print(f"{printable(policy)} policy, {objective(truth)}{note}")
     print(f"J {truth.j:.8g}   expected {total}{bonus} from the start; error at most {truth.error_bound:.1e}")
+    if mdp.j_over:
+        print(f"J is over {printable(mdp.j_over)}")
+    if truth.is_optimal and mdp.has_hidden_state:
+        print(f"some states look alike, but not to this policy: {SEES_MORE}")
     if spread is not None:
         scope = ", without entropy" if truth.temperature else ""
         print(f"variance {spread.start_variance:.8g}   of the {total} from the start{scope}")
@@ -74,7 +83,7 @@ def print_states(truth: Values, spread: ReturnMoments | None, rows: int) -> None
     def choice(state: int) -> str:
         action = truth.policy[state].argmax()
         share = truth.policy[state, action]
-        is_even = mdp.n_actions > 1 and share == truth.policy[state].min()
+        is_even = share < 1 and share == truth.policy[state, mdp.legal[state]].min()
         named = mdp.action_label(action) + (f" {share:.1%}" if share < 1 else "")
         return "(final)" if final[state] else "uniform" if is_even else named
 
@@ -85,7 +94,7 @@ def print_states(truth: Values, spread: ReturnMoments | None, rows: int) -> None
         [(f"{letter} {mdp.action_label(a)}", table[:, a]) for a in range(mdp.n_actions)]
         if mdp.n_actions <= MOST_ACTIONS
         else []
-        for letter, table in (("Q", truth.q), ("A", _denoised(truth)))
+        for letter, table in (("Q", masked(mdp, truth.q, math.nan)), ("A", _denoised(truth)))
     )
     # Two tables read better than one whose numbers are folded.
     fits = COLUMN_WIDTH * len(columns + q + advantage) <= shutil.get_terminal_size((200, 0)).columns
@@ -103,12 +112,13 @@ def print_actions(truth: Values, spread: ReturnMoments | None, state: int) -> No
     columns = {"probability": truth.policy, "Q": truth.q, "A": _denoised(truth)}
     columns |= {} if spread is None else {"return variance": spread.action_variance}
     cells = [
-        (mdp.action_label(a), *(table[state, a] for table in columns.values())) for a in range(mdp.n_actions)
+        (mdp.action_label(a), *(table[state, a] for table in columns.values()))
+        for a in mdp.legal[state].nonzero()[0]
     ]
     print()
     print(ResultTable(["action", *columns], cells, f"state {mdp.state_label(state)}: V {truth.v[state]:.8g}"))
 
 
 def _denoised(truth: Values) -> Any:
-    """Advantages, with those that are 0 to within the error bound shown as 0."""
-    return truth.advantage * (abs(truth.advantage) > 2 * truth.error_bound) + 0.0
+    """Advantages, with those that are 0 to within the error bound shown as 0, and the illegal as none."""
+    return masked(truth.mdp, truth.advantage * (abs(truth.advantage) > 2 * truth.error_bound) + 0.0, math.nan)

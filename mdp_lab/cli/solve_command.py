@@ -52,7 +52,7 @@ def solve(
     graph
         Draw a small model's states and outcomes to such a file.
     save
-        Write the model to this model file.
+        Write the model to this .json or .csv file.
     """
     from mdp_lab.cli import solution_tables
     from mdp_lab.exact.control.optimum import optimal

@@ -1,5 +1,6 @@
 """An MDP as a Gymnasium environment. Importing this registers the zoo as `mdp_lab/<name>-v0`."""
 
+import copy
 import math
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Bools, Floats
 from mdp_lab.model.grid import WALL
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.reporting.display import printable
@@ -23,7 +24,10 @@ FRAME = 256  # Pixels, about, on a picture's longer side.
 
 
 class MDPEnv(gym.Env[Any, Any]):
-    """Observations are state indices. `reset(options={"state": s})` starts anywhere, by index or name."""
+    """Observations are `mdp.observations`. `reset(options={"state": s})` starts anywhere, by index or name.
+
+    An illegal action is an error. A model that has some puts `action_masks()` in `info["action_mask"]` too.
+    """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
@@ -33,7 +37,7 @@ class MDPEnv(gym.Env[Any, Any]):
         self.mdp = mdp
         self.time_limit = None if time_limit is None else whole_number(time_limit, "time_limit")
         self.render_mode = render_mode
-        self.observation_space = gym.spaces.Discrete(mdp.n_states)
+        self.observation_space = copy.deepcopy(mdp.observation_space)  # Sampling from it changes it.
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
         self.state: int | None = None
         self.clock = 0
@@ -41,7 +45,7 @@ class MDPEnv(gym.Env[Any, Any]):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if unknown := set(options or ()) - {"state"}:
             raise ValueError(f"reset's only option is 'state', not {shown(unknown.pop())}")
@@ -49,14 +53,19 @@ class MDPEnv(gym.Env[Any, Any]):
             self.mdp.state_index(options["state"]) if options else self._draw(self._cumulative_initial)
         )
         self.clock = 0
-        return self.state, {}
+        return self._shown(self.state)
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         mdp = self.mdp
         if self.state is None:
             raise gym.error.ResetNeeded("call reset before step")
         if type(action) is not int or not 0 <= action < mdp.n_actions:
             action = mdp.action_index(action.item() if hasattr(action, "item") else action)
+        if mdp.mask is not None and not mdp.mask[self.state, action]:
+            raise ValueError(
+                f"action {mdp.action_label(action)} is illegal in state {mdp.state_label(self.state)}; "
+                "action_masks() gives the legal ones"
+            )
         pair = self.state * mdp.n_actions + action
         row, end = mdp.offsets[pair : pair + 2].tolist()
         if end - row > 1:
@@ -64,7 +73,14 @@ class MDPEnv(gym.Env[Any, Any]):
         self.state = int(mdp.next_state[row])
         self.clock += 1
         truncated = self.time_limit is not None and self.clock >= self.time_limit
-        return self.state, float(mdp.reward[row]), bool(mdp.terminated[row]), truncated, {}
+        observation, info = self._shown(self.state)
+        return observation, float(mdp.reward[row]), bool(mdp.terminated[row]), truncated, info
+
+    def action_masks(self) -> Bools:
+        """Which actions are legal now, [A], as sb3-contrib's MaskablePPO asks."""
+        if self.state is None:
+            raise gym.error.ResetNeeded("call reset before action_masks")
+        return np.array(self.mdp.legal[self.state])
 
     def render(self) -> Any:
         """The map with the agent on it. With no map, the state's label, or a picture with a cell each."""
@@ -88,12 +104,22 @@ class MDPEnv(gym.Env[Any, Any]):
 
     @cached_property
     def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
-        """A copy of the table in the toy-text layout, for code that expects one."""
+        """A copy of the table in the toy-text layout, for code that expects one. Illegal pairs are absent."""
         mdp = self.mdp
         columns = mdp.probability, mdp.next_state, mdp.reward, mdp.terminated
         rows = list(zip(*(column.tolist() for column in columns), strict=True))
-        spans = map(slice, mdp.offsets[:-1], mdp.offsets[1:])
-        return {s: {a: rows[next(spans)] for a in range(mdp.n_actions)} for s in range(mdp.n_states)}
+        is_legal = mdp.legal.ravel()
+        spans = map(slice, mdp.offsets[:-1][is_legal], mdp.offsets[1:][is_legal])
+        return {
+            state: {action: rows[next(spans)] for action in np.flatnonzero(legal).tolist()}
+            for state, legal in enumerate(mdp.legal)
+        }
+
+    def _shown(self, state: int) -> tuple[Any, dict[str, Any]]:
+        """The observation and the info."""
+        mdp = self.mdp
+        info = {} if mdp.mask is None else {"action_mask": mdp.mask[state].astype(np.int8)}
+        return state if mdp.observed is None else mdp.observed[state], info
 
     def _draw(self, cumulative: Floats) -> int:
         return int(cumulative.searchsorted(self.np_random.random() * cumulative[-1], side="right"))

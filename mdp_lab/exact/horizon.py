@@ -10,7 +10,7 @@ from mdp_lab.exact.bellman import average, backup, best, bonus_limit, earned, gr
 from mdp_lab.exact.errors import Uncertified
 from mdp_lab.exact.rounding import resolved
 from mdp_lab.model.mdp import MDP
-from mdp_lab.model.policies import as_policy
+from mdp_lab.model.policies import as_policy, masked
 from mdp_lab.validation import whole_number
 
 LONGEST_HORIZON = 1_000_000
@@ -42,7 +42,7 @@ def induction(
     size = bound = pay = 0.0
     for t in reversed(range(horizon)):
         with np.errstate(over="ignore", invalid="ignore"):
-            q = backup(mdp, v)
+            q = masked(mdp, backup(mdp, v), -np.inf if schedule is None else 0)
             v = best(q, temperature) if schedule is None else average(schedule[t], q, temperature)
         before, size = size, largest(v)
         if not np.isfinite(size):
@@ -60,7 +60,7 @@ def best_policy(q: Floats, temperature: float, preferred: Floats | None) -> Floa
     policy = greedy(q, temperature)
     if preferred is None or temperature:
         return policy
-    is_tied = resolved(best(q) - average(preferred, q), np.abs(best(q))) == 0
+    is_tied = resolved(best(q) - average(preferred, np.where(preferred > 0, q, 0)), np.abs(best(q))) == 0
     return np.where(is_tied[:, None], preferred, policy)
 
 

@@ -13,6 +13,7 @@ from mdp_lab.exact.tails import given_state, rollout_spread
 from mdp_lab.exact.terms import Setting, weighted
 from mdp_lab.exact.values import Values
 from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import masked
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.validation import shown, whole_number
 
@@ -22,6 +23,7 @@ class Moments(Displayed):
     """An estimate given (s, a), as [S, A] tables, or a V critic's target given s, as [S] tables.
 
     `truth` is what is being estimated, and `values` holds all of the policy's exact values.
+    Every table holds 0 at an illegal pair.
     """
 
     mean: Floats
@@ -29,6 +31,11 @@ class Moments(Displayed):
     truth: Floats
     values: Values
     label: str
+
+    def __post_init__(self) -> None:
+        if self.mean.ndim == 2:
+            mdp = self.values.mdp
+            vars(self).update(mean=masked(mdp, self.mean, 0), variance=masked(mdp, self.variance, 0))
 
     @property
     def bias(self) -> Floats:
@@ -39,7 +46,7 @@ class Moments(Displayed):
         """The bias less its mean over the policy's actions. The rest is a baseline, and moves no gradient."""
         if self.mean.ndim == 1:
             return np.zeros_like(self.mean)
-        return self.bias - average(self.values.policy, self.bias)[:, None]
+        return masked(self.values.mdp, self.bias - average(self.values.policy, self.bias)[:, None], 0)
 
     def mse(self, n: int = 1) -> Floats:
         """The squared error of the mean of n independent estimates."""

@@ -80,9 +80,9 @@ class Setting:
 
     @cached_property
     def truth(self) -> Values:
-        """As `evaluate`, but sharing the policy's matrix with the other solves."""
+        """As `evaluate(...).finite`, but sharing the policy's matrix with the other solves."""
         value = state_values(self._policy_chain.scaled(self.mdp.gamma))
-        return Values(self.mdp, self.policy, value.x, backup(self.mdp, value.x), value.error_bound)
+        return Values(self.mdp, self.policy, value.x, backup(self.mdp, value.x), value.error_bound).finite
 
     def chain(self, weight: PerRow) -> Chain:
         """The behaviour's chain, with a weight on each row or each pair."""

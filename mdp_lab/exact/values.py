@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,12 +17,13 @@ from mdp_lab.exact.horizon import as_horizon, as_schedule, induction, optimal_sc
 from mdp_lab.exact.linear.elimination import closed_classes, eliminate, relative_error
 from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW, USELESS, Solution
 from mdp_lab.model.mdp import MDP
-from mdp_lab.model.policies import as_policy, final_states
+from mdp_lab.model.policies import as_policy, final_states, masked
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.validation import non_negative
 
 SHOWN = 16  # States in a printed table.
+SEES_MORE = "it sees the hidden state, so this is only an upper bound for an agent"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +31,7 @@ class Values(Displayed):
     """What a policy is worth: `v` [S] and `q` [S, A], read-only; with a horizon, at the first step.
 
     Neither `j` nor any entry of `v` is further than `error_bound` from the truth, rounding included.
+    At an illegal pair, `q` and `advantage` are -inf.
     """
 
     mdp: MDP
@@ -41,11 +43,13 @@ class Values(Displayed):
     temperature: float = 0.0
     is_optimal: bool = False
     _schedule: Floats | None = field(default=None, kw_only=True)
+    _at_illegal: float = field(default=-np.inf, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.temperature:  # Where the episode is already over, there is no choice to earn entropy for.
             is_over = final_states(self.mdp) & (self.mdp.live.sum(axis=0) == 0)
             vars(self).update(v=np.where(is_over, 0.0, self.v))
+        vars(self).update(q=masked(self.mdp, self.q, self._at_illegal))
         for table in self.policy, self.v, self.q:
             table.flags.writeable = False
         # J is a pairwise sum, so even 2^31 states add under 64 roundings.
@@ -54,7 +58,12 @@ class Values(Displayed):
     @cached_property
     def advantage(self) -> Floats:
         """Q - V, [S, A]."""
-        return self.q - self.v[:, None]
+        return masked(self.mdp, self.q - self.v[:, None], self._at_illegal)
+
+    @property
+    def finite(self) -> "Values":
+        """The same with 0 at the illegal pairs, for sums such as `(policy * q).sum(axis=1)`."""
+        return self if self.mdp.mask is None else replace(self, _at_illegal=0.0)
 
     @property
     def j(self) -> float:
@@ -85,6 +94,7 @@ class Values(Displayed):
     def __str__(self) -> str:
         mdp = self.mdp
         kind = "optimal policy" if self.is_optimal else "given policy"
+        kind += f" ({SEES_MORE})" if self.is_optimal and mdp.has_hidden_state else ""
         soft = f"   soft, temperature {self.temperature:g}" if self.temperature else ""
         columns = {"V": self.v} | {
             f"Q({mdp.action_label(a)})": self.q[:, a] for a in range(mdp.n_actions)[:6]
@@ -172,8 +182,10 @@ def _leak(chain: Chain) -> Floats:
 
 
 def heading(mdp: MDP, horizon: int | None) -> str:
-    limit = "no time limit" if horizon is None else f"horizon {horizon:,}"
-    return f"{printable(mdp.name)}   gamma {mdp.gamma:.15g}   {limit}"
+    unlimited = "the task's own clock" if mdp.has_clock else "no time limit"
+    limit = unlimited if horizon is None else f"horizon {horizon:,}"
+    starts = f"   J over {printable(mdp.j_over)}" if mdp.j_over else ""
+    return f"{printable(mdp.name)}   gamma {mdp.gamma:.15g}   {limit}{starts}"
 
 
 def state_table(mdp: MDP, columns: Mapping[str, Floats]) -> str:

@@ -15,10 +15,14 @@ LISTED = "listed"
 ADVICE = f'if it is illegal there, pass legal="{LISTED}" (to a command, -o legal={LISTED})'
 
 
+def is_listed(legal: Any) -> bool:
+    return isinstance(legal, str) and legal == LISTED
+
+
 def legal_pairs(legal: Any, listed: Ints, states: Axis, actions: Axis) -> Bools:
     """A new [S, A] table: of the `listed` pairs for "listed", or else from [S, A] booleans."""
     shape = states.size, actions.size
-    if isinstance(legal, str) and legal == LISTED:
+    if is_listed(legal):
         table = np.zeros(shape, dtype=bool)
         table.reshape(-1)[listed] = True
         return table

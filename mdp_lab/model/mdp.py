@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats, Ints, as_floats, read_only, rescale
+from mdp_lab.model.columns import RowError
+from mdp_lab.model.frames import COLUMNS, frame_arguments
 from mdp_lab.model.grid import Grid
 from mdp_lab.model.labelled import by_label
 from mdp_lab.model.matrices import outcome_columns
@@ -116,19 +119,58 @@ class MDP(Table, Displayed):
         initial: Any = None,
         *,
         terminated: Any = None,
+        legal: Any = None,
+        s_indices: Any = None,
+        a_indices: Any = None,
         **labels: Any,
     ) -> "MDP":
         """Build a model from `P[s, a, s']`, or a sparse `P[s * A + a, s']`, and `R[s, a]` or `R[s, a, s']`.
 
-        `terminated[s']` or `terminated[s, a, s']` marks the steps that end an episode. The other keywords
-        are those of `from_outcomes`.
+        `terminated[s']` or `terminated[s, a, s']` marks the steps that end an episode. As in QuantEcon, a
+        reward of -inf makes an action illegal, and `P[k, s']` and `R[k]` may go with the legal pairs
+        (`s_indices[k]`, `a_indices[k]`). As in pymdptoolbox, P may be a list of sparse `P[a][s, s']`.
+        The other keywords are those of `from_outcomes`.
         """
-        names = [checked_names(labels.pop(f"{kind}_names", None), kind) for kind in ("state", "action")]
-        columns, is_end = outcome_columns(P, R, terminated, *names)
+        states, actions = (
+            checked_names(labels.pop(f"{kind}_names", None), kind) for kind in ("state", "action")
+        )
+        columns, legal, is_end = outcome_columns(
+            P, R, terminated, legal, (s_indices, a_indices), (states, actions)
+        )
         if initial is None and is_end.any() and not is_end.all():
             initial = ~is_end / np.count_nonzero(~is_end)
-        labels.update(gamma=gamma, initial=initial, state_names=names[0], action_names=names[1])
+        labels.update(gamma=gamma, initial=initial, legal=legal, state_names=states, action_names=actions)
         return cls.from_outcomes(*columns, **labels)
+
+    @classmethod
+    def from_frame(
+        cls, frame: Any, gamma: float | None = None, initial: Any = None, **keywords: Any
+    ) -> "MDP":
+        """Build a model from a DataFrame with one row per outcome. The keywords are those of `from_outcomes`.
+
+        The columns are named as its first six arguments, or are idstatefrom, idaction, idstateto,
+        probability and reward. Whole numbers that do not count up from 0 become names.
+        """
+        try:
+            return cls.from_outcomes(
+                **frame_arguments(frame, {"gamma": gamma, "initial": initial, **keywords})
+            )
+        except RowError as error:
+            raise ValueError(f"row {shown(frame.index[error.row])}: {error}") from None
+
+    def to_frame(self) -> Any:
+        """The outcomes of the legal pairs as a DataFrame, by name where there are names."""
+        frame = import_module("pandas").DataFrame(self.columns)
+        for title, axis in zip(COLUMNS, (*self.axes, self.state_axis), strict=False):
+            if axis.names:
+                frame[title] = [axis.names[index] for index in frame[title]]
+        return frame
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The six columns by name, without the rows that hold the place of an illegal pair."""
+        rows = slice(None) if self.mask is None else self.is_legal_row
+        return {title: getattr(self, title)[rows] for title in COLUMNS}
 
     @property
     def n_outcomes(self) -> int:
@@ -287,6 +329,13 @@ class MDP(Table, Displayed):
         whole = np.array([0, self.n_states])
         rescale(shares, whole, lambda _, total: ValueError(f"initial sums to {total:.10g}, not 1"))
         return shares
+
+
+def require_plain(mdp: MDP, doing: str) -> MDP:
+    """The model, unless it has illegal actions or observations, which `doing` would get wrong."""
+    if mdp.mask is not None or mdp.observed is not None:
+        raise ValueError(f"{doing} does not take a model with illegal actions or observations ({mdp})")
+    return mdp
 
 
 def require_mdp(mdp: object) -> None:

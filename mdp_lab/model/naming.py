@@ -94,7 +94,7 @@ def checked_names(names: Iterable[Name] | None, kind: str) -> Names:
 
 def plain(part: Any) -> Any:
     """A name, or a part of one, in Python's own types, so that it prints and saves as it was meant."""
-    if isinstance(part, tuple):
+    if isinstance(part, tuple | list):
         return tuple(map(plain, part))
     if isinstance(part, str):
         return str(part)

@@ -36,6 +36,19 @@ def fitted(observation: Any, space: spaces.Space[Any]) -> Any:
     raise ValueError
 
 
+def portable(space: spaces.Space[Any], observations: Sequence[Any]) -> spaces.Space[Any]:
+    """The space, with a standard one in place of each part that a file cannot describe, such as a mission."""
+    match space:
+        case spaces.Tuple():
+            return spaces.Tuple(map(portable, space.spaces, zip(*observations, strict=True)))
+        case spaces.Dict():
+            parts = space.spaces.items()
+            return spaces.Dict([(k, portable(part, [each[k] for each in observations])) for k, part in parts])
+        case spaces.Discrete() | spaces.Box() | spaces.MultiDiscrete() | spaces.MultiBinary() | spaces.Text():
+            return space
+    return space_for(observations)
+
+
 def _space_for(observations: Sequence[Any]) -> spaces.Space[Any]:
     first = observations[0]
     if isinstance(first, Mapping):

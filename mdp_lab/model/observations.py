@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -138,6 +139,10 @@ def _frozen(value: Any) -> tuple[Hashable, Any]:
         parts = {name: _frozen(part) for name, part in value.items()}
         key = frozenset((name, part[0]) for name, part in parts.items())
         return key, {name: part[1] for name, part in parts.items()}
+    if isinstance(value, list):
+        with suppress(ValueError):
+            if (array := np.array(value)).dtype.kind in "biuf":
+                return _frozen(array)
     if isinstance(value, tuple | list):
         pairs = [_frozen(part) for part in value]
         copies = [part for _, part in pairs]

@@ -119,7 +119,8 @@ def tabulate(
         _refuse_missing_action(pair, actions, states)
 
     def refuse_sum(pair: int, total: float) -> RowError:
-        message = f"{place(pair)}: the probabilities sum to {total:.10g}, not 1{_twin_hint(states, actions)}"
+        hint = _twin_hint(states, actions) if total else f"; {ADVICE}"
+        message = f"{place(pair)}: the probabilities sum to {total:.10g}, not 1{hint}"
         return RowError(message, int(np.argmax(given_pair == pair)))
 
     if not columns[2].all():

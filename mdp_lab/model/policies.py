@@ -98,11 +98,16 @@ def as_critic(mdp: MDP, critic: Any, name: str = "critic", ndim: int | None = No
         table = table[:, 0]
     if table.shape not in shapes:
         raise ValueError(f"{name} has shape {table.shape}; expected {' or '.join(map(str, shapes))}")
-    if table.ndim == 2 and mdp.mask is not None:
-        table = np.where(mdp.mask, table, 0)
+    if table.ndim == 2:
+        table = masked(mdp, table, 0)
     if not np.isfinite(table).all():
         raise _bad_entry(mdp, table, np.isfinite(table), name, "value")
     return table.copy()
+
+
+def masked(mdp: MDP, table: Floats, filler: float = -np.inf) -> Floats:
+    """An [S, A] table with `filler` at the illegal pairs. No maximum or softmax picks the default."""
+    return table if mdp.mask is None else np.where(mdp.mask, table, filler)
 
 
 def one_hot(actions: Ints, n_actions: int) -> Floats:

@@ -24,7 +24,7 @@ def plot_graph(mdp: MDP, *, ax: Axes | None = None, title: str | None = None) ->
     and a reward of 0 are left out.
     """
     final = final_states(mdp)
-    rows = np.flatnonzero(~final[mdp.state])
+    rows = np.flatnonzero(~final[mdp.state] & mdp.is_legal_row)
     if mdp.n_states > MOST_STATES or rows.size > MOST_ARROWS or mdp.n_actions > len(PALETTE):
         raise ValueError(
             f"a graph shows at most {MOST_STATES} states, {len(PALETTE)} actions "

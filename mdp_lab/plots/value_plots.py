@@ -14,7 +14,7 @@ from mdp_lab.model import naming
 from mdp_lab.model.grid import STEPS, Grid
 from mdp_lab.model.labelled import by_label
 from mdp_lab.model.mdp import MDP
-from mdp_lab.model.policies import as_policy, final_states
+from mdp_lab.model.policies import as_policy, final_states, masked
 from mdp_lab.plots.style import DIVERGING, PALETTE, SEQUENTIAL, canvas, plain
 
 WALL_COLOUR = "#808080"
@@ -57,11 +57,13 @@ def plot_values(
 
 
 def plot_policy(mdp: MDP, policy: Any, *, ax: Axes | None = None, title: str | None = None) -> Figure:
-    """On a map, arrows as long as their probabilities; otherwise, the table of probabilities."""
+    """On a map, arrows as long as their probabilities; otherwise, the table, grey where illegal."""
     table = as_policy(mdp, policy)
     figure, ax = canvas(ax, *_size(mdp.grid))
     if mdp.grid is None or max(mdp.grid.shape) > MOST_ARROWED:
-        image = ax.imshow(table.T, cmap=SEQUENTIAL, vmin=0, vmax=1, aspect="auto", origin="lower")
+        scale = colormaps[SEQUENTIAL].with_extremes(bad=WALL_COLOUR)
+        shares = masked(mdp, table, np.nan).T
+        image = ax.imshow(shares, cmap=scale, vmin=0, vmax=1, aspect="auto", origin="lower")
         figure.colorbar(image, ax=ax, label="probability")
         _label(ax.xaxis, mdp.state_axis)
         _label(ax.yaxis, mdp.action_axis)
@@ -84,7 +86,7 @@ def _size(grid: Grid | None) -> tuple[float, float]:
 def _label(axis: Axis, items: naming.Axis) -> None:
     axis.set_label_text(items.kind)
     if items.names and items.size <= MOST_TICKS:
-        labels = [plain(name[:30]) for name in items.names]
+        labels = [plain(str(name)[:30]) for name in items.names]
         is_crowded = axis is axis.axes.xaxis and items.size * max(map(len, labels)) > 60
         axis.set_ticks(range(items.size), labels, rotation=90 * is_crowded)
     else:

@@ -13,7 +13,7 @@ class Batch:
     """Transitions whose leading axes are [T] or [T, N]. Every row is a real step: there is no filler.
 
     `next_observations[t]` is where step t led, also when an episode ends there; it is never the reset state.
-    On an explicit MDP, observations are state indices.
+    On an explicit MDP, observations are state indices: `mdp.observations[s]` is what an agent would see.
     """
 
     observations: NDArray[Any]

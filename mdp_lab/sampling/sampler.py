@@ -89,6 +89,11 @@ class Sampler:
         self._time_limit = NEVER if time_limit is None else min(whole_number(time_limit, "time_limit"), NEVER)
         self._first_action = -1 if action is None else mdp.action_index(action)
         self._starts = self._tables.starts if state is None else _Starts(mdp.with_initial(state).initial)
+        if action is not None and not (can := mdp.legal[self._starts.states, self._first_action]).all():
+            raise ValueError(
+                f"action {mdp.action_label(self._first_action)} is illegal in state "
+                f"{mdp.state_label(self._starts.states[can.argmin()])}, where an episode may start"
+            )
         self.states = self._starts.draw(self.rng, whole_number(n_envs, "n_envs", most=MAX_STEPS))
         self.clocks = np.zeros(self.states.size, dtype=np.int64)
 
@@ -147,6 +152,7 @@ class Sampler:
             isinstance(policy, np.ndarray)
             and policy.dtype.kind == "f"
             and policy.shape == (mdp.n_states, mdp.n_actions)
+            and (mdp.mask is None or not policy[~mdp.mask].any())
         ):
             try:  # The kernel checks a ready table as it goes, which saves most of a short call's time.
                 return _aliases(policy.astype(np.float64).ravel(), offsets)

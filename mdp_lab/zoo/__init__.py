@@ -1,7 +1,16 @@
 """Built-in models: `zoo.make("forest", states=10)`, or `zoo.forest(states=10)`."""
 
 from mdp_lab.zoo.catalogue import make, names
-from mdp_lab.zoo.classic import baird, baird_features, blue_magenta, death_state, forest, gambler, random_walk
+from mdp_lab.zoo.classic import (
+    baird,
+    baird_features,
+    blue_magenta,
+    death_state,
+    forest,
+    gambler,
+    random_walk,
+    short_corridor,
+)
 from mdp_lab.zoo.counterexamples import (
     equal_branches,
     matching_steps,
@@ -36,6 +45,7 @@ __all__ = [
     "pay_later",
     "random_model",
     "random_walk",
+    "short_corridor",
     "side_room",
     "sine_actions",
     "sine_bandit",

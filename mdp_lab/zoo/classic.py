@@ -33,11 +33,13 @@ def random_walk(states: int = 5, left: float = 0.0, right: float = 1.0, gamma: f
     )
 
 
-def gambler(p: float = 0.4, goal: int = 100, gamma: float = 1.0) -> MDP:
+def gambler(p: float = 0.4, goal: int = 100, gamma: float = 1.0, masked: bool = False) -> MDP:
     """Stake on coin flips until ruin or the goal (Sutton and Barto, example 4.3).
 
     The state is the capital. A stake above the capital, or above what the goal needs, is cut down to it.
+    With `masked` it is illegal, as in the book. The optimal values are the same.
     """
+    _require_flag(masked, "masked")
     p, goal = fraction(p, "p"), whole_number(goal, "goal", least=2)
     check_size(goal + 1, goal // 2)
     capital, action, won = np.ogrid[1:goal, : goal // 2, :2]
@@ -47,6 +49,7 @@ def gambler(p: float = 0.4, goal: int = 100, gamma: float = 1.0) -> MDP:
         (capital, action, after, np.where(won, p, 1 - p), after == goal, after % goal == 0),
         gamma=gamma,
         initial=np.pad(np.full(goal - 1, 1 / (goal - 1)), 1),
+        legal=np.pad((stake > action)[:, :, 0], ((1, 1), (0, 0))) if masked else None,
         action_names=[f"stake {amount + 1}" for amount in range(goal // 2)],
         name="gambler",
     )
@@ -91,8 +94,7 @@ def death_state(explicit: bool = False, gamma: float = 0.9) -> MDP:
 
     The idea is from lecture 6 of Berkeley's CS 285, and the numbers are ours.
     """
-    if explicit not in (False, True):
-        raise ValueError(f"explicit must be true or false, not {shown(explicit)}")
+    _require_flag(explicit, "explicit")
     rows = []
     for index in range(4):
         here, following = f"s{index + 1}", f"s{(index + 1) % 4 + 1}"
@@ -119,4 +121,26 @@ def blue_magenta(gamma: float = 1.0) -> MDP:
     return from_rows(rows, gamma=gamma, initial={"white": 0.5, "magenta": 0.5}, name="blue-magenta")
 
 
-MODELS = (random_walk, gambler, forest, baird, death_state, blue_magenta)
+def short_corridor(gamma: float = 1.0) -> MDP:
+    """Three cells that look alike, with the moves swapped in the second (Sutton and Barto, example 13.1).
+
+    Each step costs 1. An agent that saw its cell would pay 3. The best blind one goes right with
+    probability 2 - sqrt(2), and is worth -6 - 4 sqrt(2) = -11.657.
+    """
+    rows = [
+        ("first", "left", "first", 1.0, -1, False),
+        ("first", "right", "second", 1.0, -1, False),
+        ("second", "left", "third", 1.0, -1, False),
+        ("second", "right", "first", 1.0, -1, False),
+        ("third", "left", "second", 1.0, -1, False),
+        ("third", "right", "goal", 1.0, -1, True),
+    ]
+    return from_rows(rows, gamma=gamma, initial="first", observations=[0, 0, 0, 1], name="short-corridor")
+
+
+def _require_flag(value: object, name: str) -> None:
+    if value not in (False, True):
+        raise ValueError(f"{name} must be true or false, not {shown(value)}")
+
+
+MODELS = (random_walk, gambler, short_corridor, forest, baird, death_state, blue_magenta)

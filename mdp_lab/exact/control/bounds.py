@@ -15,6 +15,7 @@ from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.control.endless_loops import looping, owners
 from mdp_lab.exact.linear.series import Series
 from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import masked
 
 FLATNESS = (1e-13, 1e-11, 1e-9, 1e-7)  # Differences of value, relative, that count as level; tried in turn.
 ROUNDS = 50
@@ -66,10 +67,14 @@ def ceiling(mdp: MDP, v: Floats, error: float) -> float:
 def soft_ceiling(chain: Chain, v: Floats, temperature: float, residual: float) -> float:
     """As `ceiling`, for soft values: add to v in proportion to the time left, and check the result."""
     mdp = chain.mdp
-    room = 4 * residual * chain.series.lifetime[0]
+    # Where a loop leaves no choice and pays nothing, v is exactly 0.
+    is_idle = chain.series.endless & (mdp.legal.sum(axis=1) == 1) & (v == 0)
+    is_idle &= ~graphs.reaches(chain.matrix, ~is_idle)
+    room = np.where(is_idle, 0, 4 * residual * chain.series.lifetime[0])
     u = v + room
     noise = precision(mdp).noise(largest(u) + bonus_limit(mdp, temperature))
-    return largest(room) if (best(backup(mdp, u), temperature) + noise < u).all() else np.inf
+    holds = best(masked(mdp, backup(mdp, u)), temperature) + noise < u
+    return largest(room) if (holds | is_idle).all() else np.inf
 
 
 def _headroom(mdp: MDP, u: Floats, group: Ints, exempt: Bools) -> tuple[Floats, Bools]:

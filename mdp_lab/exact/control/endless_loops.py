@@ -61,6 +61,7 @@ def proper_actions(mdp: MDP) -> Ints:
 def refuse_free_entropy(mdp: MDP) -> None:
     """A loop that costs nothing, beside any other action, collects entropy without limit."""
     free = looping(mdp, mdp.expected_reward.ravel() >= 0)
+    free &= np.repeat(mdp.legal.sum(axis=1) > 1, mdp.n_actions)
     if free.any():
         raise unbounded(mdp, np.flatnonzero(free) // mdp.n_actions, soft=True)
 

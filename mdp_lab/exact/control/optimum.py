@@ -12,13 +12,14 @@ from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.control.bounds import ceiling, soft_ceiling
 from mdp_lab.exact.control.endless_loops import proper_actions, refuse_free_entropy, unbounded
 from mdp_lab.exact.control.faint_values import faint_actions
+from mdp_lab.exact.control.stand_ins import with_stand_ins
 from mdp_lab.exact.errors import Divergent, Uncertified, Unsolvable
 from mdp_lab.exact.horizon import as_horizon, best_policy, induction
 from mdp_lab.exact.linear.methods import SMALL, is_deterministic
 from mdp_lab.exact.linear.series import CLEAR_LEAK, TOLERANCE, UNDERFLOW, USELESS
 from mdp_lab.exact.values import Values, state_values
 from mdp_lab.model.mdp import MDP, require_mdp
-from mdp_lab.model.policies import one_hot
+from mdp_lab.model.policies import masked, one_hot
 from mdp_lab.validation import non_negative
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -
 
     With a temperature, V = temperature log sum exp(Q / temperature) and the policy is a softmax. With a
     horizon, `.policy` is the first step's and `.schedule` has them all. At gamma 1, a state from which every
-    policy diverges, or some policy gains without limit, raises `Divergent`.
+    policy diverges, or some policy gains without limit, raises `Divergent`. Only legal actions count. The
+    policy sees the state, so where observations hide some of it, its value is an upper bound for an agent.
 
     >>> stay_or_exit = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, -1, [False, True], gamma=1)
     >>> top = optimal(stay_or_exit)
@@ -67,6 +69,10 @@ def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -
 
 
 def _hard(mdp: MDP) -> tuple[Floats, Floats, Floats, float]:
+    if mdp.mask is not None:
+        twin, played = with_stand_ins(mdp)
+        policy, v, q, bound = _hard(twin)
+        return one_hot(played[policy > 0], mdp.n_actions), v, q, bound
     v, q, actions, error = _iterate(mdp)
     found = _with_bound(mdp, v, q, actions, error)
     refined = faint_actions(mdp, v, q, actions)
@@ -170,7 +176,8 @@ def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:
     known = precision(mdp)
     if known.leak <= 0:
         refuse_free_entropy(mdp)
-    v, q, _, _ = _iterate(mdp)
+    v, q, _, _ = _iterate(mdp if mdp.mask is None else with_stand_ins(mdp)[0])
+    q = masked(mdp, q)
     before = np.inf
     for _ in range(NEWTON_STEPS):
         chain = Chain(mdp, greedy(q, temperature), mdp.gamma)
@@ -180,7 +187,7 @@ def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:
             if known.leak > 0:
                 raise
             raise unbounded(mdp, error.states, soft=True) from None
-        v, q = value.x, backup(mdp, value.x)
+        v, q = value.x, masked(mdp, backup(mdp, value.x))
         residual = largest(best(q, temperature) - v)
         noise = known.noise(largest(v) + bonus_limit(mdp, temperature))
         # The residual is second order in the policy's error, so one more step follows a negligible one.

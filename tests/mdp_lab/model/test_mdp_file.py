@@ -97,7 +97,7 @@ def test_an_error_names_the_file_and_the_row(path, change, message):
         ('{"gamma": 0.9, "gamma": 0.5}', "the key 'gamma' is given twice"),
         (json.dumps({"transitions": [ROW]}), "missing required field `gamma`"),
         (json.dumps(MODEL | {"discount": 1}), "unknown field `discount`"),
-        (json.dumps(MODEL | {"version": 2, "novelty": 1}), "version 1 of the model file, not 2"),
+        (json.dumps(MODEL | {"version": 3, "novelty": 1}), "versions 1 to 2 of the model file, not 3"),
         (json.dumps(MODEL | {"gamma": 2}), "gamma"),
         (json.dumps(MODEL | {"transitions": []}), "at least one outcome"),
         (json.dumps(MODEL | {"initial": ROW}), "initial"),

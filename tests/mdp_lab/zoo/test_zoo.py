@@ -87,5 +87,5 @@ def test_resolve_tells_names_files_and_ids_apart(tmp_path):
     assert [is_explicit(text) for text in ("forest", "absent.json", "CartPole-v1")] == [True, True, False]
     with pytest.raises(ValueError, match="did you mean 'forest'"):
         resolve("forrest")
-    with pytest.raises(ValueError, match="take options; got states"):
+    with pytest.raises(ValueError, match="has no option 'states'"):
         resolve(path, states=4)
