@@ -8,12 +8,12 @@ import gymnasium as gym
 from deep.agent import Agent
 from deep.configs import configure
 from deep.configs.base import Config
-from deep.envs.spaces import rebuild
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory, probe_users_networks, users_response
 from deep.runs.description import Description, describe_env, fingerprint
 from deep.runs.run_folder import MODEL, RunFolder
 from deep.tape.torch_modes import usual_modes
+from mdp_lab.model.space_descriptions import rebuild
 
 
 def load(

@@ -90,11 +90,12 @@ class ClosedForm:
     @cached_property
     def q(self) -> Expr:
         top, bottom = self._values
-        return self._table(self._given_pair(lambda i: self._true_td(i) + top[self._mdp.state[i]]), [bottom])
+        tops = self._given_pair(lambda i: self._true_td(i) + top[self._mdp.state[i]])
+        return self._table(tops, [bottom], -sp.oo)
 
     @cached_property
     def advantage(self) -> Expr:
-        return self._table(self._given_pair(self._true_td), [self._values[1]])
+        return self._table(self._given_pair(self._true_td), [self._values[1]], -sp.oo)
 
     @cached_property
     def bias(self) -> Expr:
@@ -199,8 +200,11 @@ class ClosedForm:
                 "put numbers in place of some symbols, or use fewer states"
             )
 
-    def _table(self, tops: Vector, bottoms: Vector) -> Expr:
-        return sp.ImmutableMatrix(self._mdp.n_states, self._mdp.n_actions, self._formulas(tops, bottoms))
+    def _table(self, tops: Vector, bottoms: Vector, illegal: Expr = 0) -> Expr:
+        pairs = zip(self._formulas(tops, bottoms), self._mdp.legal.flat, strict=True)
+        return sp.ImmutableMatrix(
+            *self._mdp.legal.shape, [x if is_legal else illegal for x, is_legal in pairs]
+        )
 
     def _formulas(self, tops: Vector, bottoms: Vector) -> list[Expr]:
         """Each numerator over the product of the denominators, with the factors that they share taken out."""

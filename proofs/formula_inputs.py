@@ -58,6 +58,11 @@ def policy_table(mdp: MDP, policy: Any) -> list[list[Expr]]:
             raise ValueError(f"{place}: {row} has a probability outside [0, 1]")
         if sp.simplify(sum(row) - 1) != 0:
             raise ValueError(f"{place}: the probabilities sum to {sum(row)}, not 1")
+        for action in np.flatnonzero(~mdp.legal[state]):
+            if sp.simplify(row[action]) != 0:
+                raise ValueError(
+                    f"{place}: action {mdp.action_label(action)} is illegal, but has {row[action]}"
+                )
         rows.append(row)
     return rows
 

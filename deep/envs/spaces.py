@@ -6,9 +6,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from mdp_lab.model.space_descriptions import describe
 from mdp_lab.validation import shown
-
-ACCEPTED_OBSERVATIONS = "Discrete, Box, MultiDiscrete, MultiBinary, and Tuple or Dict of those"
 
 
 class Observations:
@@ -104,46 +103,6 @@ class Actions:
         if self.discrete:
             return rng.integers(self.size, size=n)
         return rng.uniform(-1, 1, (n, self.size)).astype(np.float32)
-
-
-def describe(space: spaces.Space[Any]) -> dict[str, Any]:
-    """A space as JSON-able data, from which `rebuild` makes it again."""
-    match space:
-        case spaces.Discrete():
-            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
-        case spaces.MultiDiscrete():
-            return {"kind": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
-        case spaces.MultiBinary():
-            return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
-        case spaces.Box():
-            # Bounds are text, because JSON has no infinity.
-            low, high = ((bound + 0).astype(str).tolist() for bound in (space.low, space.high))
-            return {"kind": "Box", "low": low, "high": high, "dtype": str(space.dtype)}
-        case spaces.Tuple():
-            return {"kind": "Tuple", "parts": [describe(part) for part in space.spaces]}
-        case spaces.Dict():
-            return {"kind": "Dict", "parts": [[key, describe(part)] for key, part in space.spaces.items()]}
-    raise ValueError(f"cannot observe {space}; the observation spaces accepted are {ACCEPTED_OBSERVATIONS}")
-
-
-def rebuild(description: dict[str, Any]) -> spaces.Space[Any]:
-    """The space that `describe` described."""
-    match description:
-        case {"kind": "Discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
-        case {"kind": "MultiDiscrete", "nvec": nvec, "start": start}:
-            return spaces.MultiDiscrete(nvec, start=start)
-        case {"kind": "MultiBinary", "n": n}:
-            return spaces.MultiBinary(n)
-        case {"kind": "Box", "low": low, "high": high, "dtype": dtype}:
-            wide = np.float64 if np.dtype(dtype).kind in "fb" else dtype
-            low, high = (np.array(bound).astype(wide).astype(dtype) for bound in (low, high))
-            return spaces.Box(low, high, dtype=dtype)
-        case {"kind": "Tuple", "parts": parts}:
-            return spaces.Tuple(map(rebuild, parts))
-        case {"kind": "Dict", "parts": parts}:
-            return spaces.Dict([(key, rebuild(part)) for key, part in parts])
-    raise ValueError(f"{shown(description)} does not describe a space")
 
 
 def read_alike(one: spaces.Space[Any], other: spaces.Space[Any]) -> bool:

@@ -19,7 +19,7 @@ from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
 from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
 from mdp_lab.lqg.system import LQG
-from mdp_lab.model.mdp import MDP
+from mdp_lab.model.mdp import MDP, require_plain
 from mdp_lab.validation import shown
 
 Env: TypeAlias = gym.Env[Any, Any]
@@ -51,7 +51,7 @@ class Task:
         from mdp_lab.envs.gym_tables import common_table
 
         with borrowed(0):
-            return common_table(self.make, gamma)
+            return require_plain(common_table(self.make, gamma), "an exact check")
 
 
 def resolve_task(
@@ -109,6 +109,7 @@ def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[
 
 
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
+    require_plain(mdp, "an agent")
     mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
     time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
     states: gym.Space[Any] = gym.spaces.Discrete(mdp.n_states)

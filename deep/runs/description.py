@@ -15,12 +15,12 @@ from deep.configs import CONFIGS
 from deep.configs.base import Config
 from deep.configs.estimator_options import CUSTOM
 from deep.envs.signatures import made_of
-from deep.envs.spaces import describe
 from deep.envs.tasks import Task
 from deep.runs.checkpoint import VERSION
 from deep.runs.id_record import IdRecord, id_record
 from deep.runs.typed_options import from_saved, may_have_lost_types, to_saved
 from mdp_lab.model.mdp import MDP
+from mdp_lab.model.space_descriptions import describe
 
 PACKAGES = ("mdp-lab", "torch", "numpy", "gymnasium")
 MACHINE_OPTIONS = ("device", "threads", "tape")  # A resumed run may change these.
@@ -188,11 +188,13 @@ def describe_env(task: Task) -> Environment:
 
 
 def fingerprint(mdp: MDP) -> str:
-    """SHA-256 of the rows and the start."""
+    """SHA-256 of the rows and the start, and of any legal actions and observations."""
     digest = hashlib.sha256()
     for field in fields(mdp):
         if isinstance(column := getattr(mdp, field.name), np.ndarray):
             digest.update(column.astype("<f8") + 0.0)  # Adding 0 makes -0 and 0 one number.
+    if (seen := mdp.observed) is not None:
+        digest.update(msgspec.msgpack.encode([seen.ids, *seen.distinct], enc_hook=np.ndarray.tobytes))
     return digest.hexdigest()
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from deep.agent import Agent
 from deep.configs import configure
-from deep.envs.spaces import describe, rebuild
 from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Description
@@ -18,6 +17,7 @@ from deep.training.frozen_policy import adopt, frozen_options
 from deep.training.recorder import recording
 from deep.training.rounds import Run
 from deep.training.schedule import schedule_run
+from mdp_lab.model.space_descriptions import describe, rebuild
 
 
 def train(

@@ -48,7 +48,7 @@ class Scales:
                 f"outcomes x time_limit may be {MOST_NODES:,}, and that x rollout {MOST_WORK:,}"
             )
         policy = uniform_policy(mdp) if scenario.policy is None else as_policy(mdp, scenario.policy)
-        self.truth = evaluate(mdp, policy)
+        self.truth = evaluate(mdp, policy).finite
         self.critic = self.truth.v if scenario.critic is None else as_critic(mdp, scenario.critic, ndim=1)
         self.stream = Stream(mdp, policy, limit)
         self.settings = {"gamma": mdp.gamma, "lam": fixed.get("lam", fraction(scenario.lam, "lam"))}

@@ -11,7 +11,7 @@ from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import evaluate
-from mdp_lab.model.mdp import MDP, require_mdp
+from mdp_lab.model.mdp import MDP, require_mdp, require_plain
 from mdp_lab.model.policies import as_critic
 from mdp_lab.validation import non_negative, shown, whole_number
 
@@ -46,6 +46,7 @@ def check(
     (90.83, ('truncation-as-termination',))
     """
     require_mdp(mdp)
+    require_plain(mdp, "check")
     if not isinstance(estimator, Estimator | None) or (estimator and estimator.q_critic):
         raise ValueError(f"estimator must estimate advantages, as GAE(0.95) does, not {shown(estimator)}")
     limit = mdp.time_limit if time_limit is None else whole_number(time_limit, "time_limit")

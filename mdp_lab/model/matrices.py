@@ -76,7 +76,7 @@ def _rewards(R: Any, entries: Entries) -> Floats:
 def _not_ruinous(R: Any, entries: Entries) -> Bools:
     """False where -inf is all that can be paid, which is how QuantEcon marks an illegal pair; [S, A]."""
     mask = np.ones((entries.n_states, entries.n_actions), dtype=bool)
-    if (is_ruinous := R == -np.inf).sum():
+    if (is_ruinous := -np.inf == R).sum():
         is_payable = ~np.isneginf(_rewards(R, entries))
         mask.flat[is_ruinous.reshape((mask.size, -1)).nonzero()[0]] = False
         mask.flat[entries.pair[is_payable]] = True

@@ -44,7 +44,7 @@ class Case:
 
     @cached_property
     def truth(self) -> Values:
-        return evaluate(self.mdp, self.policy)
+        return evaluate(self.mdp, self.policy).finite
 
     @cached_property
     def visits(self) -> Floats:
@@ -138,5 +138,8 @@ def small_case(
 
 
 def _behaviour(mdp: MDP, rng: np.random.Generator) -> Floats:
-    """Half uniform, so that it covers every action."""
-    return (uniform_policy(mdp) + rng.dirichlet(np.ones(mdp.n_actions), mdp.n_states)) / 2
+    """Half uniform, so that it covers every legal action."""
+    odds = rng.dirichlet(np.ones(mdp.n_actions), mdp.n_states)
+    if mdp.mask is not None:
+        odds = odds * mdp.mask / (odds * mdp.mask).sum(axis=1, keepdims=True)
+    return (uniform_policy(mdp) + odds) / 2

@@ -7,6 +7,7 @@ from mdp_lab.exact.bellman import backup, best, largest
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.fixed_points import replay_fixed_point
 from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.model.policies import masked
 from mdp_lab.sampling.batch import Batch
 from mdp_lab.sampling.prediction import td_lambda
 from mdp_lab.sampling.sampler import sample_rollout
@@ -67,9 +68,9 @@ def q_learning(case: Case) -> Sides:
     mdp, q = case.mdp, np.zeros(case.policy.shape)
     rate = case.behaviour / case.behaviour.max(axis=1, keepdims=True)
     for _ in range(MOST_SWEEPS):
-        error = backup(mdp, best(q)) - q
+        error = backup(mdp, best(masked(mdp, q))) - q
         if largest(error) <= SETTLED * largest(q):
-            return q, optimal(mdp).q
+            return q, optimal(mdp).finite.q
         q += rate * error
     raise TooLargeError(f"Q-learning has not settled after {MOST_SWEEPS:,} sweeps")
 

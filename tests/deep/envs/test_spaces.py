@@ -5,7 +5,8 @@ import pytest
 from gymnasium import spaces
 
 import deep
-from deep.envs.spaces import Actions, Observations, describe, rebuild
+from deep.envs.spaces import Actions, Observations
+from mdp_lab.model.space_descriptions import describe, rebuild
 from tests.support.toy_envs import Aim, Cue
 
 CUES = {
