@@ -12,7 +12,7 @@ from deep.agent import Agent
 from deep.checking.readout import AgentReadout, Readout
 from deep.checking.readout_sb3 import SB3Readout
 from deep.checking.vec_envs import as_the_policy_sees, is_sb3, scales_rewards, unwrap
-from deep.envs.signatures import signature
+from deep.envs.env_signatures import signature
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.validation import shown

@@ -10,8 +10,8 @@ from functools import cached_property
 from types import CellType, FunctionType
 from typing import Any
 
+from deep.envs.env_signatures import made_of
 from deep.envs.global_generators import borrowed
-from deep.envs.signatures import made_of
 from deep.envs.tasks import Env
 from deep.envs.version_1_states import restore_version_1
 from mdp_lab.envs.births import Birth

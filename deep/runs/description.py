@@ -14,7 +14,7 @@ from gymnasium import Space
 from deep.configs import CONFIGS
 from deep.configs.base import Config
 from deep.configs.estimator_options import CUSTOM
-from deep.envs.signatures import made_of
+from deep.envs.env_signatures import made_of
 from deep.envs.tasks import Task
 from deep.runs.checkpoint import VERSION
 from deep.runs.id_record import IdRecord, id_record

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from deep.envs.env_signatures import signature
 from deep.envs.global_generators import borrowed
-from deep.envs.signatures import signature
 from deep.envs.tasks import Task
 from deep.runs.typed_options import to_saved
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from deep.envs.signatures import made_of
+from deep.envs.env_signatures import made_of
 from deep.sweeps.grid_envs import GridEnv, grid_env
 from deep.sweeps.grid_file import Grid, Variant, keys_named
 from deep.training.trainer import start

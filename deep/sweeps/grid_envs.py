@@ -12,9 +12,9 @@ from typing import Any
 
 import gymnasium as gym
 
+from deep.envs.env_signatures import signature
 from deep.envs.ingredients import digest
 from deep.envs.registrations import Registrations
-from deep.envs.signatures import signature
 from deep.envs.tasks import Task, resolve_task
 from deep.runs.description import fingerprint
 from mdp_lab.lookup import is_explicit

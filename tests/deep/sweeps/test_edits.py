@@ -10,7 +10,7 @@ import pytest
 
 import deep
 import mdp_lab as ml
-from deep.envs.signatures import made_of
+from deep.envs.env_signatures import made_of
 from mdp_lab.user_code import loaded
 from tests.support.sweeps import blank_plots, tiny  # noqa: F401
 

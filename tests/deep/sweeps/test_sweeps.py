@@ -7,7 +7,7 @@ from filelock import FileLock
 
 import deep
 import mdp_lab as ml
-from deep.envs.signatures import made_of
+from deep.envs.env_signatures import made_of
 from deep.sweeps.curves_picture import draw_curves
 from deep.sweeps.job import curve_of
 from mdp_lab.reporting.intervals import across_seeds
