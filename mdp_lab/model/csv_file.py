@@ -32,7 +32,7 @@ def read_csv(path: Path, encoding: str = "utf-8-sig", decimal: str | None = None
         with path.open(encoding=encoding, newline="") as file:
             delimiter, headings, n_above = _header(file)
             table = _body(file, delimiter, headings, n_above, lines)
-        places = located(headings, lambda place, column: _suits(table[place], column))
+        places = located(headings, lambda place: _holds_flags(table[place]))
         columns = _parsed({column: table[place] for column, place in places.items()}, delimiter, decimal)
         return MDP.from_outcomes(
             **arguments(columns, headings[places["state"]], {"name": path.stem, **keywords})
@@ -107,11 +107,8 @@ def _body(
     return table
 
 
-def _suits(column: list[str], title: str) -> bool:
-    given = set(column) - {""}
-    if title == "terminated":
-        return bool(given) and all(cell.casefold() in cells.FLAGS for cell in given)
-    return any(cells.number(cell, mark) is not None for cell in given for mark in ".,")
+def _holds_flags(column: list[str]) -> bool:
+    return any(column) and all(cell.casefold() in cells.FLAGS for cell in set(column))
 
 
 def _parsed(texts: dict[str, list[str]], delimiter: str, decimal: str | None) -> dict[str, Any]:

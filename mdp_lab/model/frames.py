@@ -22,7 +22,7 @@ HEADINGS = {
     "initial": ("initial",),
 }
 COLUMNS = tuple(HEADINGS)[:6]
-REQUIRED = COLUMNS[:4]
+REQUIRED = COLUMNS[:5]
 LAYOUTS = f"{', '.join(COLUMNS)}; or idstatefrom, idaction, idstateto, probability, reward"
 
 
@@ -31,11 +31,8 @@ def column_of(heading: object) -> str | None:
     return next((column for column, forms in HEADINGS.items() if _bare(heading) in forms), None)
 
 
-def located(headings: Sequence[Any], holds: Callable[[int, str], bool]) -> dict[str, int]:
-    """Where each column is. `holds(place, column)` says whether the cells at a place would suit that column.
-
-    Other headings are passed over, unless one may be our reward or flag under another name.
-    """
+def located(headings: Sequence[Any], holds_flags: Callable[[int], bool]) -> dict[str, int]:
+    """Where each column is. Others are passed over, unless one may be `terminated` under another name."""
     places: dict[str, int] = {}
     for place, heading in enumerate(headings):
         if (column := column_of(heading)) and places.setdefault(column, place) != place:
@@ -46,11 +43,10 @@ def located(headings: Sequence[Any], holds: Callable[[int, str], bool]) -> dict[
         )
     for place, heading in enumerate(headings):
         is_other = place not in places.values() and not re.fullmatch(r"(unnamed\d+)?", _bare(heading))
-        for column in "terminated", "reward":
-            if is_other and column not in places and holds(place, column):
-                raise ValueError(
-                    f"there is no column {column}, but there is {shown(heading)}; rename that, or remove it"
-                )
+        if is_other and "terminated" not in places and holds_flags(place):
+            raise ValueError(
+                f"there is no column terminated, but {shown(heading)} holds flags; rename or remove it"
+            )
     return places
 
 
@@ -61,12 +57,7 @@ def frame_arguments(frame: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     if any(column_of(level) and level not in frame for level in frame.index.names):
         frame = frame.reset_index()
 
-    def holds(place: int, column: str) -> bool:
-        cells = frame.iloc[:, place].dropna()
-        suits = cells.isin([0, 1]).all() if column == "terminated" else cells.dtype.kind in "iuf"
-        return bool(len(cells) and suits)
-
-    places = located(frame.columns.tolist(), holds)
+    places = located(frame.columns.tolist(), lambda place: _holds_flags(frame.iloc[:, place].dropna()))
     for column in COLUMNS:
         if column in places and (gaps := frame.iloc[:, places[column]].isna()).any():
             raise RowError(f"{column} is missing", int(gaps.argmax()))
@@ -95,6 +86,10 @@ def arguments(columns: dict[str, Any], state_heading: object, keywords: dict[str
         acting = set(found["state"])
         found["terminated"] = [state not in acting for state in found["next_state"]]
     return {key: value for part in (found, keywords) for key, value in part.items() if value is not None}
+
+
+def _holds_flags(column: Any) -> bool:
+    return bool(len(column) and column.isin([0, 1]).all())
 
 
 def _bare(heading: object) -> str:

@@ -20,8 +20,9 @@ def fitted(observation: Any, space: spaces.Space[Any]) -> Any:
     match space:
         case spaces.Tuple():
             return tuple(fitted(*pair) for pair in zip(observation, space.spaces, strict=True))
-        case spaces.Dict() if set(observation) == set(space.spaces):
-            return {key: fitted(observation[key], part) for key, part in space.spaces.items()}
+        case spaces.Dict() if isinstance(observation, Mapping) and len(observation) == len(space):
+            given = {str(key): part for key, part in observation.items()}  # JSON makes every key text.
+            return {key: fitted(given[str(key)], part) for key, part in space.spaces.items()}
         case spaces.Discrete():
             if (index := int(observation)) == observation and 0 <= index - int(space.start) < space.n:
                 return index
@@ -30,7 +31,7 @@ def fitted(observation: Any, space: spaces.Space[Any]) -> Any:
             is_float = array.dtype.kind == "f"
             is_kept = not np.isnan(array).any() if is_float else np.array_equal(array, observation)
             if is_kept and array.shape == space.shape and (isinstance(space, spaces.Box) or array in space):
-                return array + 0 if is_float else array  # Adding 0 makes -0 and 0 one number.
+                return np.asarray(array + 0) if is_float else array  # Adding 0 makes -0 and 0 one number.
         case _ if observation in space:
             return observation
     raise ValueError

@@ -9,7 +9,7 @@ import numpy as np
 from mdp_lab.arrays import Bools, Floats, Ints, rescale
 from mdp_lab.model.columns import RowError, check_size, flags, float_column, index_columns
 from mdp_lab.model.labelled import aligned
-from mdp_lab.model.legality import ADVICE, legal_pairs
+from mdp_lab.model.legality import ADVICE, is_listed, legal_pairs
 from mdp_lab.model.misspellings import misspelt, twins
 from mdp_lab.model.naming import Axis, Name, Names, checked_names
 from mdp_lab.validation import shown
@@ -100,6 +100,12 @@ def tabulate(
 
     if named_states and state_names is None:
         _refuse_misspelling(named_states, state, next_state)
+    if is_listed(legal):  # No gap is left to show that a name was typed in two ways.
+        unlisted = [axis for axis, given in ((states, state_names), (actions, action_names)) if given is None]
+        if hint := _twin_hint(*unlisted):
+            raise ValueError(
+                f"{hint.removeprefix('; ')} If not, list the names in state_names or action_names"
+            )
     final = _rowless_states(state, next_state, terminated | (probability == 0), states, mask)
     del state, action
     given_pair, columns = pair, [pair, next_state, probability, reward, terminated]

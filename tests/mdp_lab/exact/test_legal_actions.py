@@ -4,9 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+import sympy
 from scipy.special import logsumexp
 
 import mdp_lab as ml
+import proofs
+from mdp_lab.studies.claim_cases import own_case
+from mdp_lab.studies.replay_critic import q_learning
 
 
 def arrays(seed, states=4, actions=3):
@@ -168,3 +172,24 @@ def test_the_books_gambler():
     mdp = ml.zoo.gambler(masked=True)
     assert mdp.legal[1:100].sum(axis=1).tolist() == [min(s, 100 - s) for s in range(1, 100)]
     assert ml.optimal(mdp).v[[25, 50, 75]] == pytest.approx([0.16, 0.4, 0.64])
+
+
+def test_a_comparison_is_that_of_the_twin():
+    mdp, free, policy, behaviour = twins(5)
+    ours, theirs = (ml.compare_estimators(m, policy, critic=V, behaviour=behaviour) for m in (mdp, free))
+    assert str(ours).splitlines()[1:] == str(theirs).splitlines()[1:]
+
+
+def test_the_study_of_q_learning_maximises_over_legal_actions():
+    mdp = twins(6)[0]
+    learned, truth = q_learning(own_case(mdp))
+    assert learned == pytest.approx(truth)
+
+
+def test_closed_forms_keep_to_legal_actions():
+    mdp = ml.MDP.from_outcomes([0, 0, 1], [0, 1, 0], [0, 1, 1], 1, [5, 10, -1], gamma=0.5, legal="listed")
+    q = np.array(proofs.closed_form(mdp, gamma=0.5).q, dtype=float)
+    assert q == pytest.approx(ml.evaluate(mdp, ml.uniform_policy(mdp)).q)
+    p = sympy.Symbol("p")
+    with pytest.raises(ValueError, match="illegal"):
+        proofs.closed_form(mdp, [[p, 1 - p]] * 2)

@@ -1,9 +1,12 @@
 """Tables of outcomes, from CSV files and data frames."""
 
+import json
+
 import numpy as np
 import pytest
 
 import mdp_lab as ml
+from mdp_lab.cli.main import main
 
 CLEAN = """state,action,next_state,probability,reward,terminated
 home,walk,café,1,-1200,true
@@ -49,6 +52,7 @@ def test_another_encoding_must_be_named(read):
     [
         (CLEAN.replace("terminated", "done"), "'done'"),
         (CLEAN.replace("reward", "cost"), "'cost'"),
+        (IDS.replace(",reward", ""), "column reward"),
         (CLEAN.replace("next_state", "to"), "next_state"),
         (CLEAN.replace("0.25", "a quarter"), "line 4: probability 'a quarter'"),
         (CLEAN.replace("-1200", ""), "line 2: reward is missing"),
@@ -62,6 +66,17 @@ def test_another_encoding_must_be_named(read):
 def test_a_fault_or_a_doubt_is_named(read, text, words):
     with pytest.raises(ValueError, match=words):
         read(text)
+
+
+def test_a_name_typed_in_two_ways_does_not_pass_for_an_illegal_action(read):
+    with pytest.raises(ValueError, match="'home' and 'Home'"):
+        read(CLEAN.replace("home,walk", "Home,walk"), legal="listed")
+
+
+def test_the_solve_command_reads_a_table(read, tmp_path, capsys):
+    read(IDS, legal="listed")
+    main(["solve", str(tmp_path / "model.csv"), "--gamma", "0.95", "-o", "legal=listed", "--json"])
+    assert json.loads(capsys.readouterr().out)["q"][1] == [pytest.approx(-20), "-inf"]
 
 
 def test_ids_from_one_are_names(read):

@@ -95,6 +95,7 @@ SEEN = {
     "pictures": PICTURES[[0, 1, 0]],
     "tuples": [(1, True), (2, False), (1, True)],
     "dicts": [{"image": PICTURES[k], "mission": "go " * k, "turn": np.int64(k)} for k in (0, 1, 0)],
+    "numbered parts": [{1: 0}, {1: 1}, {1: 0}],
 }
 
 
