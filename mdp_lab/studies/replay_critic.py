@@ -39,7 +39,8 @@ def table_q(case: Case) -> Sides:
 def linear_q(case: Case, features: Floats | None = None) -> tuple[Floats, Floats]:
     """Where a linear Q critic ends up, on the behaviour's data and on the policy's; inf if it diverges."""
     if features is None:
-        features = case.rng().standard_normal((*case.policy.shape, min(FEATURES, case.policy.size // 2 or 1)))
+        width = min(FEATURES, int(case.mdp.legal.sum()) // 2 or 1)
+        features = case.rng().standard_normal((*case.policy.shape, width))
     points = [
         replay_fixed_point(case.mdp, case.policy, acting, True, features)
         for acting in (case.behaviour, case.policy)
