@@ -11,6 +11,7 @@ from cyclopts import Parameter, Token
 from docstring_parser import parse_from_object
 
 from deep.configs.base import Config
+from deep.configs.nearest_options import nearest_option
 from mdp_lab.user_code import own_code
 
 # Words that no option takes. Catching them lets the message list what is accepted.
@@ -26,10 +27,10 @@ def agent_command(run: Callable[..., None], config: type[Config]) -> Callable[..
 
     def command(env: str, *unknown: str, **options: Any) -> None:
         if unknown:
-            names = (parameter.name.removeprefix("as_").replace("_", "-") for parameter in parameters[2:])
-            raise ValueError(
-                f"{config.name} does not take {unknown[0]!r}; its options are --{', --'.join(names)}"
-            )
+            names = [parameter.name.removeprefix("as_") for parameter in parameters[2:]]
+            word = unknown[0].partition("=")[0].lstrip("-").removeprefix("no-")
+            hint = nearest_option(word, names, _flag) or f"; its options are {', '.join(map(_flag, names))}"
+            raise ValueError(f"{config.name} does not take {unknown[0]!r}{hint}")
         run(config.name, env, **options)
 
     parameters = list(inspect.signature(run).parameters.values())[1:-1]
@@ -63,6 +64,17 @@ def own_estimators(stack: ExitStack, options: dict[str, Any]) -> dict[str, Any]:
                     f"--{name} {text} must make an estimator from no arguments: {error}"
                 ) from None
     return options | made
+
+
+def own_schedules(stack: ExitStack, options: dict[str, Any]) -> dict[str, Any]:
+    """FILE.py:FUNCTION or MODULE:FUNCTION in place of a learning rate."""
+    texts = {name: text for name in ("lr", "critic_lr") if isinstance(text := options.get(name), str)}
+    own = {name: text for name, text in texts.items() if ":" in text and text.split(":")[-1].isidentifier()}
+    return options | {name: own_code(stack, text) for name, text in own.items()}
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _widths(_: object, tokens: Sequence[Token]) -> tuple[int, ...]:

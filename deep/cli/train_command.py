@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import App
 
-from deep.cli.agent_options import Leftover, agent_command, own_estimators, summary
+from deep.cli.agent_options import Leftover, agent_command, own_estimators, own_schedules, summary
 from deep.configs import CONFIGS, configure
 from deep.training.quick_import import import_training
 from mdp_lab.cli.inputs import Options, parse_options
@@ -77,7 +77,7 @@ def _train(
         stack.enter_context(redirect_stdout(sys.stderr))  # Whatever an environment prints is no result.
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_: print("note:", printable(message), file=sys.stderr)
-        options = own_estimators(stack, options)
+        options = own_schedules(stack, own_estimators(stack, options))
         import_training()
         from deep.training.trainer import train
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from deep.configs import off_policy_configs, on_policy_configs
 from deep.configs.base import Config
+from deep.configs.nearest_options import OF_TRAIN, nearest_option
 
 CONFIGS: dict[str, type[Config]] = {
     config.name: config for config in (*on_policy_configs.CONFIGS, *off_policy_configs.CONFIGS)
@@ -22,5 +23,7 @@ def configure(name: str, /, **options: Any) -> Config:
     accepted = sorted(field.name for field in fields(CONFIGS[name]))
     for option in options:
         if option not in accepted:
-            raise ValueError(f"{name} has no option {option!r}; its options are {', '.join(accepted)}")
+            hint = nearest_option(option, [known for known in (*accepted, *OF_TRAIN) if known != option])
+            hint = hint or f"; its options are {', '.join(accepted)}"
+            raise ValueError(f"{name} has no option {option!r}{hint}")
     return CONFIGS[name](**options)

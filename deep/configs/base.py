@@ -4,9 +4,21 @@ The command line is generated from the configs, so they import neither torch nor
 """
 
 from dataclasses import dataclass, field, fields
-from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
+from functools import cached_property, partial
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    TypeAlias,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
+from deep.configs.rate_schedules import RateChoice, as_saved, checked_rate, is_schedule, rate_at
 from mdp_lab.validation import fraction, non_negative, positive, whole_number
 
 # An option's type carries the function that checks it.
@@ -17,6 +29,10 @@ Count = Annotated[int, partial(whole_number, most=2**62)]
 Whole = Annotated[int, partial(whole_number, least=0, most=2**62)]
 Widths = Annotated[tuple[int, ...], partial(whole_number, most=16_384)]
 Threads = Annotated[int, partial(whole_number, most=1024)]
+if TYPE_CHECKING:
+    Rate: TypeAlias = RateChoice
+else:
+    Rate = Annotated[float | str, checked_rate]  # All that a command line can give.
 
 
 Default = TypeVar("Default")
@@ -39,10 +55,10 @@ class Config:
 
     gamma: Fraction = 0.99
     """The discount. An explicit model's own is the default there."""
-    lr: Positive = 1e-3
-    """The learning rate."""
+    lr: Rate = 1e-3
+    """The learning rate, or a schedule through evenly spaced rates: linear:1e-3:0, or cosine:0:1e-3:0."""
     anneal: bool = False
-    """Lower the learning rates linearly, to 0 at the last step."""
+    """Lower each learning rate that has no schedule linearly, to 0 at the last step."""
     hidden: Widths = (64, 64)
     """The widths of the hidden layers."""
     normalise_observations: bool = False
@@ -64,6 +80,8 @@ class Config:
                 self, option.name, checked(option.name, getattr(self, option.name), option.type)
             )
         object.__setattr__(self, "device", str(self.device))
+        if self.anneal and all(map(is_schedule, self.given_rates.values())):
+            self.refuse_ignored("the learning rate has a schedule", "anneal")
 
     @property
     def frozen(self) -> bool:
@@ -71,8 +89,25 @@ class Config:
         return False
 
     @property
-    def critic_rate(self) -> float:
-        return self.lr
+    def given_rates(self) -> dict[str, RateChoice]:
+        return {"lr": self.lr}
+
+    @cached_property
+    def has_schedule(self) -> bool:
+        return any(map(is_schedule, self.given_rates.values()))
+
+    def rate(self, role: str, remaining: float = 1.0) -> float:
+        """The learning rate of an optimiser, when this share of the run remains."""
+        own = self.given_rates.get(f"{role}_lr")
+        given = self.lr if own is None else own
+        rate = rate_at(given, remaining)
+        if role == "critic" and own is None:
+            rate = self.critic_rate(rate)
+        return rate * remaining if self.anneal and not is_schedule(given) else rate
+
+    def critic_rate(self, lr: float) -> float:
+        """That of a critic which is given none of its own."""
+        return lr
 
     @property
     def batch_steps(self) -> int | None:
@@ -89,7 +124,8 @@ class Config:
 
     def to_dict(self) -> dict[str, Any]:
         """The options as JSON-able data, from which `configure` builds the config again."""
-        return {option.name: getattr(self, option.name) for option in fields(self)}
+        rates = {name: as_saved(rate) for name, rate in self.given_rates.items()}
+        return {option.name: getattr(self, option.name) for option in fields(self)} | rates
 
     def refuse_ignored(self, reason: str, *names: str) -> None:
         """Raise if one of these options is not at its default, since it would have no effect."""
@@ -102,7 +138,7 @@ class Config:
 class ActorConfig(Config):
     """An actor beside the critic."""
 
-    critic_lr: Positive | None = None
+    critic_lr: Rate | None = None
     """The critic's learning rate, if it is not lr."""
     actor: Literal["learned", "frozen", "table"] = "learned"
     """frozen fits only the critic. table is a frozen table of probabilities, which `policy` fills."""
@@ -112,8 +148,8 @@ class ActorConfig(Config):
         return self.actor != "learned"
 
     @property
-    def critic_rate(self) -> float:
-        return self.critic_lr or self.lr
+    def given_rates(self) -> dict[str, RateChoice]:
+        return super().given_rates | ({} if self.critic_lr is None else {"critic_lr": self.critic_lr})
 
 
 def checked(name: str, value: Any, hint: Any) -> Any:

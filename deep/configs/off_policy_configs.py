@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, ClassVar, Literal
 
-from deep.configs.base import ActorConfig, Config, Count, Fraction, NonNegative, Positive, Whole
+from deep.configs.base import ActorConfig, Config, Count, Fraction, NonNegative, Positive, Rate, Whole
 from deep.configs.on_policy_configs import ActorCriticConfig
 from mdp_lab.validation import finite, share, whole_number
 
@@ -82,7 +82,7 @@ class DQN(QConfig):
     critic_truth = "optimal-q"
     serves = ("Discrete",)
 
-    lr: Positive = 2e-3
+    lr: Rate = 2e-3
     anneal: bool = True
     tau: Share = 1.0
     train_every: Count = 4

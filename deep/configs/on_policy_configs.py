@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from deep.configs.base import ActorConfig, Count, Fraction, NonNegative, Positive
+from deep.configs.base import ActorConfig, Count, Fraction, NonNegative, Positive, Rate
 from mdp_lab.validation import whole_number
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class EstimatorConfig(OnPolicyConfig):
 class EpisodicConfig(EstimatorConfig):
     """One actor update per batch of whole episodes."""
 
-    lr: Positive = 3e-3
+    lr: Rate = 3e-3
     episodes: Copies = 8
     """Episodes per update."""
     discount_visits: bool = False
@@ -217,17 +217,14 @@ class A2C(RolloutConfig):
     name = "a2c"
     recipe = f"{RECIPES}:a2c"
 
-    lr: Positive = 2e-3
-    critic_lr: Positive | None = None
+    lr: Rate = 2e-3
+    critic_lr: Rate | None = None
     """The critic's learning rate. By default 10 times lr, up to 0.02, and never below lr."""
     n_envs: Copies = 16
 
-    @property
-    def critic_rate(self) -> float:
+    def critic_rate(self, lr: float) -> float:
         """With one update per batch, a critic at the actor's rate lags until it saturates to a constant."""
-        if self.critic_lr or self.frozen:
-            return super().critic_rate
-        return max(self.lr, min(10 * self.lr, 0.02))
+        return lr if self.frozen else max(lr, min(10 * lr, 0.02))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,7 +236,7 @@ class PPO(RolloutConfig):
 
     # With the usual lam of 0.95 and clip of 0.2, early noise often locks in a poor policy on FrozenLake.
     lam: Fraction = 0.8
-    lr: Positive = 2e-3
+    lr: Rate = 2e-3
     rollout: Count = 128
     normalise_advantages: bool = True
     max_norm: Positive | None = 0.5

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.utils import EzPickle
 
+from deep.envs.env_functions import function_name, with_options
 from deep.envs.global_generators import borrowed
 from deep.envs.spaces import read_alike
 from mdp_lab.envs.by_id import make_env
@@ -42,7 +43,8 @@ class Task:
     mdp: MDP | None = None
     env_id: str | None = None
     gamma: float | None = None  # The discount, where the model has one of its own.
-    options: dict[str, Any] = field(default_factory=dict)  # The id's keywords for `gym.make`.
+    options: dict[str, Any] = field(default_factory=dict)  # The keywords for `gym.make`, or for the function.
+    function: str | None = None  # Its name, if it was given options.
 
     def table(self, gamma: float) -> MDP:
         """The model that every copy follows. Raises `NoTableError` if there is none, or if copies differ."""
@@ -64,8 +66,8 @@ def resolve_task(
     if isinstance(env, PathLike):
         env = fspath(env)
     options = dict(options or {})
-    if options and not isinstance(env, str):
-        raise ValueError(f"only a Gymnasium id or a zoo name takes env_options, got {', '.join(options)}")
+    if options and not (isinstance(env, str) or callable(env)):
+        raise ValueError(f"only an id, a zoo name or a function takes env_options, got {', '.join(options)}")
     if isinstance(env, MDP):
         return _explicit(env, time_limit, gamma)
     if isinstance(env, LQG):
@@ -89,7 +91,8 @@ def resolve_task(
     if isinstance(env, gym.Env):
         return _simulated(partial(_make_by_call, partial(_copy, env), time_limit))
     if callable(env):
-        return _simulated(partial(_make_by_call, env, time_limit))
+        task = _simulated(partial(_make_by_call, with_options(env, options), time_limit))
+        return replace(task, options=options, function=function_name(env) if options else None)
     raise _not_an_environment(env)
 
 

@@ -27,7 +27,7 @@ class SGD:
     def __init__(self, parameters: Iterable[Tensor], lr: float, *, max_norm: float | None = None) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self.weights = flatten(self.parameters)
-        self.first_lr, self.max_norm = lr, max_norm
+        self.max_norm = max_norm
         self.lr = torch.tensor(lr, dtype=torch.float32, device=self.weights.device)
         self.state = {"lr": self.lr}
 
@@ -97,10 +97,6 @@ class Optimisers(dict[str, SGD]):
 
     def gradients(self, losses: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {role: self[role].gradient(loss) for role, loss in losses.items()}
-
-    def anneal(self, remaining: float) -> None:
-        for optimiser in self.values():
-            optimiser.set_lr(optimiser.first_lr * remaining)
 
     def state_dict(self) -> dict[str, dict[str, Tensor]]:
         return {role: optimiser.state_dict() for role, optimiser in self.items()}

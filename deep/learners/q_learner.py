@@ -39,7 +39,7 @@ class QLearner(Learner, Generic[Q]):
             period,
         )
         self.slow = copy.deepcopy(agent.networks)
-        rates = {"critic": config.critic_rate} | ({"actor": config.lr} if self.actor_loss else {})
+        rates = {role: config.rate(role) for role in (["critic", "actor"] if self.actor_loss else ["critic"])}
         self.optimisers = Optimisers(
             (role, Adam(self.networks.trained_as(role), rate, max_norm=config.max_norm))
             for role, rate in rates.items()

@@ -195,9 +195,9 @@ class ValueLearner(Learner):
 def _optimisers(config: ActorCriticConfig, networks: ActorCritic) -> Optimisers:
     groups = {}
     if not config.frozen:
-        groups["shared" if config.shared else "actor"] = networks.actor_parameters(), config.lr
+        groups["shared" if config.shared else "actor"] = networks.actor_parameters(), config.rate("actor")
     if config.critic == "learned" and networks.critic is not None:
-        groups["critic"] = list(networks.critic.parameters()), config.critic_rate
+        groups["critic"] = list(networks.critic.parameters()), config.rate("critic")
     return Optimisers(
         (role, SGD(*group, max_norm=config.max_norm))
         if config.optimiser == "sgd"

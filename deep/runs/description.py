@@ -14,6 +14,7 @@ from gymnasium import Space
 from deep.configs import CONFIGS
 from deep.configs.base import Config
 from deep.configs.estimator_options import CUSTOM
+from deep.envs.env_functions import function_name
 from deep.envs.env_signatures import made_of
 from deep.envs.tasks import Task
 from deep.runs.checkpoint import VERSION
@@ -36,10 +37,14 @@ class Environment(msgspec.Struct, forbid_unknown_fields=True):
     table: str | None = None
     time_limit: int | None = None
     made: IdRecord | None = None
+    function: str | None = None  # The name of the function that took the options.
 
     def difference(self, now: "Environment") -> str | None:
         """What shows that the id now makes another environment."""
         return self.made.difference(now.made) if self.made and now.made else None
+
+    def was_made_by(self, function: object) -> bool:
+        return self.function is not None and self.function == function_name(function)
 
     def was_edited(self, now: "Environment") -> bool:
         return bool(self.made and now.made and self.made.code != now.made.code)
@@ -89,9 +94,10 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         return self.options
 
     def env_options(self, env: object, given: dict[str, Any] | None = None) -> dict[str, Any]:
-        """`given`, over the saved keywords if `env` is the id or the zoo name that they went with."""
+        """`given`, over the saved keywords if `env` is the id, zoo name or function that they went with."""
         given = given or {}
-        saved = self.env.options if isinstance(env, str) and env == self.env.name else {}
+        is_same = env == self.env.name if isinstance(env, str) else self.env.was_made_by(env)
+        saved = self.env.options if is_same else {}
         for key, value in saved.items():
             if self._has_plain_options and key not in given and may_have_lost_types(value):
                 raise ValueError(
@@ -131,7 +137,8 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
             found.append(f"the code or data of {self.env.name} has changed")
         if self.own_estimators not in (None, new.own_estimators):
             found.append("the code or data of your estimator has changed")
-        if self.options.get("anneal") and self.planned_steps != new.planned_steps:
+        is_scheduled = any(isinstance(self.options.get(name), str) for name in ("lr", "critic_lr"))
+        if (is_scheduled or self.options.get("anneal")) and self.planned_steps != new.planned_steps:
             found.append(f"the learning rate was annealed for {self.planned_steps:,} steps until now")
         return found
 
@@ -184,7 +191,7 @@ def describe_run(
 def describe_env(task: Task) -> Environment:
     table = None if task.mdp is None else fingerprint(task.mdp)
     options, made = to_saved(task.options), None if task.env_id is None else id_record(task)
-    return Environment(task.name, task.env_id, options, table, task.time_limit, made)
+    return Environment(task.name, task.env_id, options, table, task.time_limit, made, task.function)
 
 
 def fingerprint(mdp: MDP) -> str:

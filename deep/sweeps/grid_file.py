@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from deep.configs import CONFIGS, configure
 from deep.configs.base import Config, Widths
+from deep.configs.nearest_options import nearest_option
 from mdp_lab.model.naming import suggestion
 from mdp_lab.validation import shown, whole_number
 
@@ -148,7 +149,8 @@ def _option_axes(options: Any, agents: list[str]) -> dict[str, dict[str, dict[st
 def _option_axis(agent: str, name: str, key: str, given: Any) -> dict[str, Any]:
     types = _option_types(agent)
     if name not in types:
-        hint = suggestion(str(name), [*types, *CONFIGS]) or f"; its options are {', '.join(sorted(types))}"
+        hint = nearest_option(str(name), [*types, *CONFIGS])
+        hint = hint or f"; its options are {', '.join(sorted(types))}"
         if top := [known for known in KEYS if known in (name, f"{name}s")]:
             hint = f": {top[0]} goes at the top, before any [table]"
         elif key == f"options.{name}" and any(name in _option_types(other) for other in CONFIGS):

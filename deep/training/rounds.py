@@ -49,8 +49,10 @@ class Run:
 
     def anneal(self, remaining: float) -> None:
         """Set the learning rates for the fraction of the run that remains."""
-        if self.agent.config.anneal:
-            self.learner.optimisers.anneal(remaining)
+        config = self.agent.config
+        if config.anneal or config.has_schedule:
+            for role, optimiser in self.learner.optimisers.items():
+                optimiser.set_lr(config.rate(role, remaining))
 
     def advance(self, steps: int, every: int = 500) -> Iterator[Progress]:
         """Train in whole rounds until the agent has had `steps`, reporting every so many and at the end."""
