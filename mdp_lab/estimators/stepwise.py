@@ -3,13 +3,13 @@
 If not, its result on a table of outcomes says nothing about its result on a batch of samples.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, Ints, read_only
+from mdp_lab.arrays import Floats, read_only
 from mdp_lab.estimators.descriptions import Estimator, Step, reading_terms
 
 METHODS = ("rest", "first", "target", "first_weight")
@@ -23,7 +23,6 @@ def require_stepwise(estimator: Estimator, step: Step) -> None:
     if estimator.is_built_in or not np.size(step.reward):
         return
     rows = np.reshape(np.broadcast_arrays(step.reward, step.value, step.next_value, step.ratio), (4, -1))
-    rounding = 16 * np.finfo(step.reward.dtype).eps * np.abs(rows[:3]).max(axis=0)
     for method in METHODS:
         if getattr(kind, method) is getattr(Estimator, method):
             continue
@@ -33,42 +32,56 @@ def require_stepwise(estimator: Estimator, step: Step) -> None:
                 f"{name} gives another result on a second call with the same steps. "
                 "An estimator must keep no state and draw no random numbers."
             )
-        slack = AGREEMENT * np.abs(expected)
-        slack[0] += rounding  # Only c is a difference of rewards and values.
-        for chosen, found in _in_other_batches(estimator, method, rows, step.gamma):
-            with np.errstate(invalid="ignore"):
-                differs = ~(np.abs(found - expected[:, chosen]) <= slack[:, chosen])
-            # A term that is not finite gets a message of its own, from whoever uses it.
-            if (differs & np.isfinite(expected[:, chosen])).any():
-                raise ValueError(
-                    f"{name} does not work step by step: a step's result changes with the other steps in the "
-                    "batch, or with their order. Use no mean, spread or maximum over steps, and no neighbour."
-                )
+        trial = _Trial(estimator, method, step)
+        if trial.changes_in_parts(rows, expected) or trial.changes_among_strangers(rows, expected):
+            raise ValueError(
+                f"{name} does not work step by step: a step's result changes with the other steps in the "
+                "batch, or with their order. Use no mean, spread or maximum over steps, and no neighbour."
+            )
 
 
-def _in_other_batches(
-    estimator: Estimator, method: str, rows: Floats, gamma: float
-) -> Iterator[tuple[Ints, Floats]]:
-    """Some of the steps and their terms: alone, shuffled, and among steps that are larger and smaller."""
+@dataclass(frozen=True)
+class _Trial:
+    """One method, on other batches. `rows` are [4, steps], as in a `Step`."""
 
-    def terms(batch: Floats) -> Floats:
-        reward, value, next_value, ratio = read_only(batch)
-        with np.errstate(all="ignore"):
-            return _terms(estimator, method, Step(reward, value, next_value, gamma, ratio))
+    estimator: Estimator
+    method: str
+    step: Step
 
-    rng = np.random.default_rng(0)
-    shuffled = rng.permutation(rows.shape[1])
-    half = shuffled[: len(shuffled) // 2 + 1]
-    for chosen in shuffled, half, rows[0].argmin()[None], rows[0].argmax()[None]:
+    def changes_in_parts(self, rows: Floats, expected: Floats) -> bool:
+        """Shuffled, halved, and alone."""
+        shuffled = np.random.default_rng(0).permutation(rows.shape[1])
+        parts = shuffled, shuffled[: len(shuffled) // 2 + 1], rows[0].argmin()[None], rows[0].argmax()[None]
         try:
-            yield chosen, terms(rows[:, chosen])
+            return any(self._differs(self._on(rows[:, x]), expected[:, x], rows[:, x]) for x in parts)
         except (ValueError, IndexError):  # It needs the batch's own shape.
-            yield chosen, np.full((1, len(chosen)), np.nan)
-    strangers = rng.normal(size=(4, STRANGERS)) * 4 * (np.abs(rows).max(axis=1, keepdims=True) + 1)
-    strangers[3] = np.abs(strangers[3])
-    few = shuffled[:STRANGERS]
-    with suppress(ValueError, LookupError, AssertionError):  # It is free to refuse steps that never occur.
-        yield few, terms(np.hstack([strangers.astype(rows.dtype), rows[:, few]]))[:, STRANGERS:]
+            return True
+
+    def changes_among_strangers(self, rows: Floats, expected: Floats) -> bool:
+        """Those are larger and smaller than the real steps, and have no ties to hide a quantile behind."""
+        rng = np.random.default_rng(0)
+        strangers = rng.normal(size=(4, STRANGERS)) * 4 * (np.abs(rows).max(axis=1, keepdims=True) + 1)
+        strangers[3] = np.abs(strangers[3])
+        strangers, few = strangers.astype(rows.dtype), rng.permutation(rows.shape[1])[:STRANGERS]
+        with suppress(ValueError, LookupError, AssertionError):  # It may refuse steps that never occur.
+            mixed = np.hstack([strangers, rows[:, few]])
+            return self._differs(self._on(mixed), np.hstack([self._on(strangers), expected[:, few]]), mixed)
+        return False
+
+    def _on(self, rows: Floats) -> Floats:
+        reward, value, next_value, ratio = read_only(rows)
+        with np.errstate(all="ignore"):
+            return _terms(
+                self.estimator, self.method, Step(reward, value, next_value, self.step.gamma, ratio)
+            )
+
+    def _differs(self, found: Floats, expected: Floats, rows: Floats) -> bool:
+        slack = AGREEMENT * np.abs(expected)
+        # Only c is a difference of rewards and values.
+        slack[0] += 16 * np.finfo(self.step.reward.dtype).eps * np.abs(rows[:3]).max(axis=0)
+        with np.errstate(invalid="ignore"):
+            # A term that is not finite gets a message of its own, from whoever uses it.
+            return bool((~(np.abs(found - expected) <= slack) & np.isfinite(expected)).any())
 
 
 def _terms(estimator: Estimator, method: str, step: Step) -> Floats:

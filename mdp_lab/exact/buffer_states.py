@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Bools, Floats
 from mdp_lab.exact import graphs
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.limits import require_room, require_steps
@@ -18,7 +18,8 @@ LONGEST_LIMIT = 1_000_000
 def buffer_states(mdp: MDP, behaviour: Any, time_limit: int | None = None) -> Floats:
     """Each state's share of the steps, [S]. Nothing is discounted: a buffer keeps late steps like early ones.
 
-    If an episode can go on for ever, the stream ends up in one that does, and these are its long-run shares.
+    With no time limit, an episode ends after one step in a state that only stays put and pays nothing. If it
+    can still go on for ever, the stream ends up in one that does, and these are its long-run shares.
 
     >>> swing = MDP.from_outcomes([0, 1, 2], [0, 0, 0], [1, 2, 1], 1, initial=0)
     >>> buffer_states(swing, [0, 0, 0]), buffer_states(swing, [0, 0, 0], time_limit=4)
@@ -28,11 +29,12 @@ def buffer_states(mdp: MDP, behaviour: Any, time_limit: int | None = None) -> Fl
     if time_limit is not None:
         visits: Floats = states_by_step(mdp, behaviour, time_limit).sum(axis=0)
     else:
-        chain = Chain(mdp, behaviour, 1.0)
+        goes_on = np.bincount(mdp.state, (mdp.next_state != mdp.state) | (mdp.reward != 0)) > 0
+        chain = Chain(mdp, behaviour, 1.0 * goes_on[mdp.state])
         reached = graphs.reaches(chain.matrix.T.tocsr(), mdp.initial > 0)
         visits = np.maximum(chain.solve_or_inf(mdp.initial, transpose=True), 0) * reached
         if visits.max() == np.inf:
-            visits = _long_run(chain)
+            visits = _long_run(chain, goes_on[mdp.state])
     return visits / float(visits.sum())
 
 
@@ -59,7 +61,7 @@ def as_shares(mdp: MDP, states: Any) -> Floats:
     return counts / float(counts.sum())
 
 
-def _long_run(chain: Chain) -> Floats:
+def _long_run(chain: Chain, goes_on: Bools) -> Floats:
     """Each closed class's stationary distribution, times the chance of being caught in it.
 
     The former is proportional to the visits between two arrivals at any one of its states, the anchor.
@@ -68,7 +70,7 @@ def _long_run(chain: Chain) -> Floats:
     labels = graphs.classes(chain.matrix)
     is_anchor = np.zeros(mdp.n_states, dtype=bool)
     is_anchor[closed[np.unique(labels[closed], return_index=True)[1]]] = True
-    until_anchor = Chain(mdp, chain.policy, 1.0 - is_anchor[mdp.next_state])
+    until_anchor = Chain(mdp, chain.policy, goes_on * (1.0 - is_anchor[mdp.next_state]))
     caught = is_anchor * (until_anchor.solve(mdp.initial, "number of visits", transpose=True) @ chain.matrix)
     tour = np.maximum(until_anchor.solve(1.0 * is_anchor, "number of visits", transpose=True), 0)
     shares = np.zeros(mdp.n_states)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from mdp_lab.exact.control.bounds import ceiling, soft_ceiling
 from mdp_lab.exact.control.endless_loops import proper_actions, refuse_free_entropy, unbounded
 from mdp_lab.exact.control.faint_values import faint_actions
 from mdp_lab.exact.control.stand_ins import with_stand_ins
+from mdp_lab.exact.control.vast_values import at_every_scale
 from mdp_lab.exact.errors import Divergent, Uncertified, Unsolvable
 from mdp_lab.exact.horizon import as_horizon, best_policy, induction
 from mdp_lab.exact.linear.methods import SMALL, is_deterministic
@@ -60,7 +62,7 @@ def optimal(mdp: MDP, horizon: int | None = None, *, temperature: float = 0.0) -
         return Values(mdp, policy, v, q, 3 * bound, horizon, temperature, is_optimal=True)
     with np.errstate(over="ignore", invalid="ignore"):
         soft = temperature and mdp.n_actions > 1
-        policy, v, q, bound = _soft(mdp, temperature) if soft else _hard(mdp)
+        policy, v, q, bound = at_every_scale(mdp, partial(_soft, temperature=temperature) if soft else _hard)
     known = precision(mdp)
     if not bound <= USELESS * (largest(v) + known.cancelled + temperature) + UNDERFLOW / TOLERANCE:
         doubt = np.nan_to_num(np.abs(best(q, temperature) - v), nan=np.inf)

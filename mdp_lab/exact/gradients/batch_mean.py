@@ -52,7 +52,6 @@ def batch_mean_gradient(
     episodes = whole_number(episodes, "episodes", least=2 if leave_out else 1)
     setting = Setting(mdp, policy)
     psi = as_scores(setting, scores)
-    psi.require_centred()
     episode = EpisodeGradient(psi, discount_visits)
     terms = signal_terms(setting, signal, baseline_table(mdp, setting.truth.v))
     if episode.endless.any():

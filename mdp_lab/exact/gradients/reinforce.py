@@ -41,7 +41,6 @@ def reinforce_gradient(
     table = baseline_table(mdp, baseline)
     psi, added = as_scores(setting, scores), None
     if add_back:
-        psi.require_centred()
         added = setting.policy * (table - average(setting.policy, table)[:, None])
     return EpisodeGradient(psi, discount_visits).moments(signal_terms(setting, signal, table), added)
 
@@ -64,7 +63,6 @@ def best_baseline(
     one_of(kind, "kind", "state", "constant", "step")
     setting = Setting(mdp, policy)
     checked = as_scores(setting, scores)
-    checked.require_centred()
     # The variance is a quadratic in b with no cross terms: the sum over s of curvature b^2 - 2 slope b.
     curvature = setting.over_actions(checked.squared_norms)
     slope = setting.over_actions(checked.squared_norms * setting.truth.q)

@@ -96,16 +96,6 @@ class Scores:
         """psi, [S * A, K], and x, [S, K], in as few columns as keep every inner product with an x."""
         return self.table.reshape(weights.size, -1), Scores.source(self, weights)
 
-    def require_centred(self) -> None:
-        """Refuse a table that cannot be this policy's scores, for results that rest on E[psi | s] = 0."""
-        means = np.abs(Scores.source(self, self.setting.policy)).max(axis=1)
-        if means.max() > OFF_CENTRE * largest(self.table):
-            state = self.setting.mdp.state_label(int(means.argmax()))
-            raise ValueError(
-                f"scores must average 0 over the policy's actions, but in state {state} "
-                f"one averages {means.max():.4g} in size"
-            )
-
     @cached_property
     def _graph(self) -> csr_array:
         return self.setting.chain(1.0).matrix
@@ -232,9 +222,6 @@ class SoftmaxScores(GramScores):
         advice = "pass narrower `scores`, or call gradient_weights for the mean alone"
         require_room("the variance of a tabular gradient", shape, advice)
 
-    def require_centred(self) -> None:
-        """A softmax's scores always are."""
-
     def _inner(self, weights: Floats) -> Floats:
         """psi(s, a) . x(s), [S, A]."""
         x = self._centred(weights)
@@ -280,6 +267,13 @@ def as_scores(setting: Setting, scores: Any) -> Scores:
         raise ValueError(
             f"scores: state {mdp.state_label(state)}, action {mdp.action_label(action)}, "
             f"weight {weight} is {table[state, action, weight]}"
+        )
+    means = np.abs(setting.policy[:, None] @ table).max(axis=(1, 2))
+    if means.max() > OFF_CENTRE * largest(table):
+        where = mdp.state_label(means.argmax())
+        raise ValueError(
+            f"scores must average 0 over the policy's actions, but in state {where} "
+            f"one averages {means.max():.4g} in size: they are gradients of this policy's log probabilities"
         )
     is_wide = table.shape[2] > mdp.n_states and setting.policy.size**2 <= MOST_ENTRIES
     return (GramScores if is_wide else Scores)(setting, np.ascontiguousarray(table))

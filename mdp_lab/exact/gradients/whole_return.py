@@ -24,7 +24,6 @@ def whole_return_gradient(
     baseline = finite(baseline, "the whole return's baseline")
     setting = Setting(mdp, policy)
     psi = as_scores(setting, scores)
-    psi.require_centred()
     episode, policy, gamma = EpisodeGradient(psi, discount_visits=True), setting.policy, mdp.gamma
     terms = setting.terms(GAE(1), setting.step(setting.truth.v))
     r, returns = terms.rest.c, estimate_spread(setting, terms)[0]

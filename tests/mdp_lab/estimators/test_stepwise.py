@@ -62,6 +62,12 @@ def test_it_is_refused_even_where_the_table_hides_it():
         ml.moments(model(0, 0, 0, 1, 1, gamma=0.9), [0], LEAKY["scaled by the largest"])
 
 
+def test_a_quantile_is_refused_where_the_table_has_ties_at_both_ends():
+    lake, clipped = ml.from_gym("FrozenLake-v1"), with_reward(lambda r: r.clip(*np.quantile(r, [0.01, 0.99])))
+    with pytest.raises(ValueError, match="step by step"):
+        ml.gradient_moments(lake, ml.uniform_policy(lake), clipped)
+
+
 def test_an_agent_refuses_it():
     import deep
 

@@ -184,3 +184,10 @@ def test_a_large_table_is_solved_sparsely_or_refused_with_its_size():
     assert_close(fixed_point(mdp, 0 * states, GAE(0.5)).values, 2)
     with pytest.raises(TooLargeError, match="20,000 x 20,000"):
         time_limit_fixed_point(mdp, 0 * states, 5, GAE(0.5))
+
+
+def test_a_state_that_only_stays_put_for_nothing_ends_the_buffers_episode():
+    """Arrays have no terminal flags. Episodes are 0, 2 and 0, 1, 2."""
+    mdp = model([0, 0, 1, 2], [0] * 4, [1, 2, 2, 2], [0.5, 0.5, 1, 1], [0, 1, 3, 0], gamma=0.9, initial=0)
+    assert_close(buffer_states(mdp, [0] * 3), [0.4, 0.2, 0.4])
+    assert_close(fixed_point(mdp, [0] * 3, TD()).values, [1.85, 3, 0])

@@ -179,6 +179,7 @@ def test_ten_thousand_weights_equal_their_rotation_into_few():
     mdp = zoo.random_model(states=64, actions=4, seed=0, termination=0.1)
     rng = np.random.default_rng(0)
     narrow, rotation = rng.normal(size=(64, 4, 5)), np.linalg.qr(rng.normal(size=(10_000, 5)))[0].T
+    narrow -= narrow.mean(axis=1, keepdims=True)
     few, many = (
         gradient_moments(mdp, uniform_policy(mdp), GAE(0.9), np.zeros(64), scores)
         for scores in (narrow, narrow @ rotation)
@@ -253,3 +254,9 @@ def test_the_best_lambda_does_not_reward_shrinking_the_gradient():
 def test_bad_curves_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         best_lambda(TREADMILL, [[0.5, 0.5]], **options)
+
+
+def test_scores_of_another_policy_are_refused():
+    mdp, policy, other, *_ = small_case(0, "ring")
+    with pytest.raises(ValueError, match="must average 0"):
+        gradient_moments(mdp, policy, TD(), scores=softmax_scores(other))

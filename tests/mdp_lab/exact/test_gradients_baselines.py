@@ -166,9 +166,12 @@ def test_importance_sampling_can_have_infinite_variance():
 
 def test_a_divergence_where_the_policy_never_goes_leaves_the_variance_finite():
     """Only the behaviour enters state 1, a treadmill on which its ratios diverge."""
-    rows = [0, 0, 0, 1, 1], [0, 0, 1, 0, 1], [0, 0, 1, 1, 1], [0.2, 0.8, 1, 1, 1], [1, 2, 0, 1, 0]
-    endless, ending = (model(*rows, [0, 1, ends, 0, 0], gamma=0.9, initial=0) for ends in (0, 1))
-    arguments, scores = ([[1, 0], [0.9, 0.1]], [[0.5, 0.5]] * 2), [[[1.0], [2.0]]] * 2
+    rows = [0, 0, 0, 1, 1, 2, 2], [0, 0, 1, 0, 1, 0, 1], [0, 0, 1, 1, 1, 0, 0], [0.2, 0.8, 1, 1, 1, 1, 1]
+    endless, ending = (
+        model(*rows, [1, 2, 0, 1, 0, 0, 1], [0, 1, ends, 0, 0, 0, 0], gamma=0.9, initial=2) for ends in (0, 1)
+    )
+    arguments = [[1, 0], [0.9, 0.1], [0.5, 0.5]], [[0.5, 0.5]] * 3
+    scores = [[[0], [2]], [[1], [-9]], [[1], [-1]]]
     ours, expected = (
         importance_gradient(mdp, *arguments, scores=scores).variance for mdp in (endless, ending)
     )
@@ -265,6 +268,7 @@ def test_a_large_reward_that_a_baseline_removes_changes_no_variance():
         (reinforce_gradient, {"scores": [[[1], [1]]], "add_back": True}, "must average 0"),
         (best_baseline, {"kind": "pair"}, "kind must be"),
         (best_baseline, {"scores": [[[1], [1]]]}, "must average 0"),
+        (reinforce_gradient, {"scores": [[[1], [0]]]}, "must average 0"),
         (whole_return_gradient, {"baseline": [1]}, "a finite number"),
         (whole_return_gradient, {}, "sum of the scores diverges at state 0"),
         (batch_mean_gradient, {"episodes": 1, "leave_out": True}, "at least 2"),

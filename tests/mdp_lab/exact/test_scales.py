@@ -181,3 +181,24 @@ def test_a_batch_mean_is_refused_at_another_batch_size():
 def test_a_claim_is_broken_by_a_small_entry_beside_a_large_one():
     assert not Outcome.of(([1e9, 2], [1e9, 1]), "≤").holds
     assert not Outcome.of(([1e9 + 5, 2], [1e9, 1]), "=").holds
+
+
+@pytest.mark.parametrize("temperature", [0, 0.1])
+@pytest.mark.parametrize("vast", [1e9, 1e15, -1e15, -1e100])
+def test_a_vast_value_that_is_never_met_leaves_the_optimum_alone(vast, temperature):
+    """A prize is out of reach. A penalty is behind a third action."""
+    rng, states = np.random.default_rng(0), 400
+    moves, rewards = np.zeros((states + 1, 3, states + 1)), rng.random((states + 1, 3))
+    for state, action in np.ndindex(states, 3):
+        moves[state, action, rng.choice(states, 3, replace=False)] = rng.dirichlet(np.ones(3))
+    moves[-1, :, -1], rewards[-1] = 1, vast
+    if vast < 0:
+        moves[:, 2] = moves[-1, 2]
+    kept = np.s_[:-1, : 2 if vast < 0 else 3]
+    whole, plain = (
+        ml.optimal(ml.MDP.from_arrays(p, r, gamma=0.95, initial=0), temperature=temperature)
+        for p, r in ((moves, rewards), (moves[kept][..., :-1], rewards[kept]))
+    )
+    np.testing.assert_allclose(whole.v[:-1], plain.v, rtol=1e-10)
+    np.testing.assert_allclose(whole.policy[kept], plain.policy, atol=1e-8)
+    assert whole.v[-1] == pytest.approx(vast / 0.05)
