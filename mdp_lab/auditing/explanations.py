@@ -1,6 +1,6 @@
 """Find the fewest known faults that account for a function's outputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,6 +76,16 @@ def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
     def agreement(explanation: Explanation) -> Bools:
         return explanation.agreement(case, actual, usable[0].precision)
 
+    whole = case.kept.all(axis=0)
+    start = Explanation(kind, (), *normalisation(actual[:, whole])) if whole.any() else Explanation(kind)
+    return fewest_faults(start, case, agreement)
+
+
+def fewest_faults(
+    start: Explanation, case: Case, agreement: Callable[[Explanation], Bools], most: int = MOST_FAULTS
+) -> Explanation:
+    """Add up to `most` edits that suit `case`, until `agreement` holds for every output or stops gaining."""
+
     def is_supported(explanation: Explanation) -> bool:
         """Each of its faults accounts for many outputs and spoils none, and many are right without it."""
         with_all = agreement(explanation)
@@ -84,11 +94,10 @@ def explain(kind: str, core: Sequence[Outcome], index: int) -> Explanation:
             for rest in (agreement(explanation.without(edit.name)) for edit in explanation.edits)
         )
 
-    whole = case.kept.all(axis=0)
-    best = Explanation(kind, (), *normalisation(actual[:, whole])) if whole.any() else Explanation(kind)
+    best, kind = start, start.kind
     edits = [e for e in EDITS if e.suits(case) and (kind == "targets" or e.name != "monte-carlo-targets")]
-    level, fewest = [best], actual.size + 1
-    for depth in range(MOST_FAULTS + 1):
+    level, fewest = [best], np.inf
+    for depth in range(most + 1):
         misses = {explanation: int((~agreement(explanation)).sum()) for explanation in level}
         # Merged flags can stand in for half of many a pair, so among equals they come last.
         ranked = sorted(level, key=lambda e: (misses[e], "truncation-as-termination" in e.names))
