@@ -9,3 +9,4 @@ from .faults import FAULTS as FAULTS
 from .function import audit as audit
 from .scenario import Scenario as Scenario
 from .scripted import ScriptedEnv as ScriptedEnv
+from .scripts.script_audit import audit_script as audit_script

@@ -26,6 +26,7 @@ class Example:
     expected: Any
     actual: Any  # None if there was no usable output.
     unseen: Mapping[str, Any] = field(default_factory=dict)  # What the signature gives no way to pass.
+    heading: str = "Smallest failing input"
 
     def lines(self) -> list[str]:
         alike = self.actual is not None and _show(self.expected) == _show(self.actual)
@@ -97,7 +98,7 @@ class Finding:
             yield from _wrap(text)
         if self.bias:
             yield from _wrap(f"Exact bias: {self.bias}")
-        yield "  Smallest failing input:"
+        yield f"  {self.example.heading}:"
         yield from (f"    {line}" for line in self.example.lines())
 
 
@@ -115,6 +116,7 @@ class AuditReport(Displayed):
     cautions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     undecided: tuple[str, ...] = ()
+    found: tuple[str, ...] = ()  # What a script was found to compute.
 
     @property
     def verdict(self) -> Verdict:
@@ -143,7 +145,8 @@ class AuditReport(Displayed):
 
     def __str__(self) -> str:
         names = f" ({', '.join(self.faults)})" if self.faults else ""
-        lines = [f"{self.subject}: {self.verdict}{names}", *_wrap(self.checked)]
+        lines = [f"{self.subject}: {self.verdict}{names}"]
+        lines += [line for text in (*self.found, self.checked) for line in _wrap(text)]
         for finding in self.findings:
             lines += ["", *finding.lines()]
         remarks = [f"Undecided: {reason}" for reason in self.undecided]

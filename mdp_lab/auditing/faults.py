@@ -205,6 +205,69 @@ FAULTS = {
         "A row does not follow from the row before it, and no flag cuts the trace between them.",
         "Keep each environment's steps in order in one column, and set `truncated` before any gap.",
     ),
+    "wrong-discount": Fault(
+        "The gradients show another gamma or lambda than the script's own.",
+        "The next value takes gamma, and the carried advantage gamma * lam.",
+    ),
+    "broadcast-targets": Fault(
+        "Every row of a batch is regressed on the same target.",
+        "Give values and targets one shape: [B, 1] against [B] compares every pair.",
+    ),
+    "target-not-detached": Fault(
+        "The critic's loss sends a gradient through its own target.", "Compute targets under torch.no_grad()."
+    ),
+    "advantage-not-detached": Fault(
+        "The policy's loss trains the critic, through the advantage.", "Detach the advantage."
+    ),
+    "one-advantage": Fault(
+        "Every action of a batch is weighted by the same advantage.",
+        "Multiply each log probability by its own advantage, with equal shapes, and only then average.",
+    ),
+    "no-policy-gradient": Fault(
+        "The policy's objective gives it no gradient.",
+        "Detach the old log probabilities and not the new, and draw the action for a critic with rsample.",
+    ),
+    "wrong-sign": Fault("The policy learns to make its objective worse.", "The loss is minus the objective."),
+    "clipped-action": Fault(
+        "The loss takes the density of the clipped action, which is not the one that was drawn.",
+        "Store the action as it was drawn, and clip only the copy that the environment gets.",
+    ),
+    "ratio-missing": Fault(
+        "A rollout is used again after the policy has moved, with no ratio.",
+        "Divide by the probability that was stored when the action was taken.",
+    ),
+    "wrong-clip": Fault(
+        "The clip does not stop the gradient where PPO's does.",
+        "The objective is min(ratio * A, clamp(ratio, 1 - clip, 1 + clip) * A).",
+    ),
+    "entropy-sign": Fault(
+        "The entropy bonus has the wrong sign, so it drives exploration down.",
+        "Subtract the entropy from the loss, or add the log probability.",
+    ),
+    "entropy-mismatch": Fault(
+        "The actor's loss and the critic's target weigh the entropy differently.",
+        "Use one temperature in both.",
+    ),
+    "squashing-missing": Fault(
+        "The density of a squashed action does not correct for the tanh.",
+        "Subtract the sum of log(1 - tanh(u)^2) from the Gaussian's log probability of u.",
+    ),
+    "wrong-next-action": Fault(
+        "A Q target values the next state by the wrong action.",
+        "Take the greedy action, or the present policy's, at the next state.",
+    ),
+    "actor-trains-critic": Fault(
+        "The gradient of the actor's loss reaches the critic's optimiser.",
+        "Clear the critic's gradients just before its own backward pass.",
+    ),
+    "stale-gradient": Fault(
+        "An optimiser's step uses again the gradients of earlier steps.",
+        "Call zero_grad before each backward.",
+    ),
+    "gradient-lost": Fault(
+        "A network's gradient never reaches an optimiser.",
+        "Give its weights to an optimiser, and call zero_grad before backward, not after.",
+    ),
     "unknown": Fault(
         "The result is wrong in a way that matches no known fault.",
         "Step through the input below, and compare with the expected output.",

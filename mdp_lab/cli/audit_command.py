@@ -2,16 +2,19 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from mdp_lab.cli.inputs import Options, read_model, read_policy
 from mdp_lab.cli.output import Flag, JsonFlag, print_json
+
+if TYPE_CHECKING:
+    from mdp_lab.auditing import AuditReport
 
 
 def audit(
     target: str,
     /,
-    *,
+    *args: str,
     collector: Flag = False,
     arguments: str | None = None,
     returns: str | None = None,
@@ -34,7 +37,7 @@ def audit(
     rollout: int | None = None,
     json: JsonFlag = False,
 ) -> int:
-    """Test your own advantage code, and name its bug.
+    """Test your own training script or advantage code, and name its bug.
 
     Exits with 0 if the code is correct, 1 for an approximation or a fault, 2 for bad input, and 3 if
     undecided. The target's module is imported, so its top-level code runs.
@@ -42,8 +45,10 @@ def audit(
     Parameters
     ----------
     target
-        module:function or file.py:function. It takes (rewards, values, next_values, terminated, truncated,
-        gamma, lam), or other arguments with usual names.
+        A training script, as SCRIPT.py. Or module:function or file.py:function, which takes (rewards, values,
+        next_values, terminated, truncated, gamma, lam), or other arguments with usual names.
+    args
+        A script's own arguments, after --.
     collector
         The target takes make_env and returns the batch that it collected.
     arguments
@@ -86,18 +91,23 @@ def audit(
     from mdp_lab import auditing
     from mdp_lab.user_code import loaded
 
-    scenario = None
+    declared: dict[str, Any] = {"arguments": arguments, "returns": returns, "framework": framework}
+    declared |= {"lam": lam, "n": n, "rho_max": rho_max, "c_max": c_max, "nan_padding": nan_padding}
+    declared |= {"temperature": temperature, "one_episode": one_episode}
+    shared: dict[str, Any] = {} if timeout is None else {"timeout": timeout}
+    if model is None:
+        _refuse("needs --model", option=option, policy=policy, time_limit=time_limit, rollout=rollout)
+    if target.endswith(".py"):
+        others = {"collector": collector, "layout": layout, "gamma": gamma, "ordered": ordered is not None}
+        _refuse("is not for a script, whose own arguments go after --", **declared, **others, model=model)
+        return _show(auditing.audit_script(target, args, **shared), json)
+    if args:
+        raise ValueError(f"only a script takes arguments of its own, and {target} is a function: {args[0]}")
     if model is not None:
         mdp = read_model(model, gamma, option)
         acting = None if policy is None else read_policy(mdp, policy)
         length = auditing.Scenario.rollout if rollout is None else rollout
-        scenario = auditing.Scenario(mdp, acting, time_limit=time_limit, rollout=length)
-    else:
-        _refuse("needs --model", option=option, policy=policy, time_limit=time_limit, rollout=rollout)
-    declared: dict[str, Any] = {"arguments": arguments, "returns": returns, "framework": framework}
-    declared |= {"lam": lam, "n": n, "rho_max": rho_max, "c_max": c_max, "nan_padding": nan_padding}
-    declared |= {"temperature": temperature, "one_episode": one_episode}
-    shared: dict[str, Any] = {"model": scenario} | ({} if timeout is None else {"timeout": timeout})
+        shared["model"] = auditing.Scenario(mdp, acting, time_limit=time_limit, rollout=length)
     if collector:
         _refuse("is not for a collector", **declared, gamma=None if model else gamma)
     else:
@@ -110,6 +120,10 @@ def audit(
             )
         else:
             report = auditing.audit(fn, layout=layout, gamma=gamma, **declared, **shared)
+    return _show(report, json)
+
+
+def _show(report: "AuditReport", json: bool) -> int:
     if json:
         print_json(report.to_dict())
     else:

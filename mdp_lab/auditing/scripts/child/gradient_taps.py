@@ -1,0 +1,170 @@
+"""Read each backward pass, follow its gradients to an optimiser, and keep the optimiser from stepping."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from mdp_lab.auditing.scripts.child.declared import declared_settings
+from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps, Tap, ancestors
+from mdp_lab.auditing.scripts.child.pacing import Pace
+from mdp_lab.auditing.scripts.child.probe_env import Stage
+from mdp_lab.auditing.scripts.child.slopes import differentiate
+from mdp_lab.auditing.scripts.record import Backward, Delivery, Ending, Remark
+
+KICK = 0.8
+MOST_UNSTEPPED = 600  # Passes with no optimiser's step, after which none is awaited.
+OWN_OPTIMISER = (
+    "The script takes its gradients with torch.autograd.grad and applies them itself. That step was not read."
+)
+
+
+class GradientTaps:
+    def __init__(self, stage: Stage, networks: NetworkTaps) -> None:
+        self.stage, self.networks = stage, networks
+        self._pace: Pace | None = None
+        self._numbers, self._unstepped = count(), 0
+        self._heads: dict[str, list[Tensor]] = {}  # The weights of each trained network's last layer.
+        # By weight: the passes that its `grad` holds, those already used, and `grad` after the last one.
+        self._held: dict[Tensor, list[int]] = defaultdict(list)
+        self._used: dict[Tensor, set[int]] = defaultdict(set)
+        self._left: dict[Tensor, Tensor] = {}
+        self._hidden: list[tuple[Tensor, Tensor | None]] = []
+        self._is_due = False  # An optimiser has stepped, and no network has run since.
+        self._kicks: dict[Tensor, Tensor] = {}
+        self._generator = torch.Generator().manual_seed(0)
+
+    def install(self) -> None:
+        backward, grad = torch.autograd.backward, torch.autograd.grad
+
+        def tapped_backward(tensors: Any, grad_tensors: Any = None, *args: Any, **options: Any) -> None:
+            losses = _listed(tensors)
+            weighted = zip(losses, _listed(grad_tensors) or [None] * len(losses), strict=True)
+            number, _ = self._read([loss if by is None else loss * by.detach() for loss, by in weighted])
+            before = {weight: _copy(weight.grad) for weight in self._watched()}
+            backward(tensors, grad_tensors, *args, **options)
+            for weight, earlier in before.items():
+                if earlier is None or not earlier.any():
+                    self._held[weight].clear()
+                if weight.grad is not None and (earlier is None or not torch.equal(earlier, weight.grad)):
+                    self._held[weight].append(number)
+                    self._left[weight] = weight.grad.clone()
+
+        def tapped_grad(outputs: Any, inputs: Any, *args: Any, **options: Any) -> Any:
+            weights = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+            if args or options.get("create_graph") or not all(isinstance(w, torch.nn.Parameter) for w in weights):
+                return grad(outputs, weights, *args, **options)
+            number, nets = self._read(_listed(outputs))
+            gradients = grad(outputs, weights, **options)
+            for net in nets:
+                if set(self._heads[net]) & set(weights):
+                    self.stage.journal.write(Delivery(net, (number,), (), 1))
+                    self.stage.journal.write(Remark(OWN_OPTIMISER))
+            self._is_due = True
+            return tuple(None if part is None else torch.zeros_like(part) for part in gradients)
+
+        vars(torch.autograd).update(backward=tapped_backward, grad=tapped_grad)
+        register_optimizer_step_pre_hook(self._before_step)
+        register_optimizer_step_post_hook(self._after_step)
+        torch.nn.modules.module.register_module_forward_pre_hook(self._between_updates)
+
+    def _read(self, losses: Sequence[Tensor]) -> tuple[int, set[str]]:
+        """Write down a pass if it is wanted. Return its number, and the networks that it was read at."""
+        number, loss = next(self._numbers), torch.stack([part.sum() for part in losses]).sum()
+        self._unstepped += 1
+        if self._unstepped > MOST_UNSTEPPED:
+            self.stage.stop(Ending("enough"))
+        if self._pace is None:
+            self._pace = Pace(self.stage)
+            self.stage.journal.write(declared_settings())
+        nodes = set(ancestors(loss))
+        taps = self._taps_under(nodes)
+        if not (self._pace.wants(taps) and taps):
+            return number, set()
+        reached = differentiate(loss, taps)
+        self._pace.count(reached)
+        for tap, gradient in reached:
+            trained = [weight for weight in tap.weights if weight.requires_grad and weight.is_leaf]
+            self._heads[tap.call.net] = trained or self._heads.get(tap.call.net, [])
+            gradient.is_followed = bool(trained)
+        kicks, gradients = self._pace.kicks, [gradient for _, gradient in reached]
+        leaves = [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
+        size = self.stage.spaces.action_size if self.stage.spaces else 0
+        loose = [leaf.numpy(force=True).flatten() for leaf in leaves if leaf.numel() == size]
+        self.stage.journal.write(Backward(time.monotonic_ns(), number, self._pace.steps, kicks, gradients, loose))
+        return number, {tap.call.net for tap, _ in reached}
+
+    def _taps_under(self, nodes: set[Any]) -> list[Tap]:
+        taps = [tap for tap in self.networks.live if tap.tensors[0].grad_fn in nodes]
+        if taps:  # Much older outputs have had their turn, and would keep their graphs alive.
+            while self.networks.live[0].call.number < taps[0].call.number - 64 - 8 * len(taps):
+                self.networks.live.popleft()
+        return taps
+
+    def _watched(self) -> set[Tensor]:
+        return {weights[-1] for weights in self._heads.values() if weights}
+
+    def _before_step(self, optimiser: torch.optim.Optimizer, *_: Any) -> None:
+        groups = {weight: group for group in optimiser.param_groups for weight in group["params"]}
+        for delivery in self._deliveries(groups):
+            self.stage.journal.write(delivery)
+        for weight in self._watched() & groups.keys():
+            self._used[weight] = set(self._held[weight])
+        self._hidden = [(weight, weight.grad) for weight in groups]
+        for weight in groups:
+            weight.grad = None
+
+    def _deliveries(self, groups: dict[Tensor, dict[str, Any]]) -> Iterator[Delivery]:
+        for net, weights in self._heads.items():
+            if weights and (weight := weights[-1]) in groups:
+                if weight.grad is None or not weight.grad.any() or weight not in self._left:
+                    yield Delivery(net, (), (), 1)
+                    continue
+                # Clipping, by norm or by value, keeps every sign.
+                signs = set((weight.grad.sign() * self._left[weight].sign()).unique().tolist()) - {0} or {1}
+                sign = int(signs.pop()) if len(signs) == 1 else 0
+                held = tuple(self._held[weight][-MOST_UNSTEPPED:])
+                reused = tuple(number for number in held if number in self._used[weight])
+                yield Delivery(net, held, reused, -sign if groups[weight].get("maximize") else sign)
+
+    def _after_step(self, *_: Any) -> None:
+        for weight, gradient in self._hidden:
+            weight.grad = gradient
+        self._is_due = True
+
+    def _between_updates(self, *_: Any) -> None:
+        """At the first call of a network after a step, when every optimiser of that update has had its turn."""
+        if not (self._is_due and self._pace):
+            return
+        self._is_due, self._unstepped = False, 0
+        if self._pace.is_enough:
+            self.stage.stop(Ending("enough"))
+        if self._pace.take_kick():
+            # A V critic stays still, since some scripts estimate the advantages afresh in each epoch.
+            nets = self._heads.keys() if self._pace.learns_q else self._heads.keys() & self._pace.policies
+            self._kick({_last_matrix(self._heads[net]): None for net in sorted(nets) if self._heads[net]})
+
+    def _kick(self, matrices: Iterable[Tensor]) -> None:
+        """Each kick takes back the one before, so the weights never wander far."""
+        with torch._C._DisableFuncTorch():
+            for matrix in matrices:
+                noise = torch.randn(matrix.shape, generator=self._generator) * KICK / max(matrix.shape) ** 0.5
+                matrix.data += noise - self._kicks.get(matrix, 0)
+                self._kicks[matrix] = noise
+
+
+def _last_matrix(weights: list[Tensor]) -> Tensor:
+    return max(reversed(weights), key=lambda weight: weight.ndim)
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [] if tensors is None else [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _copy(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor.clone()

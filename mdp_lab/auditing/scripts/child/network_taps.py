@@ -1,0 +1,218 @@
+"""Write down each output of a network that could be a value, logits or an action, with the rows it is for."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch._C import _functorch
+from torch.distributions import MultivariateNormal, Normal
+
+from mdp_lab.auditing.scripts.child.probe_env import Stage
+from mdp_lab.auditing.scripts.record import SIGNATURE, Array, Call, Ending, Spaces
+
+MOST_LIVE = 8192  # Outputs kept for a backward pass that may still come.
+RECURRENT = (
+    "The script has a recurrent network, whose output depends on more than the row that it is given. Audit it "
+    "with a feed-forward policy, or cut out its advantage function for `ml.audit`."
+)
+
+
+@dataclass
+class Source:
+    """The latest input that had the width of an observation."""
+
+    observations: Array
+    actions: Array | None = None
+    action_input: tuple[Tensor, slice] | None = None
+    depth: int = 0  # Of the call that it was passed to, while that call lasts.
+    served: set[str] = field(default_factory=set)
+
+
+class Tap(NamedTuple):
+    """A call whose outputs can take a gradient: they are `part` of `tensors`, laid side by side as rows."""
+
+    call: Call
+    tensors: tuple[Tensor, ...]
+    part: tuple[slice, slice]
+    width: int
+    weights: list[Tensor]
+    source: Source
+    action_input: tuple[Tensor, slice] | None
+    scored: list[Array]
+
+    def read(self, tensors: list[Tensor]) -> Array:
+        return np.hstack([_rows(tensor, self.width) for tensor in tensors])[self.part]
+
+
+class NetworkTaps:
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.live: deque[Tap] = deque(maxlen=MOST_LIVE)
+        self._source: Source | None = None
+        self._depth, self._numbers, self._nets = 0, count(), count()
+        self._names: WeakKeyDictionary[nn.Module, tuple[str, Any]] = WeakKeyDictionary()
+        self._last: tuple[Tensor | None, list[Tensor]] = None, []  # The latest layer's output and weights.
+
+    def install(self) -> None:
+        nn.modules.module.register_module_forward_pre_hook(self._before)
+        nn.modules.module.register_module_forward_hook(self._after, always_call=True)
+        for family in (Normal, MultivariateNormal):
+            self._tap_gaussian(family)
+
+    def _before(self, module: nn.Module, args: tuple[Any, ...]) -> None:
+        self._depth += 1
+        if isinstance(module, nn.RNNBase | nn.RNNCellBase):
+            self.stage.stop(Ending("unreadable", RECURRENT))
+        spaces = self.stage.known_spaces()
+        if spaces and args and isinstance(args[0], Tensor | np.ndarray) and args[0].ndim:
+            self._note_input(spaces, args)
+
+    def _note_input(self, spaces: Spaces, args: tuple[Any, ...]) -> None:
+        size, extra, shape = spaces.observation_size, spaces.action_size, args[0].shape
+        is_joined = spaces.low is not None and shape[-1] == size + extra
+        if not (is_joined or size in (shape[-1], math.prod(shape[-2:]), math.prod(shape[-3:]))):
+            return
+        given = _plain(args[0])
+        rows, source = _rows(given, size + extra * is_joined), self._source
+        if given is not args[0] and given.ndim > 2 and (rows.reshape(len(given), -1) == rows.reshape(len(given), -1)[0]).all():
+            rows = rows[: len(rows) // len(given)]  # Under vmap, each of several networks gets a copy.
+        if not (source and source.depth and len(source.observations) == len(rows)):
+            source = self._source = Source(rows[:, : min(size, SIGNATURE)], depth=self._depth)
+        if is_joined:
+            source.actions, source.action_input = rows[:, size:], (given, slice(size, None))
+        elif spaces.low is not None and len(args) > 1 and isinstance(args[1], Tensor):
+            actions = _plain(args[1])
+            if actions.numel() == len(rows) * extra:
+                source.actions, source.action_input = _rows(actions, extra), (actions, slice(None))
+
+    def _after(self, module: nn.Module, _: Any, output: Any) -> None:
+        source, spaces = self._source, self.stage.spaces
+        if isinstance(output, tuple) and output:
+            output = output[0]
+        if source and spaces and isinstance(output, Tensor) and output.ndim and output.is_floating_point():
+            n, width = spaces.action_size, output.shape[-1]
+            if width in (1, n, n + 1, 2 * n) and len(source.observations):
+                self._note_output(module, _plain(output), width, source, spaces)
+        if source and source.depth == self._depth:
+            source.depth = 0
+        self._depth -= 1
+
+    def _note_output(self, module: nn.Module, output: Tensor, width: int, source: Source, spaces: Spaces) -> None:
+        if module not in self._names:
+            self._names[module] = f"{type(module).__name__} {next(self._nets)}", _kind(module)
+        (name, kind), n = self._names[module], spaces.action_size
+        if kind == "layer":
+            own = [module.weight] if isinstance(module, nn.Linear) else module.parameters()
+            self._last = output, [_plain(weight) for weight in own]  # type: ignore[arg-type]
+        elif kind is None or spaces.low is not None or width != n or output is self._last[0]:
+            return
+        elif _is_distribution(output):  # Otherwise it may be Q, put together from several layers.
+            return
+        else:
+            self._last = output, self._last[1]
+        # One layer may give the policy and then the value.
+        is_shared = width == n + 1 and source.actions is None and (spaces.low is None or n > 1)
+        columns = {"": slice(n), " value": slice(n, None)} if is_shared else {"": slice(None)}
+        for suffix, part in columns.items():
+            self._write(name + suffix, kind, (output,), width, part, source)
+
+    def _tap_gaussian(self, family: Any) -> None:
+        """A Gaussian's own means and deviations are what counts, whatever lies between them and the layers."""
+        build, log_prob = family.__init__, family.log_prob
+
+        def tapped_build(gaussian: Any, *args: Any, **options: Any) -> None:
+            build(gaussian, *args, **options)
+            source, spaces = self._source_of(gaussian.loc), self.stage.spaces
+            gaussian.scored = []
+            if source and spaces and gaussian.loc.numel() == len(source.observations) * spaces.action_size:
+                if family is Normal:  # Views, so that each has a gradient of its own for every row.
+                    gaussian.loc, gaussian.scale = (x.view_as(x) for x in (gaussian.loc, gaussian.scale))
+                parts = _plain(gaussian.loc), _plain(gaussian.stddev)
+                source.served.discard("Gaussian")
+                self._write("Gaussian", "gaussian", parts, spaces.action_size, slice(None), source, gaussian.scored)
+
+        def tapped_log_prob(gaussian: Any, value: Tensor) -> Any:
+            if value.numel() == gaussian.loc.numel():
+                scored = vars(gaussian).get("scored", [])
+                scored.insert(0 if value.requires_grad else len(scored), _rows(_plain(value), 1))
+            return log_prob(gaussian, value)
+
+        family.__init__, family.log_prob = tapped_build, tapped_log_prob
+
+    def _source_of(self, means: Tensor) -> Source | None:
+        """A critic may have run on other rows since the actor did."""
+        recent = {tap.tensors[0].grad_fn: tap.source for tap in islice(reversed(self.live), 8)}
+        return next((recent[node] for node in islice(ancestors(means), 32) if node in recent), self._source)
+
+    def _write(
+        self,
+        net: str,
+        kind: Literal["layer", "module", "gaussian"],
+        tensors: tuple[Tensor, ...],
+        width: int,
+        columns: slice,
+        source: Source,
+        scored: list[Array] | None = None,
+    ) -> None:
+        outputs, rows = np.hstack([_rows(tensor, width) for tensor in tensors]), len(source.observations)
+        if len(outputs) % rows:
+            return
+        # A layer that runs twice after one input was given some other input too, so its rows are unknown.
+        observations = source.observations * np.float32(np.nan if net in source.served else 1)
+        source.served.add(net)
+        for member, start in enumerate(range(0, len(outputs), rows)):  # Under vmap, several networks.
+            part, name = (slice(start, start + rows), columns), net + "'" * member
+            call = Call(
+                time.monotonic_ns(), next(self._numbers), name, kind, observations, source.actions, outputs[part]
+            )
+            self.stage.journal.write(call)
+            if tensors[0].requires_grad:
+                weights, asked = (self._last[1], []) if scored is None else ([], scored)
+                self.live.append(Tap(call, tensors, part, width, weights, source, source.action_input, asked))
+
+
+def ancestors(tensor: Tensor) -> Iterator[Any]:
+    """The nodes of the graph that made a tensor, nearest first."""
+    seen, frontier = {None}, deque[Any]([tensor.grad_fn])
+    while frontier:
+        if (node := frontier.popleft()) not in seen:
+            seen.add(node)
+            frontier.extend(parent for parent, _ in node.next_functions)
+            yield node
+
+
+def _kind(module: nn.Module) -> str | None:
+    """A layer holds its weights itself, and a module holds layers."""
+    inner = [child for child in module.children() if not isinstance(child, nn.ParameterList)]
+    if isinstance(module, nn.Linear):
+        return "layer"
+    if any(isinstance(m, nn.Linear) or list(m.parameters()) for child in inner for m in child.modules()):
+        return "module"
+    return "layer" if any(weight.ndim > 1 for weight in module.parameters()) else None
+
+
+def _is_distribution(output: Tensor) -> bool:
+    rows = _rows(output, output.shape[-1]).astype(float)
+    return any(np.allclose(x.sum(1), 1, atol=1e-5) for x in (rows, np.exp(rows.clip(max=1))))
+
+
+def _plain(tensor: Any) -> Any:
+    """What a tensor under `torch.vmap` stands for."""
+    while isinstance(tensor, Tensor) and _functorch.is_batchedtensor(tensor):
+        tensor = _functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def _rows(values: Tensor | Array, width: int) -> Array:
+    if isinstance(values, Tensor):
+        with torch._C._DisableFuncTorch():
+            values = values.detach().float().numpy(force=True)
+    return np.array(values, np.float32).reshape(-1, width)

@@ -1,0 +1,220 @@
+"""Lay a scratch folder over the file system: the script reads through it, and changes only it."""
+
+# These are the functions that pathlib itself calls.
+# ruff: noqa: PTH
+import builtins
+import bz2
+import errno
+import io
+import os
+import shutil
+import sqlite3
+import stat
+import tarfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial, wraps
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+real = SimpleNamespace(**vars(os), io_open=io.open, rmtree=shutil.rmtree)
+
+
+def is_device(path: str) -> bool:
+    return path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")
+
+
+def _exists(path: str) -> bool:
+    return bool(real.access(path, os.F_OK, follow_symlinks=False))
+
+
+def _is_folder(path: str) -> bool:
+    return real.access(path, os.F_OK) and stat.S_ISDIR(real.stat(path).st_mode)  # type: ignore[no-any-return]
+
+
+class Overlay:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch, self.root = str(scratch), str(scratch / "files")
+        self.deleted: set[str] = set()
+
+    def install(self) -> None:
+        for name in ("stat", "lstat", "access", "readlink", "chdir", "listxattr", "getxattr"):
+            self._redirect(os, name, self.to_read)
+        for name in ("chmod", "chown", "utime", "truncate", "mkfifo", "setxattr"):
+            self._redirect(os, name, self.to_write)
+        self._redirect(sqlite3, "connect", lambda p: p if p in ("", ":memory:") else self.to_write(p))
+        sqlite3.dbapi2.connect = sqlite3.connect
+        replacements: dict[str, Callable[..., Any]] = {
+            "open": self._os_open,
+            "mkdir": self._mkdir,
+            "listdir": self._listdir,
+            "scandir": self._scandir,
+            "symlink": self._symlink,
+            "link": lambda source, path, **_: shutil.copyfile(source, path),
+            **dict.fromkeys(("remove", "unlink"), self._remove),
+            **dict.fromkeys(("rename", "replace"), self._rename),
+            "rmdir": self._rmdir,
+        }
+        vars(os).update(replacements)
+        for module, name in (io, "open"), (builtins, "open"), (bz2, "_builtin_open"), (tarfile, "bltn_open"):
+            vars(module)[name] = self._open
+        vars(shutil)["rmtree"] = self._rmtree
+        save = torch.save  # It opens a named file in native code.
+        vars(torch)["save"] = vars(torch.serialization)["save"] = wraps(save)(
+            lambda obj, f, *a, **k: save(obj, self.to_write(f), *a, **k)
+        )
+
+    def to_read(self, path: Any) -> Any:
+        if (name := self._outside(path)) is None:
+            return path
+        shadow = self.root + name
+        if self._is_deleted(name) or (_exists(shadow) and not (_is_folder(shadow) and _is_folder(name))):
+            return shadow
+        return path
+
+    def to_write(self, path: Any, keep: bool = True) -> Any:
+        """The path's place in the scratch folder. With `keep`, it holds what the real one does."""
+        if (name := self._outside(path)) is None:
+            return path
+        shadow = self.root + name
+        if os.path.isdir(parent := os.path.dirname(name)):
+            os.makedirs(self.root + parent, exist_ok=True)
+        if keep and not _exists(shadow) and real.access(name, os.F_OK) and not self._is_deleted(name):
+            if _is_folder(name):
+                real.mkdir(shadow)
+            else:
+                with real.io_open(name, "rb") as source, real.io_open(shadow, "wb") as copy:
+                    shutil.copyfileobj(source, copy)
+        return shadow
+
+    def _outside(self, path: Any) -> str | None:
+        """The absolute name of a path that is to be protected."""
+        if not isinstance(path, str | bytes | os.PathLike):
+            return None
+        name = os.path.abspath(os.fsdecode(path))
+        if name.startswith(self.root + os.sep) and not _exists(name) and not os.path.isabs(path):
+            return name.removeprefix(self.root)  # The script has moved into a folder that it made.
+        return None if name.startswith(self.scratch) or is_device(name) else name
+
+    def _is_deleted(self, name: str) -> bool:
+        return any(name == gone or name.startswith(gone + os.sep) for gone in self.deleted)
+
+    def _redirect(self, module: Any, name: str, place: Callable[[Any], Any]) -> None:
+        if original := vars(module).get(name):
+            vars(module)[name] = partial(lambda path, *a, **k: original(place(path), *a, **k))
+            for able in (os.supports_follow_symlinks, os.supports_fd):
+                if original in able:
+                    able.add(vars(module)[name])
+
+    def _open(self, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
+        if options.get("opener") is None:  # An opener goes through os.open.
+            file = self.to_write(file, "w" not in mode) if set(mode) & set("wax+") else self.to_read(file)
+        elif set(mode) & set("wax+"):
+            file = options.pop("opener")(file, os.O_RDWR | os.O_CREAT | os.O_TRUNC * ("w" in mode))
+        return real.io_open(file, mode, *args, **options)
+
+    def _os_open(self, path: Any, flags: int, *args: Any, **options: Any) -> Any:
+        place = self.to_write(path, not flags & os.O_TRUNC) if flags & WRITING else self.to_read(path)
+        return real.open(place, flags, *args, **options)
+
+    def _symlink(self, target: Any, path: Any, *args: Any, **options: Any) -> None:
+        """A link to a real file would let writes through."""
+        target = os.path.join(os.path.dirname(os.path.abspath(path)), target)
+        real.symlink(self.to_write(target), self.to_write(path), *args, **options)
+
+    def _mkdir(self, path: Any, *args: Any, **options: Any) -> None:
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+        real.mkdir(self.to_write(path), *args, **options)
+
+    def _entries(self, path: Any) -> list[Any]:
+        if (name := self._outside(path)) is None:
+            return list(real.scandir(path))
+        entries = {}
+        if _is_folder(self.root + name):
+            entries = {e.name: _Entry(Path(os.fsdecode(path), e.name)) for e in real.scandir(self.root + name)}
+        if self.to_read(path) is not path:
+            real.stat(self.root + name)
+            return list(entries.values())
+        kept = [e for e in real.scandir(path) if not self._is_deleted(os.path.join(name, os.fsdecode(e.name)))]
+        return list((entries | {entry.name: entry for entry in kept}).values())
+
+    def _listdir(self, path: Any = ".") -> list[Any]:
+        return [entry.name for entry in self._entries(path)]
+
+    def _scandir(self, path: Any = ".") -> "_Listing":
+        return _Listing(self._entries(path))
+
+    def _remove(self, path: Any, **_: Any) -> None:
+        os.lstat(path)
+        place = self.to_write(path, keep=False)
+        if _exists(place):
+            (real.rmdir if stat.S_ISDIR(real.lstat(place).st_mode) else real.remove)(place)
+        if (name := self._outside(path)) and _exists(name):
+            self.deleted.add(name)
+
+    def _rmdir(self, path: Any, **_: Any) -> None:
+        if self._entries(path):
+            raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), path)
+        self._remove(path)
+
+    def _rmtree(self, path: Any, ignore_errors: bool = False, *_: Any, **__: Any) -> None:
+        with suppress(OSError) if ignore_errors else suppress():
+            for entry in self._entries(path):
+                (self._rmtree if entry.is_dir(follow_symlinks=False) else self._remove)(entry.path)
+            self._remove(path)
+
+    def _rename(self, source: Any, target: Any, **_: Any) -> None:
+        if os.path.isdir(source):
+            shutil.copytree(source, target, dirs_exist_ok=True)
+            return self._rmtree(source)
+        real.replace(self.to_write(source), self.to_write(target, keep=False))
+        if (name := self._outside(source)) and _exists(name):
+            self.deleted.add(name)
+        return None
+
+
+class _Entry:
+    """A file of the scratch folder, listed under the name that the script knows it by."""
+
+    def __init__(self, path: Path) -> None:
+        self.name, self.path = path.name, str(path)
+        self.stat, self.is_symlink = path.stat, path.is_symlink
+
+    def is_dir(self, follow_symlinks: bool = True) -> bool:
+        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, follow_symlinks: bool = True) -> bool:
+        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_junction(self) -> bool:
+        return False
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+class _Listing:
+    """What `os.scandir` returns."""
+
+    def __init__(self, entries: list[Any]) -> None:
+        self._entries = iter(entries)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._entries)
+
+    def __enter__(self) -> "_Listing":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._entries = iter(())

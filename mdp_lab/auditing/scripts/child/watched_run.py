@@ -1,0 +1,56 @@
+"""The script's process: set up the scratch folder, the probes and the taps, then run the script."""
+
+import os
+import runpy
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from mdp_lab.auditing.scripts.child.confinement import confine
+from mdp_lab.auditing.scripts.child.gradient_taps import GradientTaps
+from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps
+from mdp_lab.auditing.scripts.child.overlay import Overlay
+from mdp_lab.auditing.scripts.child.probe_env import Stage
+from mdp_lab.auditing.scripts.child.reward_taps import tap_rewards
+from mdp_lab.auditing.scripts.record import Ending, Journal
+from mdp_lab.user_code import describe_error
+
+
+def main() -> NoReturn:
+    scratch, at_limit, script = Path(sys.argv[1]), sys.argv[2] == "1", Path(sys.argv[3])
+    sys.argv = sys.argv[3:]
+    sys.path.append(sys.path[0])
+    sys.path[0] = str(script.resolve().parent)
+    journal, group = Journal(scratch), os.getpid()
+
+    def stop(ending: Ending) -> NoReturn:
+        """Not by an exception, which the script could catch, or answer by saving its weights."""
+        journal.write(ending)
+        os.killpg(group, signal.SIGKILL)
+        raise SystemExit
+
+    def follow(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        stop(Ending("finished"))
+
+    confine(scratch)
+    Overlay(scratch).install()
+    threading.Thread(target=follow, args=[os.getppid()], daemon=True).start()
+    stage = Stage(journal, stop, at_limit)
+    stage.install()
+    tap_rewards(stage)
+    networks = NetworkTaps(stage)
+    networks.install()
+    GradientTaps(stage, networks).install()
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as error:
+        if error.code:
+            stop(Ending("crashed", f"it exited with status {error.code}"))
+    except BaseException as error:
+        stop(Ending("crashed", describe_error(error)))
+    stop(Ending("finished"))

@@ -1,0 +1,166 @@
+"""Every way in which a Q target might value the next state, from the calls that came before an update."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import combinations, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_lab.arrays import Floats, Ints
+from mdp_lab.auditing.scripts.record import Call
+from mdp_lab.auditing.scripts.timeline import Timeline
+from mdp_lab.auditing.scripts.updates_seen import Output, Training
+
+RECENT_CALLS, CALLS_OF_A_NET = 64, 3
+SATURATED = 0.995  # Beyond it, float32 cannot tell what a squashed action was drawn as.
+Key = tuple[str, int]  # A network, and how many of its calls came later.
+Read = Callable[[Key], Floats]
+
+
+class Rule(NamedTuple):
+    """`terms` gives a value, and then what a soft value may add multiples of."""
+
+    text: str
+    keys: tuple[Key, ...]
+    terms: Callable[[Read, Floats], list[Floats]]  # Given the actions that were taken, too.
+    fault: str = ""
+
+
+class Lookup:
+    """What the recent calls gave, for each row of some regressions."""
+
+    def __init__(self, training: Training, outputs: Sequence[Output], is_normalised: bool) -> None:
+        self.training, self.outputs, self.is_normalised = training, outputs, is_normalised
+        times = np.sort(training.timeline.times)
+        self.windows = []
+        self.sources: list[dict[Key, tuple[Ints, Floats]]] = []
+        for output in outputs:
+            time = output.backward.time
+            window = training.calls_between(int(times[np.searchsorted(times, time) - 1]), time)[-RECENT_CALLS:]
+            self.windows.append(window)
+            self.sources.append(self._sources(window))
+        self.widths = {key: table.shape[1] for sources in self.sources for key, (_, table) in sources.items()}
+
+    def _sources(self, window: list[Call]) -> dict[Key, tuple[Ints, Floats]]:
+        timeline, later = self.training.timeline, Counter[str]()
+        sources = {}
+        for index, call in reversed(list(enumerate(window))):
+            width = call.outputs.shape[1]
+            is_q = width == timeline.spaces.action_size if timeline.is_discrete else call.actions is not None
+            if is_q and later[call.net] < CALLS_OF_A_NET and (timeline.is_discrete or width == 1):
+                table = call.outputs.astype(float)
+                if call.actions is not None:
+                    table = np.column_stack([table, *self._density(window[:index], call), call.actions])
+                sources[call.net, later[call.net]] = self.training.matcher.rows(call), table
+                later[call.net] += 1
+        return sources
+
+    def _density(self, earlier: list[Call], critic: Call) -> tuple[Floats, Floats]:
+        """The two parts of the log density of a critic's actions: the Gaussian's, and the squashing's."""
+        assert critic.actions is not None
+        timeline = self.training.timeline
+        actors = [call for call in earlier if np.array_equal(call.observations, critic.observations)]
+        actor = gaussian_among(actors, timeline)
+        if actor is None:
+            return np.zeros(len(critic.actions)), np.zeros(len(critic.actions))
+        squashed, noise, deviations = unsquash(timeline, actor, critic.actions, self.is_normalised)
+        return (-(noise**2) / 2 - np.log(deviations)).sum(1), -np.log1p(-(squashed**2)).sum(1)
+
+    def reader(self, wanted: Ints) -> Read:
+        """Read a source at one observation for each row: NaN if it was not given that one.
+
+        A state can recur in a batch with other noise, so a row's own position counts first.
+        """
+        parts = np.split(wanted, np.cumsum([len(output.rows) for output in self.outputs])[:-1])
+        cache: dict[Key, Floats] = {}
+
+        def read(key: Key) -> Floats:
+            if key not in cache:
+                cache[key] = np.vstack([look(s, key, part) for s, part in zip(self.sources, parts, strict=True)])
+            return cache[key]
+
+        def look(sources: dict[Key, tuple[Ints, Floats]], key: Key, part: Ints) -> Floats:
+            if key not in sources:
+                return np.full((len(part), self.widths[key]), np.nan)
+            rows, table = sources[key]
+            where = np.full(self.training.timeline.size + 1, -1)
+            where[rows] = np.arange(len(rows))
+            found = where[part]
+            if len(rows) == len(part):
+                found = np.where(rows == part, np.arange(len(rows)), found)
+            return np.where(((found >= 0) & (part >= 0))[:, None], table[found], np.nan)
+
+        return read
+
+
+def gaussian_among(calls: Sequence[Call], timeline: Timeline) -> Call | None:
+    """The latest Gaussian or, for one that is written by hand, a layer of means and log deviations."""
+    wide = [c for c in calls if c.actions is None and c.outputs.shape[1] == 2 * timeline.spaces.action_size]
+    return max(reversed(wide), key=lambda call: call.kind == "gaussian", default=None)
+
+
+def unsquash(timeline: Timeline, actor: Call, actions: Floats, is_normalised: bool) -> tuple[Floats, Floats, Floats]:
+    """For a = tanh(mean + deviation x noise): a, the noise and the deviation. NaN where a is saturated."""
+    means, spreads = np.hsplit(actor.outputs.astype(float), 2)
+    deviations = spreads if actor.kind == "gaussian" else np.exp(spreads)
+    squashed = actions.astype(float) if is_normalised else timeline.normalised(actions.astype(float))
+    squashed = np.where(np.abs(squashed) < SATURATED, squashed, np.nan)
+    return squashed, (np.arctanh(squashed) - means) / deviations, deviations
+
+
+def rules(keys: Sequence[Key], is_discrete: bool) -> Iterator[Rule]:
+    """The sound ones come first."""
+    groups = [*combinations(keys, 2), *([tuple(keys)] if len(keys) > 2 else []), *((key,) for key in keys)]
+    yield from _discrete(keys, groups[::-1]) if is_discrete else _continuous(groups)
+
+
+def _least(read: Read, group: tuple[Key, ...]) -> Floats:
+    return reduce(np.minimum, map(read, group))
+
+
+def _at(table: Floats, columns: Floats) -> Floats:
+    picked = np.take_along_axis(table, np.nan_to_num(columns).astype(int).reshape(-1, 1), 1)[:, 0]
+    return np.asarray(picked + 0 * columns.ravel())
+
+
+def _discrete(keys: Sequence[Key], groups: list[tuple[Key, ...]]) -> Iterator[Rule]:
+    def expected(table: Floats, logits: Floats) -> list[Floats]:
+        logs = logits - np.log(np.exp(logits).sum(1, keepdims=True))
+        return [(np.exp(logs) * table).sum(1), (np.exp(logs) * logs).sum(1)]
+
+    for g in groups:
+        yield Rule("the greatest Q" + " of the lower critic" * (len(g) > 1), g, lambda read, _, g=g: [_least(read, g).max(1)])  # type: ignore[misc]
+    for a, b in permutations(keys, 2):
+        text = "one network's Q of another's best action (double DQN)"
+        yield Rule(text, (a, b), lambda read, _, a=a, b=b: [_at(read(a), read(b).argmax(1) + 0 * read(b)[:, 0])])  # type: ignore[misc]
+    for g in groups:
+        for p in set(keys) - set(g):
+            yield Rule("the policy's mean of Q", (*g, p), lambda read, _, g=g, p=p: expected(_least(read, g), read(p)))  # type: ignore[misc]
+    for a, b in permutations(keys, 2):
+        text = "one network's Q of another's worst action"
+        yield Rule(text, (a, b), lambda read, _, a=a, b=b: [_at(read(a), read(b).argmin(1) + 0 * read(b)[:, 0])], "wrong-next-action")  # type: ignore[misc]
+    wrong: dict[str, Callable[[Floats, Floats], Floats]] = {
+        "the least Q": lambda table, _: table.min(1),
+        "the mean of Q over actions": lambda table, _: table.mean(1),
+        "Q of the action that was just taken": lambda table, taken: _at(table, taken[:, 0]),
+        "Q of the action that was taken next": lambda table, taken: _at(table, taken[:, 1]),
+        "Q of the action that is best at the state before": lambda table, taken: _at(table, taken[:, 2]),
+        "Q of the first action": lambda table, _: table[:, 0],
+    }
+    for text, pick in wrong.items():
+        for k in keys:
+            yield Rule(text, (k,), lambda read, taken, k=k, pick=pick: [pick(read(k), taken)], "wrong-next-action")  # type: ignore[misc]
+
+
+def _continuous(groups: list[tuple[Key, ...]]) -> Iterator[Rule]:
+    for text, pool, fault in ("lower", np.min, ""), ("mean", np.mean, ""), ("higher", np.max, "unknown"):
+        for g in groups:
+            if len(g) > 1 or text == "lower":
+                label = f"the {text} of {len(g)} critics" if len(g) > 1 else "one critic"
+
+                def terms(read: Read, _: Floats, g: tuple[Key, ...] = g, pool: Callable[..., Floats] = pool) -> list[Floats]:
+                    return [pool([read(key)[:, 0] for key in g], axis=0), *read(g[0])[:, 1:3].T]
+
+                yield Rule(label, g, terms, fault)
