@@ -1,4 +1,4 @@
-"""PPO in one file, with the commonest fault there is. Find it with `mdp-lab audit examples/ppo_to_audit.py`."""
+"""PPO in one file, with a common fault. Find it with `mdp-lab audit examples/ppo_to_audit.py`."""
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +14,7 @@ actor, critic = (nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, n)) fo
 optimiser = torch.optim.Adam([*actor.parameters(), *critic.parameters()], lr=1e-3)
 observation = torch.tensor(envs.reset(seed=0)[0])
 
-for _ in range(40):
+for _ in range(20):
     with torch.no_grad():
         rows = []
         for _ in range(steps):
@@ -30,7 +30,9 @@ for _ in range(40):
         for t in reversed(range(steps)):
             delta = rewards[t] + gamma * (1 - dones[t]) * values[t + 1] - values[t]
             advantages[t] = carried = delta + gamma * lam * (1 - dones[t]) * carried
-    batch = [x.flatten(0, 1) for x in (observations, actions, log_probs, advantages, advantages + values[:-1])]
+    batch = [
+        x.flatten(0, 1) for x in (observations, actions, log_probs, advantages, advantages + values[:-1])
+    ]
     for _ in range(4):
         for chosen in torch.randperm(steps * n_envs).split(64):
             x, action, old, advantage, target = (part[chosen] for part in batch)

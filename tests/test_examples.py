@@ -11,6 +11,7 @@ ANSWERS = {
     "audit_my_gae.py": ["truncation-as-termination", "correct"],
     "check_sb3_on_taxi.py": ["RMSE", "gradient"],
     "my_estimator.py": ["action bias", "interval over 8 seeds"],
+    "ppo_to_audit.py": ["mean episode length"],
     "stop_and_resume_sac.py": ["never stopped: True"],
     "why_gae_telescopes.py": ["GAE in two parts: proved", "refuted"],
 }

@@ -34,7 +34,10 @@ SOUND = {
     "ppo": (case("flat_ppo"), [GAE, "in each minibatch", "clip: 0.2", "entropy bonus: 0.01", "0.25 x"]),
     "ppo-gaussian": (case(f"{GAUSSIAN} --shared --mode Disabled"), [GAE, "clip: 0.2", "bonus: 0.01"]),
     "ppo-wrapped-workers": (case(f"{GAUSSIAN} --wrap --workers --steps 96"), [GAE, "wrappers"]),
-    "ppo-next-step": (case("flat_ppo --mode NextStep --env Acrobot-v1", NORMALISE, "pass"), [GAE, "not norm"]),
+    "ppo-next-step": (
+        case("flat_ppo --mode NextStep --env Acrobot-v1", NORMALISE, "pass"),
+        [GAE, "not norm"],
+    ),
     "ppo-one-env": (case("flat_ppo --envs 1 --steps 200", "tensor(reward)", "tensor(reward + 8) / 8"), [GAE]),
     "reinforce": (case("episodic reinforce"), ["rewards-to-go, gamma 0.95", "1 x the sum"]),
     "reinforce-standardised": (case("episodic standardised"), ["rewards-to-go, gamma 0.95; normalised"]),
@@ -78,19 +81,29 @@ LIBRARIES = {
 # Each under the name that it must get, and after a slash what tells it from others of that name.
 PLANTED = {
     "truncation-as-termination": case("flat_ppo", "(1 - stops[t])", "(1 - cuts[t])"),
-    "truncation-as-termination/wrapped": case(f"{GAUSSIAN} --wrap --steps 96", "(1 - stops[t])", "(1 - cuts[t])"),
+    "truncation-as-termination/wrapped": case(
+        f"{GAUSSIAN} --wrap --steps 96", "(1 - stops[t])", "(1 - cuts[t])"
+    ),
     "truncation-bootstraps-from-reset": case("flat_ppo", "tensor(final)", "tensor(observation)"),
     "trace-crosses-truncation": case("flat_ppo", "(1 - cuts[t])", "(1 - stops[t])"),
     "trace-crosses-termination": case("flat_ppo", "(1 - cuts[t])", "(1 - cuts[t] + stops[t])"),
     "termination-bootstraps": case("flat_ppo", " * (1 - stops[t])", ""),
-    "flags-late": case("flat_ppo", "(1 - cuts[t])", "(1 - cuts[t - 1])", "(1 - stops[t])", "(1 - stops[t - 1])"),
-    "last-step-not-bootstrapped": case("flat_ppo", "* next_values[t]", "* next_values[t] * (t < args.steps - 1)"),
+    "flags-late": case(
+        "flat_ppo", "(1 - cuts[t])", "(1 - cuts[t - 1])", "(1 - stops[t])", "(1 - stops[t - 1])"
+    ),
+    "last-step-not-bootstrapped": case(
+        "flat_ppo", "* next_values[t]", "* next_values[t] * (t < args.steps - 1)"
+    ),
     "filler-steps": case("flat_ppo --mode NextStep", "valid.flatten()", "(valid + 1).flatten()"),
     "rewards-shifted": case("flat_ppo", "delta = rewards[t]", "delta = rewards[t - 1]"),
     "actions-shifted": case("flat_ppo", "actions[t] = action", "actions[t - 1] = action"),
     "wrong-discount": case("flat_ppo", "args.gamma * args.gae_lambda", "args.gae_lambda"),
-    "wrong-targets": case("flat_ppo", "advantages + values", "advantages / advantages.std() + values.flip(0)"),
-    "broadcast-targets": case("flat_ppo", "(value - target)", "(value[:, None] - target)", "(near - t", "(near[:, None] - t"),
+    "wrong-targets": case(
+        "flat_ppo", "advantages + values", "advantages / advantages.std() + values.flip(0)"
+    ),
+    "broadcast-targets": case(
+        "flat_ppo", "(value - target)", "(value[:, None] - target)", "(near - t", "(near[:, None] - t"
+    ),
     "one-advantage": case("flat_ppo", NORMALISE, "advantage = advantage[:, None]"),
     "one-advantage/averaged": case("episodic baseline", "(log_probs * adv", "(log_probs.mean() * adv"),
     "advantage-not-detached": case("episodic baseline", "(returns - values).detach()", "returns - values"),
@@ -99,7 +112,9 @@ PLANTED = {
     "entropy-sign": case("flat_ppo", "- 0.01 * entropy", "+ 0.01 * entropy"),
     "entropy-sign/gaussian": case(GAUSSIAN, "- 0.01 * entropy", "+ 0.01 * entropy"),
     "wrong-sign": case("episodic reinforce", "-(log_probs * returns)", "(log_probs * returns)"),
-    "wrong-sign/ratio": case("flat_ppo", "(log_prob - log_probs.flatten()[rows])", "(log_probs.flatten()[rows] - log_prob)"),
+    "wrong-sign/ratio": case(
+        "flat_ppo", "(log_prob - log_probs.flatten()[rows])", "(log_probs.flatten()[rows] - log_prob)"
+    ),
     "wrong-clip": case("flat_ppo", "torch.max(-adv", "torch.min(-adv"),
     "wrong-clip/alone": case("flat_ppo", CLIPPED, "(-advantage * ratio.clamp(0.8, 1.2))"),
     "ratio-missing": case("flat_ppo", "log_probs.flatten()[rows]", "log_prob.detach()"),
@@ -109,28 +124,48 @@ PLANTED = {
     "unknown/rows": case("flat_ppo", "advantages.flatten()[rows]", "advantages.T.flatten()[rows]"),
     "unknown/rare": case("flat_ppo", "delta = rewards[t]", "delta = rewards[t] * (1 + (t == 7))"),
     "unknown/reversed": case("episodic standardised", "insert(0, total)", "append(total)"),
-    "unknown/forwards": case("episodic reinforce", "reversed(rewards)", "rewards", "insert(0, total)", "append(total)"),
+    "unknown/forwards": case(
+        "episodic reinforce", "reversed(rewards)", "rewards", "insert(0, total)", "append(total)"
+    ),
     "termination-bootstraps/dqn": case("replay_dqn", " * (1 - terminated)", ""),
-    "truncation-as-termination/dqn": case("replay_dqn", "(1 - terminated)", "(1 - (terminated or truncated))"),
+    "truncation-as-termination/dqn": case(
+        "replay_dqn", "(1 - terminated)", "(1 - (terminated or truncated))"
+    ),
     "short-window-discount": case("replay_dqn 3", "GAMMA ** len(window)", "GAMMA**N"),
     "bootstrap-discounted-once": case("replay_dqn 3", "GAMMA ** len(window)", "GAMMA"),
     "wrong-next-action": case("replay_dqn", "gather(1, best)", "gather(1, a[:, None])"),
     "wrong-next-action/least": case("replay_dqn double", "chooser(y).argmax", "chooser(y).argmin"),
     "wrong-next-action/state": case("replay_dqn double", "chooser(y)", "chooser(x)"),
     "broadcast-targets/dqn": case("replay_dqn", "a[:, None])[:, 0]", "a[:, None])"),
-    "target-not-detached/dqn": case("replay_dqn", "torch.no_grad()", "torch.enable_grad()", "slow(y).g", "online(y).g"),
-    "stale-observation": case("replay_dqn", "state = env.reset()[0] if terminated or truncated else following", "state, _ = following, (terminated or truncated) and env.reset()"),
+    "target-not-detached/dqn": case(
+        "replay_dqn", "torch.no_grad()", "torch.enable_grad()", "slow(y).g", "online(y).g"
+    ),
+    "stale-observation": case(
+        "replay_dqn",
+        "state = env.reset()[0] if terminated or truncated else following",
+        "state, _ = following, (terminated or truncated) and env.reset()",
+    ),
     "unknown/dqn": case("replay_dqn", "(1 - terminated)", "terminated"),
     "unknown/state": case("replay_dqn", "slow(y)", "slow(x)", "chooser(y)", "chooser(x)"),
     "termination-bootstraps/td3": case("class_based td3", " * (1 - stop)", ""),
     "truncation-as-termination/sac": case("class_based sac", "[terminated]", "[terminated or truncated]"),
-    "wrong-next-action/stored": case("class_based td3", "critic(following, next_action)", "critic(following, action)"),
+    "wrong-next-action/stored": case(
+        "class_based td3", "critic(following, next_action)", "critic(following, action)"
+    ),
     "wrong-next-action/td3": case("class_based td3", "self.act(following)", "self.act(state)"),
     "unknown/higher": case("class_based td3", "self.slow]).amin", "self.slow]).amax"),
     "wrong-sign/ddpg": case("class_based ddpg", "log_prob - q)", "log_prob + q)"),
-    "actor-trains-critic": case("class_based ddpg", "self.critic_optimiser.zero_grad()", "pass", "self.updates += 1", "self.critic_optimiser.zero_grad()"),
+    "actor-trains-critic": case(
+        "class_based ddpg",
+        "self.critic_optimiser.zero_grad()",
+        "pass",
+        "self.updates += 1",
+        "self.critic_optimiser.zero_grad()",
+    ),
     "entropy-missing": case("class_based sac", " - self.alpha * next_log_prob", ""),
-    "entropy-subtracted": case("class_based sac", "- self.alpha * next_log_prob", "+ self.alpha * next_log_prob"),
+    "entropy-subtracted": case(
+        "class_based sac", "- self.alpha * next_log_prob", "+ self.alpha * next_log_prob"
+    ),
     "entropy-mismatch": case("class_based sac", "self.alpha * log_prob", "log_prob"),
     "squashing-missing": case("class_based sac", " - torch.log(2 * (1 - drawn.tanh() ** 2) + 1e-6)", ""),
     "no-policy-gradient": case("class_based sac", "rsample", "sample"),

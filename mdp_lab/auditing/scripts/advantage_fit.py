@@ -59,7 +59,10 @@ class Match:
         scores, form, timeline = self.scores, self.form, self.grid.timeline
         table = self.explanation.predict(self.known_case or self.grid.case())
         ages = timeline.ages[scores.steps]
-        estimates = table[np.maximum(scores.times - ages, 0) if form.weighting == "episode" else scores.times, scores.columns]
+        estimates = table[
+            np.maximum(scores.times - ages, 0) if form.weighting == "episode" else scores.times,
+            scores.columns,
+        ]
         offset = np.full(len(ages), float(not form.is_constant))
         baseline = np.nan_to_num(self.grid.values[scores.places]) * form.frees_baseline
         discount = self.grid.gamma**ages if form.weighting == "discounted" else 1
@@ -78,7 +81,11 @@ class Match:
         # Rows with no gradient agree with any estimator at a scale of 0.
         share = np.abs(fit.weights[:, SCALE]) * np.sqrt(np.mean(self.features[SCALE] ** 2))
         is_idle = (share < 3 * allowance(self.scores.along)) & (fit.spare > 0)
-        return replace(fit, spare=fit.spare * ~is_idle, total_spare=max(0, fit.total_spare - int((is_idle & fit.agrees).sum())))
+        return replace(
+            fit,
+            spare=fit.spare * ~is_idle,
+            total_spare=max(0, fit.total_spare - int((is_idle & fit.agrees).sum())),
+        )
 
     @property
     def error(self) -> float:
@@ -89,14 +96,18 @@ class Match:
         fit, estimates = self.fit, self.features[SCALE]
         plain = self.explanation.predict(self.grid.case())[self.scores.places]
         unit = 1 if self.form.over == "sum" else 1 / self.scores.sizes
-        kept: Bools = (fit.spare >= (3 if self.robust else 1)) & (fit.weights[:, SCALE] != 0) & (estimates != 0)
+        kept: Bools = (
+            (fit.spare >= (3 if self.robust else 1)) & (fit.weights[:, SCALE] != 0) & (estimates != 0)
+        )
         scale = np.where(kept, fit.weights[:, SCALE] * unit, 1)
         actual = plain + (self.scores.along - fit.fitted) / scale
         allowed = 1.01 * allowance(self.scores.along) / np.abs(scale)
         return Recovered(what, self.grid, self.scores.places, actual, allowed).only(kept)
 
 
-def find_match(scores: Scores, grids: Sequence[Grid], starts: Sequence[Explanation], forms: Sequence[Form] = FORMS) -> Match | None:
+def find_match(
+    scores: Scores, grids: Sequence[Grid], starts: Sequence[Explanation], forms: Sequence[Form] = FORMS
+) -> Match | None:
     """The first estimator and form that give every score."""
     for grid in grids:
         case = grid.case()

@@ -122,36 +122,63 @@ def judge(dossier: Dossier, recovered: Recovered, explanation: Explanation, excu
     if (~agrees).mean() > LEFT_BY_A_NAMED_FAULT * is_named:
         _judge_rest(dossier, recovered, explanation, agrees)
     timeline, steps = recovered.grid.timeline, recovered.steps
-    for flags, kind in (timeline.terminated, "terminated"), (timeline.truncated & ~timeline.terminated, "truncated"):
+    for flags, kind in (
+        (timeline.terminated, "terminated"),
+        (timeline.truncated & ~timeline.terminated, "truncated"),
+    ):
         if not flags[steps].any() and not dossier.findings:
             dossier.doubt(f"No {recovered.what} of a {kind} step could be read.")
     if len(steps) < 2 * LEAST_SPARE:
-        dossier.doubt(f"Only {len(steps)} {recovered.what}s could be read.", "Let the script train for longer.")
+        dossier.doubt(
+            f"Only {len(steps)} {recovered.what}s could be read.", "Let the script train for longer."
+        )
 
 
 def _judge_rest(dossier: Dossier, recovered: Recovered, explanation: Explanation, agrees: Bools) -> None:
-    case, fitting = recovered.grid.case(), f"{agrees.sum()} of {len(agrees)} {recovered.what}s fit {recovered.grid.estimator}"
+    case, fitting = (
+        recovered.grid.case(),
+        f"{agrees.sum()} of {len(agrees)} {recovered.what}s fit {recovered.grid.estimator}",
+    )
     errors = np.abs(explanation.predict(case)[recovered.places] - recovered.actual) / recovered.allowed
     if np.median(errors[~agrees]) < CLEARLY_WRONG:
-        dossier.doubt(f"{fitting}, and the others nearly do.", "Turn off dropout, noisy layers and low precision.")
-    elif any(_is_shaped(recovered, by) for by in (explanation, with_fault(explanation.kind, USUAL_FAULTS[0]))):
-        dossier.doubt("The script changes the reward where an episode ends.", "Do that in a Gymnasium wrapper.")
+        dossier.doubt(
+            f"{fitting}, and the others nearly do.", "Turn off dropout, noisy layers and low precision."
+        )
+    elif any(
+        _is_shaped(recovered, by) for by in (explanation, with_fault(explanation.kind, USUAL_FAULTS[0]))
+    ):
+        dossier.doubt(
+            "The script changes the reward where an episode ends.", "Do that in a Gymnasium wrapper."
+        )
     else:
-        show(dossier, "unknown", recovered, explanation, errors > CLEARLY_WRONG, f"{fitting}. The others do not.")
+        show(
+            dossier,
+            "unknown",
+            recovered,
+            explanation,
+            errors > CLEARLY_WRONG,
+            f"{fitting}. The others do not.",
+        )
 
 
 def _is_shaped(recovered: Recovered, explanation: Explanation) -> bool:
     """Whether a bonus or a penalty on last steps accounts for all that is left."""
     case = recovered.grid.case()
-    ends = case.terminated & ~case.truncated, case.truncated & ~case.terminated, case.terminated & case.truncated
+    ends = (
+        case.terminated & ~case.truncated,
+        case.truncated & ~case.terminated,
+        case.terminated & case.truncated,
+    )
     rewards = [*(1.0 * end for end in ends), *(case.rewards * end for end in ends)]
     features = [explanation.predict(case.scaled(0).but(rewards=part))[recovered.places] for part in rewards]
     fit = solve(recovered.actual, [explanation.predict(case)[recovered.places], *features])
     return fit.is_exact and np.abs(fit.weights[0, 1:4]).max() > 1e-3
 
 
-def show(dossier: Dossier, name: str, recovered: Recovered, truth: Explanation, wrong: Bools, *clues: str) -> None:
-    """Of the wrong rows, take the one nearest to the end of its episode or rollout: its sum is the shortest."""
+def show(
+    dossier: Dossier, name: str, recovered: Recovered, truth: Explanation, wrong: Bools, *clues: str
+) -> None:
+    """Take the wrong row that is nearest to the end of its episode or rollout: its sum is the shortest."""
     grid, case = recovered.grid, recovered.grid.case(unseen=0)
     times = np.arange(case.steps)[:, None]
     ends = np.minimum.accumulate(np.where(case.ended, times, case.steps - 1)[::-1])[::-1]
@@ -176,7 +203,11 @@ def compare_settings(dossier: Dossier, recovered: Recovered, kind: str, declared
     for name, found, meant in ("gamma", grid.gamma, declared.gammas), ("lam", grid.lam, declared.lams):
         meant = {value for value in meant if value > 0.3 and (value < 1 or found == 1)}
         is_plain = name == "lam" and found in (0, 1)
-        if meant and not is_plain and not any(abs(value - found**k) < 2e-4 for value in meant for k in {1, grid.n or 1}):
+        if (
+            meant
+            and not is_plain
+            and not any(abs(value - found**k) < 2e-4 for value in meant for k in {1, grid.n or 1})
+        ):
             nearest = min(meant, key=lambda value: abs(value - found))
             due = replace(recovered, grid=replace(grid, **{name: nearest}))  # type: ignore[arg-type]
             wrong = recovered.agreement(Explanation(kind)) & ~due.agreement(Explanation(kind))
@@ -187,4 +218,6 @@ def compare_settings(dossier: Dossier, recovered: Recovered, kind: str, declared
 
 def snapped(value: float) -> float:
     """A setting, as it was probably typed."""
-    return next((near + 0.0 for digits in (2, 3, 4) if abs((near := round(value, digits)) - value) < 2e-5), value)
+    return next(
+        (near + 0.0 for digits in (2, 3, 4) if abs((near := round(value, digits)) - value) < 2e-5), value
+    )

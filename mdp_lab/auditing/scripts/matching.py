@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,11 @@ class Matcher:
         """The number of each row's observation, or -1."""
         if call.number not in self._rows:
             keys = _keys(call.observations)
-            if self.is_exact and np.isfinite(call.observations).all() and not any(k in self._known for k in keys):
+            if (
+                self.is_exact
+                and np.isfinite(call.observations).all()
+                and not any(k in self._known for k in keys)
+            ):
                 self._match_rescaled()
             self._rows[call.number] = np.array([self._known.get(key, -1) for key in keys])
         return self._rows[call.number]
@@ -46,7 +51,11 @@ class Matcher:
         fresh = []
         seen = set(self._known)
         for call in self._calls:
-            new = {k: row for k, row in zip(_keys(call.observations), call.observations, strict=True) if k not in seen}
+            new = {
+                k: row
+                for k, row in zip(_keys(call.observations), call.observations, strict=True)
+                if k not in seen
+            }
             if new and np.isfinite(call.observations).all():
                 seen |= new.keys()
                 fresh.append((call.time, list(new), np.array(list(new.values()), float)))
@@ -65,7 +74,7 @@ class Matcher:
 
     @cached_property
     def _standard(self) -> list[Floats]:
-        """Each observation as normalisers would give it: with final statistics, pooled running ones, its own."""
+        """Each observation as normalised by final statistics, by pooled running ones, and by its probe's."""
         raw = self.timeline.observations[:-1].astype(float)
         pooled, own = np.empty_like(raw), np.empty_like(raw)
         pooled[self._order] = _running(raw[self._order])
@@ -99,9 +108,11 @@ class Matcher:
         left = np.setdiff1d(self._order[:given], list(self._known.values()))
         if len(left) < 2:
             return None
-        answers = [KDTree(standard[left]).query(rows, 2) for standard in self._standard[1:]]
+        answers: list[Any] = [KDTree(standard[left]).query(rows, 2) for standard in self._standard[1:]]
         distances, nearest = min(answers, key=lambda answer: np.median(answer[0][:, 0]))
-        return np.where((distances[:, 0] < NEAR / 4) & (4 * distances[:, 0] < distances[:, 1]), left[nearest[:, 0]], -1)
+        return np.where(
+            (distances[:, 0] < NEAR / 4) & (4 * distances[:, 0] < distances[:, 1]), left[nearest[:, 0]], -1
+        )
 
     def _batch(self, views: tuple[Floats, Floats], given: int, guess: Ints | None) -> Ints | None:
         """Pair each row with its nearest observation and fit the map to the pairs, in turn."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial
 from itertools import combinations, permutations
 from typing import NamedTuple
 
@@ -17,15 +17,20 @@ RECENT_CALLS, CALLS_OF_A_NET = 64, 3
 SATURATED = 0.995  # Beyond it, float32 cannot tell what a squashed action was drawn as.
 Key = tuple[str, int]  # A network, and how many of its calls came later.
 Read = Callable[[Key], Floats]
+Terms = Callable[[list[Floats], Floats], list[Floats]]  # Of some calls' outputs, and the actions taken.
 
 
 class Rule(NamedTuple):
-    """`terms` gives a value, and then what a soft value may add multiples of."""
+    """A way to value a state, from what the calls `keys` gave for it."""
 
     text: str
     keys: tuple[Key, ...]
-    terms: Callable[[Read, Floats], list[Floats]]  # Given the actions that were taken, too.
+    combine: Terms
     fault: str = ""
+
+    def terms(self, read: Read, taken: Floats) -> list[Floats]:
+        """A value, and then what a soft value may add multiples of."""
+        return self.combine([read(key) for key in self.keys], taken)
 
 
 class Lookup:
@@ -38,7 +43,9 @@ class Lookup:
         self.sources: list[dict[Key, tuple[Ints, Floats]]] = []
         for output in outputs:
             time = output.backward.time
-            window = training.calls_between(int(times[np.searchsorted(times, time) - 1]), time)[-RECENT_CALLS:]
+            window = training.calls_between(int(times[np.searchsorted(times, time) - 1]), time)[
+                -RECENT_CALLS:
+            ]
             self.windows.append(window)
             self.sources.append(self._sources(window))
         self.widths = {key: table.shape[1] for sources in self.sources for key, (_, table) in sources.items()}
@@ -78,7 +85,9 @@ class Lookup:
 
         def read(key: Key) -> Floats:
             if key not in cache:
-                cache[key] = np.vstack([look(s, key, part) for s, part in zip(self.sources, parts, strict=True)])
+                cache[key] = np.vstack(
+                    [look(s, key, part) for s, part in zip(self.sources, parts, strict=True)]
+                )
             return cache[key]
 
         def look(sources: dict[Key, tuple[Ints, Floats]], key: Key, part: Ints) -> Floats:
@@ -101,7 +110,9 @@ def gaussian_among(calls: Sequence[Call], timeline: Timeline) -> Call | None:
     return max(reversed(wide), key=lambda call: call.kind == "gaussian", default=None)
 
 
-def unsquash(timeline: Timeline, actor: Call, actions: Floats, is_normalised: bool) -> tuple[Floats, Floats, Floats]:
+def unsquash(
+    timeline: Timeline, actor: Call, actions: Floats, is_normalised: bool
+) -> tuple[Floats, Floats, Floats]:
     """For a = tanh(mean + deviation x noise): a, the noise and the deviation. NaN where a is saturated."""
     means, spreads = np.hsplit(actor.outputs.astype(float), 2)
     deviations = spreads if actor.kind == "gaussian" else np.exp(spreads)
@@ -112,55 +123,59 @@ def unsquash(timeline: Timeline, actor: Call, actions: Floats, is_normalised: bo
 
 def rules(keys: Sequence[Key], is_discrete: bool) -> Iterator[Rule]:
     """The sound ones come first."""
-    groups = [*combinations(keys, 2), *([tuple(keys)] if len(keys) > 2 else []), *((key,) for key in keys)]
-    yield from _discrete(keys, groups[::-1]) if is_discrete else _continuous(groups)
+    singles = [(key,) for key in keys]
+    several = [*combinations(keys, 2), *([tuple(keys)] if len(keys) > 2 else [])]
+    if not is_discrete:
+        for text, pool, fault in ("lower", np.min, ""), ("mean", np.mean, ""), ("higher", np.max, "unknown"):
+            yield from (
+                Rule(f"the {text} of {len(g)} critics", g, partial(_pooled, pool), fault) for g in several
+            )
+            if pool is np.min:
+                yield from (Rule("one critic", g, partial(_pooled, pool)) for g in singles)
+        return
+    yield from (Rule("the greatest Q", g, _greatest) for g in singles)
+    yield from (Rule("the greatest Q of the lower critic", g, _greatest) for g in several)
+    double = "one network's Q of another's best action (double DQN)"
+    yield from (Rule(double, pair, partial(_chosen, np.argmax)) for pair in permutations(keys, 2))
+    for g in (*singles, *several):
+        yield from (Rule("the policy's mean of Q", (*g, key), _expected) for key in keys if key not in g)
+    wrong: dict[str, Terms] = {
+        "the least Q": lambda tables, _: [tables[0].min(1)],
+        "the mean of Q over actions": lambda tables, _: [tables[0].mean(1)],
+        "Q of the action that was just taken": lambda tables, taken: [_at(tables[0], taken[:, 0])],
+        "Q of the action that was taken next": lambda tables, taken: [_at(tables[0], taken[:, 1])],
+        "Q of the action that is best at the state before": lambda tables, taken: [
+            _at(tables[0], taken[:, 2])
+        ],
+        "Q of the first action": lambda tables, _: [tables[0][:, 0]],
+    }
+    yield from (Rule(text, g, terms, "wrong-next-action") for text, terms in wrong.items() for g in singles)
+    for pair in permutations(keys, 2):
+        yield Rule(
+            "one network's Q of another's worst action",
+            pair,
+            partial(_chosen, np.argmin),
+            "wrong-next-action",
+        )
 
 
-def _least(read: Read, group: tuple[Key, ...]) -> Floats:
-    return reduce(np.minimum, map(read, group))
+def _pooled(pool: Callable[..., Floats], tables: list[Floats], _: Floats) -> list[Floats]:
+    return [pool([table[:, 0] for table in tables], axis=0), *tables[0][:, 1:3].T]
+
+
+def _greatest(tables: list[Floats], _: Floats) -> list[Floats]:
+    return [np.min(tables, axis=0).max(1)]
+
+
+def _chosen(choose: Callable[..., Ints], tables: list[Floats], _: Floats) -> list[Floats]:
+    return [_at(tables[0], np.where(np.isnan(tables[1][:, 0]), np.nan, choose(tables[1], axis=1)))]
+
+
+def _expected(tables: list[Floats], _: Floats) -> list[Floats]:
+    logs = tables[-1] - np.logaddexp.reduce(tables[-1], axis=1, keepdims=True)
+    return [(np.exp(logs) * np.min(tables[:-1], axis=0)).sum(1), (np.exp(logs) * logs).sum(1)]
 
 
 def _at(table: Floats, columns: Floats) -> Floats:
-    picked = np.take_along_axis(table, np.nan_to_num(columns).astype(int).reshape(-1, 1), 1)[:, 0]
-    return np.asarray(picked + 0 * columns.ravel())
-
-
-def _discrete(keys: Sequence[Key], groups: list[tuple[Key, ...]]) -> Iterator[Rule]:
-    def expected(table: Floats, logits: Floats) -> list[Floats]:
-        logs = logits - np.log(np.exp(logits).sum(1, keepdims=True))
-        return [(np.exp(logs) * table).sum(1), (np.exp(logs) * logs).sum(1)]
-
-    for g in groups:
-        yield Rule("the greatest Q" + " of the lower critic" * (len(g) > 1), g, lambda read, _, g=g: [_least(read, g).max(1)])  # type: ignore[misc]
-    for a, b in permutations(keys, 2):
-        text = "one network's Q of another's best action (double DQN)"
-        yield Rule(text, (a, b), lambda read, _, a=a, b=b: [_at(read(a), read(b).argmax(1) + 0 * read(b)[:, 0])])  # type: ignore[misc]
-    for g in groups:
-        for p in set(keys) - set(g):
-            yield Rule("the policy's mean of Q", (*g, p), lambda read, _, g=g, p=p: expected(_least(read, g), read(p)))  # type: ignore[misc]
-    for a, b in permutations(keys, 2):
-        text = "one network's Q of another's worst action"
-        yield Rule(text, (a, b), lambda read, _, a=a, b=b: [_at(read(a), read(b).argmin(1) + 0 * read(b)[:, 0])], "wrong-next-action")  # type: ignore[misc]
-    wrong: dict[str, Callable[[Floats, Floats], Floats]] = {
-        "the least Q": lambda table, _: table.min(1),
-        "the mean of Q over actions": lambda table, _: table.mean(1),
-        "Q of the action that was just taken": lambda table, taken: _at(table, taken[:, 0]),
-        "Q of the action that was taken next": lambda table, taken: _at(table, taken[:, 1]),
-        "Q of the action that is best at the state before": lambda table, taken: _at(table, taken[:, 2]),
-        "Q of the first action": lambda table, _: table[:, 0],
-    }
-    for text, pick in wrong.items():
-        for k in keys:
-            yield Rule(text, (k,), lambda read, taken, k=k, pick=pick: [pick(read(k), taken)], "wrong-next-action")  # type: ignore[misc]
-
-
-def _continuous(groups: list[tuple[Key, ...]]) -> Iterator[Rule]:
-    for text, pool, fault in ("lower", np.min, ""), ("mean", np.mean, ""), ("higher", np.max, "unknown"):
-        for g in groups:
-            if len(g) > 1 or text == "lower":
-                label = f"the {text} of {len(g)} critics" if len(g) > 1 else "one critic"
-
-                def terms(read: Read, _: Floats, g: tuple[Key, ...] = g, pool: Callable[..., Floats] = pool) -> list[Floats]:
-                    return [pool([read(key)[:, 0] for key in g], axis=0), *read(g[0])[:, 1:3].T]
-
-                yield Rule(label, g, terms, fault)
+    picked = table[np.arange(len(table)), np.nan_to_num(columns).astype(int)]
+    return np.where(np.isnan(columns), np.nan, picked)

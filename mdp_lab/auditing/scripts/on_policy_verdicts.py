@@ -9,9 +9,7 @@ import numpy as np
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.scripts.advantage_fit import BASELINE, OFFSET, SCALE, Match
 from mdp_lab.auditing.scripts.dossier import Dossier, number
-from mdp_lab.auditing.scripts.judgement import Grid, Recovered, compare_settings, judge, show
-from mdp_lab.auditing.scripts.policy_scores import Scores
-from mdp_lab.auditing.scripts.regression import allowance, solve
+from mdp_lab.auditing.scripts.judgement import Recovered, compare_settings, judge, show
 from mdp_lab.auditing.scripts.rollouts_seen import Rollouts
 from mdp_lab.auditing.scripts.updates_seen import Output, Training
 from mdp_lab.auditing.scripts.value_targets import Account
@@ -44,7 +42,9 @@ def judge_critic(
         dossier.accuse("normalised", row, "target", recovered.actual[0], actual, clue)
 
 
-def judge_actor(dossier: Dossier, training: Training, rollouts: Rollouts, match: Match, has_critic: bool) -> None:
+def judge_actor(
+    dossier: Dossier, training: Training, rollouts: Rollouts, match: Match, has_critic: bool
+) -> None:
     fit, form, recovered = match.fit, match.form, match.recovered("advantage")
     scale, grid = fit.typical(SCALE), match.grid
     explanation = match.explanation if fit.is_exact else recovered.explain("advantages")
@@ -57,7 +57,9 @@ def judge_actor(dossier: Dossier, training: Training, rollouts: Rollouts, match:
         clue = f"The baseline is added, with weight {number(-baseline)}, and not subtracted."
         show(dossier, "unknown", added, explanation, ~added.agreement(explanation), clue)
     unused = "; the critic is not subtracted" * (has_critic and abs(baseline) < 0.01)
-    dossier.found.append(f"advantages: {grid.estimator}{WEIGHTINGS[form.weighting]}{unused}; {_scaling(match)}")
+    dossier.found.append(
+        f"advantages: {grid.estimator}{WEIGHTINGS[form.weighting]}{unused}; {_scaling(match)}"
+    )
     _judge_estimates(dossier, training, rollouts, recovered, explanation)
 
 
@@ -80,14 +82,19 @@ def _judge_estimates(
         "is truncated": timeline.truncated[lasts],
     }
     if unseen := [kind for kind, rows in seen.items() if not rows.any()]:
-        dossier.notes.append(f"Not covered: the {recovered.what} of a rollout's last step that {' or '.join(unseen)}.")
+        dossier.notes.append(
+            f"Not covered: the {recovered.what} of a rollout's last step that {' or '.join(unseen)}."
+        )
 
 
 def _scaling(match: Match) -> str:
     fit, scores, over = match.fit, match.scores, match.form.over
     if match.form.is_constant:
         return f"not normalised; policy loss: {number(fit.typical(SCALE))} x the {over}"
-    spreads = [np.ptp(fit.weights[(scores.clocks == c) & (fit.spare > 0), SCALE]) for c in scores.clocks[fit.spare > 0][:1]]
+    spreads = [
+        np.ptp(fit.weights[(scores.clocks == c) & (fit.spare > 0), SCALE])
+        for c in scores.clocks[fit.spare > 0][:1]
+    ]
     if over == "minibatch" and max(spreads, default=0) < 1e-3 * abs(fit.typical(SCALE)):
         over = "rollout"
     is_centred = np.abs(fit.weights[fit.spare > 0, OFFSET]).max(initial=0) > 1e-3 * abs(fit.typical(SCALE))
@@ -98,7 +105,8 @@ def _loss(critics: Sequence[Output]) -> str:
     """A squared error's curvature is twice its weight."""
     by_pass: dict[int, list[float]] = defaultdict(list)
     for output in critics:
-        by_pass[output.backward.number] += np.ravel(output.gradient.curvature)[output.gradient.slope.any(1)].tolist()  # type: ignore[arg-type]
+        assert output.gradient.curvature is not None
+        by_pass[output.backward.number] += output.gradient.curvature[output.gradient.slope != 0].tolist()
     weights, sizes = np.array([(max(rows) / 2, len(rows)) for rows in by_pass.values() if any(rows)]).T
     is_sum = np.ptp(sizes) > 0 and np.ptp(weights) < 1e-6
     weight = f"{number(weights[0])} x the sum of" if is_sum else f"{number(weights[0] * sizes[0])} x the mean"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.scripts import row_faults
 from mdp_lab.auditing.scripts.advantage_fit import FORMS, Match, find_faults, find_match, proposals, searched
@@ -27,23 +27,42 @@ WITHOUT_BOOTSTRAP = with_fault("advantages", "truncation-as-termination")
 def judge_policy_gradient(dossier: Dossier, training: Training) -> None:
     timeline = training.timeline
     policies, critics = _roles(dossier, training)
+    if len({output.call.net for output in critics}) > 1 or (
+        timeline.is_discrete and len({o.call.net for o in policies}) > 1
+    ):
+        dossier.doubt(
+            "The script trains several critics, or several networks that give logits.",
+            "Turn off all but one of each.",
+        )
+        return
     if not (policies or critics):
-        dossier.doubt("No network gives logits or Gaussian means for the actions, and none is regressed on a value.")
+        dossier.doubt(
+            "No network gives logits or Gaussian means for the actions, and none is regressed on a value."
+        )
         return
     sound = _check_gradients(dossier, training, policies, critics)
     critic = critics[0].call.net if critics else None
-    attempts = []
+    attempts: list[tuple[Dossier, Ints]] = []
     for trimmed in (False, True):
-        rollouts = Rollouts(training, sorted([*policies, *critics], key=lambda o: o.backward.time), critic, trimmed)
+        rollouts = Rollouts(
+            training, sorted([*policies, *critics], key=lambda o: o.backward.time), critic, trimmed
+        )
         if not len(rollouts.clocks):
             dossier.doubt("The rows that are trained on are not steps that the probes took.")
             return
         if attempts and np.array_equal(rollouts.grid.steps, attempts[0][1]):
             break
-        attempts.append((_Reading(training, rollouts, policies, critics if sound else []).run(), rollouts.grid.steps))
+        attempts.append(
+            (_Reading(training, rollouts, policies, critics if sound else []).run(), rollouts.grid.steps)
+        )
         if attempts[-1][0].is_clean:
             break
     best = min((attempt for attempt, _ in attempts), key=lambda a: (not a.is_clean, "unknown" in a.findings))
+    if rollouts.is_unsteady and "unknown" in best.findings:
+        del best.findings["unknown"]
+        best.doubt(
+            "The critic gives one observation several values.", "Turn off dropout, and normalisers inside it."
+        )
     if dossier.findings:  # What follows from a fault that has a name needs no second report.
         best.findings.pop("unknown", None)
     dossier.extend(best)
@@ -58,7 +77,9 @@ def _roles(dossier: Dossier, training: Training) -> tuple[list[Output], list[Out
     timeline, moved = training.timeline, [output for output in training.outputs if output.is_moved]
     valued = {output.call.net for output in moved if is_value(output.gradient)}
     if not timeline.is_discrete:  # The mean of one action may pass for a value, in a small batch.
-        unlike = {o.call.net for o in moved if o.gradient.curvature is not None and o.gradient.curvature.min() < 0}
+        unlike = {
+            o.call.net for o in moved if o.gradient.curvature is not None and o.gradient.curvature.min() < 0
+        }
         valued -= unlike
     layers = [o for o in moved if o.call.kind == "layer" and o.call.net not in valued]
     size = timeline.spaces.action_size
@@ -67,18 +88,21 @@ def _roles(dossier: Dossier, training: Training) -> tuple[list[Output], list[Out
     passes = {output.backward.number for output in taken}
     policies = [o for o in moved if o.call.kind == "gaussian" and o.backward.number in passes]
     fitting = [output for output in taken if output.call.outputs.shape[1] == size]
-    policies = policies or [o for o in fitting if o.call.net == fitting[-1 if timeline.is_discrete else 0].call.net]
+    policies = policies or [o for o in fitting if timeline.is_discrete or o.call.net == fitting[0].call.net]
     regressed = [o for o in training.outputs if o.call.net in valued and o.gradient.curvature is not None]
-    critics = row_faults.delivered(dossier, training, [o for o in regressed if o.is_moved], "critic")
-    if len({output.call.net for output in critics}) > 1:
-        dossier.doubt("The script trains more than one critic, and only the first was read.")
-    return policies, [output for output in critics if output.call.net == critics[0].call.net]
+    return policies, row_faults.delivered(dossier, training, [o for o in regressed if o.is_moved], "critic")
 
 
-def _check_gradients(dossier: Dossier, training: Training, policies: list[Output], critics: list[Output]) -> bool:
+def _check_gradients(
+    dossier: Dossier, training: Training, policies: list[Output], critics: list[Output]
+) -> bool:
     """Whether the critic's targets can be read."""
     timeline, acting = training.timeline, {output.call.net for output in policies}
-    trained = [o.rows[o.gradient.slope.any(1)] for o in critics if not o.gradient.couples_rows]
+    trained = [
+        o.rows[abs(o.gradient.slope[:, 0]) > 1e-4 * abs(o.gradient.slope).max()]
+        for o in critics
+        if not o.gradient.couples_rows
+    ]
     for output in policies:  # On a masked row, the entropy's small gradient may remain.
         sizes = np.abs(output.gradient.slope).max(1)
         trained.append(output.rows[sizes > 0.3 * sizes.max()])
@@ -96,7 +120,9 @@ def _check_gradients(dossier: Dossier, training: Training, policies: list[Output
     for output in critics:
         if output.gradient.coupled_nets & acting:
             shown = row_faults.first_row(timeline, output)
-            dossier.accuse("advantage-not-detached", shown, "gradient from the policy's loss to the critic", 0, "not 0")
+            dossier.accuse(
+                "advantage-not-detached", shown, "gradient from the policy's loss to the critic", 0, "not 0"
+            )
             return False
     return row_faults.check_regression(dossier, timeline, [o for o in critics if is_value(o.gradient)])
 
@@ -104,12 +130,16 @@ def _check_gradients(dossier: Dossier, training: Training, policies: list[Output
 class _Reading:
     """One way of laying out the rollouts, followed through to a verdict."""
 
-    def __init__(self, training: Training, rollouts: Rollouts, policies: list[Output], critics: list[Output]) -> None:
+    def __init__(
+        self, training: Training, rollouts: Rollouts, policies: list[Output], critics: list[Output]
+    ) -> None:
         self.training, self.rollouts, self.policies, self.critics = training, rollouts, policies, critics
         self.dossier = Dossier()
         last = max(output.backward.steps for output in training.outputs if not output.backward.kicks)
         self.is_fresh = rollouts.clocks <= last
-        self.table = targets_on(rollouts, [o for o in critics if not o.backward.kicks or o.backward.steps > last])
+        self.table = targets_on(
+            rollouts, [o for o in critics if not o.backward.kicks or o.backward.steps > last]
+        )
 
     def run(self) -> Dossier:
         account = self._account()
@@ -130,7 +160,9 @@ class _Reading:
     def _account(self) -> Account | None:
         grid = self.rollouts.grid
         for rewards in self.training.timeline.rewardings if self.critics else ():
-            if account := account_for(self.rollouts, replace(grid, rewards=rewards[grid.steps]), self.table, self.is_fresh):
+            if account := account_for(
+                self.rollouts, replace(grid, rewards=rewards[grid.steps]), self.table, self.is_fresh
+            ):
                 return account
         return self._normalised_account() if self.critics else None
 
@@ -138,7 +170,9 @@ class _Reading:
         grid, timeline = self.rollouts.grid, self.training.timeline
         for shift in (-1, 1):
             rewards = timeline.rewards[timeline.later(grid.steps, shift)]
-            if account := account_for(self.rollouts, replace(grid, rewards=rewards), self.table, self.is_fresh):
+            if account := account_for(
+                self.rollouts, replace(grid, rewards=rewards), self.table, self.is_fresh
+            ):
                 row_faults.accuse_shift(self.dossier, timeline, account.recovered.steps, shift)
                 return True
         return False
@@ -147,11 +181,28 @@ class _Reading:
         """Some scripts standardise the returns before the critic sees them."""
         times, columns = np.nonzero(np.isfinite(self.table) & self.is_fresh)
         targets: Floats = self.table[times, columns]
-        clocks, ones, steps = self.rollouts.clocks[columns], np.ones(len(times), int), self.rollouts.grid.steps
-        scores = Scores(targets, 0.0 * ones, 0.0 * ones, steps[times, columns], times, columns, clocks, clocks, ones, 0 * ones)
+        clocks, ones, steps = (
+            self.rollouts.clocks[columns],
+            np.ones(len(times), int),
+            self.rollouts.grid.steps,
+        )
+        scores = Scores(
+            targets,
+            0.0 * ones,
+            0.0 * ones,
+            steps[times, columns],
+            times,
+            columns,
+            clocks,
+            clocks,
+            ones,
+            0 * ones,
+        )
         grids = proposals(self.rollouts.grid, self.training.declared, knows_gamma=False)
         starts = [replace(start, kind="targets") for start in (PLAIN, WITHOUT_BOOTSTRAP)]
-        match = len(times) and (find_match(scores, grids, starts) or find_faults(scores, grids[:1], starts[::-1]))
+        match = len(times) and (
+            find_match(scores, grids, starts) or find_faults(scores, grids[:1], starts[::-1])
+        )
         if not match or not match.fit.is_exact or match.form.frees_baseline or match.form.weighting:
             return None
         return Account(match.recovered("target"), match.explanation, is_normalised=not match.form.is_constant)
@@ -165,10 +216,14 @@ class _Reading:
             self.dossier.doubt("No row of the policy's loss could be read.")
             return None
         before, scores = readings[0]
-        if is_flat(before) and not find_match(before, grids, starts, [form for form in FORMS if form.is_constant]):
+        if is_flat(before) and not find_match(
+            before, grids, starts, [form for form in FORMS if form.is_constant]
+        ):
             judge_flat(self.dossier, before, grid)
             return None
-        matches = [(match, scores) for before, scores in readings if (match := find_match(before, grids, starts))]
+        matches = [
+            (match, scores) for before, scores in readings if (match := find_match(before, grids, starts))
+        ]
         if not matches:
             more = [found for start in starts[:2] for found in searched(before, grids[0], start, is_sure)]
             match = find_match(before, more, starts) or find_faults(before, grids, starts)
@@ -194,7 +249,9 @@ class _Reading:
     def _unread_critic(self, actor: Match | None) -> None:
         times, columns = np.nonzero(np.isfinite(self.table) & self.is_fresh)
         if not len(times):
-            self.dossier.doubt("None of the critic's targets could be read.", "Its loss must be a squared error, or Huber's.")
+            self.dossier.doubt(
+                "None of the critic's targets could be read.", "Its loss must be a squared error, or Huber's."
+            )
         elif actor and actor.grid.lam < 1 and not actor.form.frees_baseline:
             recovered = Recovered("target", actor.grid, (times, columns), self.table[times, columns], 1e-3)
             truth = Explanation("targets")

@@ -63,15 +63,21 @@ def read_scores(rollouts: Rollouts, outputs: Sequence[Output], head: Head) -> Sc
     parts = []
     for number, members in groupby(outputs, lambda output: output.backward.number):
         merged = _merged(list(members))
-        size = sum(int(slope.any(1).sum() if _is_masked(rollouts, o, slope) else len(slope)) for o, slope in merged)
+        size = sum(
+            int(slope.any(1).sum() if _is_masked(rollouts, o, slope) else len(slope)) for o, slope in merged
+        )
         for output, slope in merged:
             score, entropy, log_probs = _derivatives(rollouts.timeline, output, head)
-            if output.call.kind == "gaussian" and not slope[:, score.shape[1] // 2 :].any():  # Fixed deviations.
+            if (
+                output.call.kind == "gaussian" and not slope[:, score.shape[1] // 2 :].any()
+            ):  # Fixed deviations.
                 score, entropy, slope = (np.hsplit(part, 2)[0] for part in (score, entropy, slope))
             norm = (score**2).sum(1)
             times, columns = rollouts.places(output)
             kept = (times >= 0) & (norm > LEAST_SCORE**2)
-            constants = np.outer([number, output.backward.steps, size, output.backward.kicks], np.ones(len(norm), int))
+            constants = np.outer(
+                [number, output.backward.steps, size, output.backward.kicks], np.ones(len(norm), int)
+            )
             along, h = ((part * score).sum(1) / np.where(kept, norm, 1) for part in (-slope, entropy))
             parts.append([x[kept] for x in (along, h, log_probs, output.rows, times, columns, *constants)])
     return Scores(*map(np.concatenate, zip(*parts, strict=True)))
@@ -99,7 +105,11 @@ def _derivatives(timeline: Timeline, output: Output, head: Head) -> tuple[Floats
         logs = outputs - np.logaddexp.reduce(outputs, axis=1, keepdims=True)
         chances = np.exp(logs)
         taken = np.where(np.isnan(actions), np.nan, actions == np.arange(outputs.shape[1]))
-        return taken - chances, -chances * (logs - (chances * logs).sum(1, keepdims=True)), (taken * logs).sum(1)
+        return (
+            taken - chances,
+            -chances * (logs - (chances * logs).sum(1, keepdims=True)),
+            (taken * logs).sum(1),
+        )
     normalised = timeline.normalised(actions)
     if output.call.kind == "gaussian":
         means, deviations = np.hsplit(outputs, 2)

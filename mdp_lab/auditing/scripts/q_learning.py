@@ -13,7 +13,9 @@ from mdp_lab.auditing.scripts.record import is_q
 from mdp_lab.auditing.scripts.regression import solve
 from mdp_lab.auditing.scripts.updates_seen import Output, Training
 
-ACTOR_BY_HAND = "Its loss should be -Q(s, a), plus the temperature times log pi(a | s) for SAC, with no other term."
+ACTOR_BY_HAND = (
+    "Its loss should be -Q(s, a), plus the temperature times log pi(a | s) for SAC, with no other term."
+)
 
 
 def judge_q_learning(dossier: Dossier, training: Training) -> None:
@@ -29,7 +31,10 @@ def judge_q_learning(dossier: Dossier, training: Training) -> None:
     row_faults.check_rows(dossier, timeline, np.unique(rows[is_read]))
     used = np.vstack([o.targets()[1][:, None] if o.call.actions is None else o.call.actions for o in critics])
     row_faults.check_actions(dossier, timeline, rows[is_read], used[is_read])
-    gaps = [np.nanmedian(np.abs(used - a)) for a in (timeline.actions[rows], timeline.normalised(timeline.actions[rows]))]
+    gaps = [
+        np.nanmedian(np.abs(used - a))
+        for a in (timeline.actions[rows], timeline.normalised(timeline.actions[rows]))
+    ]
     is_normalised = bool(gaps[1] < gaps[0])
     temperatures = []
     for index, net in enumerate(dict.fromkeys(output.call.net for output in critics)):
@@ -43,11 +48,17 @@ def judge_q_learning(dossier: Dossier, training: Training) -> None:
         dossier.extend(part)
     if timeline.is_rewrapped:
         dossier.found.append("rewards: as the script's wrappers change them")
-    dossier.notes.append("Not covered: exploration, how rows are sampled, and when target networks are refreshed.")
+    dossier.notes.append(
+        "Not covered: exploration, how rows are sampled, and when target networks are refreshed."
+    )
     nets = {output.call.net for output in critics}
     if not timeline.is_discrete:
         _judge_actor(dossier, training, is_normalised, temperatures[0])
-    elif any(o.is_delivered and o.is_moved and o.call.net not in nets for o in training.outputs if o.backward.number not in {c.backward.number for c in critics}):
+    elif any(
+        o.is_delivered and o.is_moved and o.call.net not in nets
+        for o in training.outputs
+        if o.backward.number not in {c.backward.number for c in critics}
+    ):
         dossier.doubt("Only the critics were read, and not the loss of an actor with discrete actions.")
 
 
@@ -62,14 +73,22 @@ def _judge_actor(dossier: Dossier, training: Training, is_normalised: bool, in_t
         if climbed:
             updates.append((climbed, actors, is_regression))
         elif is_regression and (leak := next((output for output in actors if output.is_delivered), None)):
-            dossier.accuse("target-not-detached", row_faults.first_row(timeline, leak), "gradient through the target", 0, "not 0")
+            dossier.accuse(
+                "target-not-detached",
+                row_faults.first_row(timeline, leak),
+                "gradient through the target",
+                0,
+                "not 0",
+            )
     if not updates:
         dossier.doubt("No actor was seen to climb a critic.", ACTOR_BY_HAND)
         return
     for climbed, _, _ in updates:
         if leak := next((o for o in climbed if o.is_delivered and o.gradient.is_followed), None):
             shown = row_faults.first_row(timeline, leak)
-            dossier.accuse("actor-trains-critic", shown, "gradient for the critic", 0, leak.gradient.slope.min())
+            dossier.accuse(
+                "actor-trains-critic", shown, "gradient for the critic", 0, leak.gradient.slope.min()
+            )
     layers = [output for _, actors, _ in updates for output in actors if output.call.kind == "layer"]
     row_faults.delivered(dossier, training, layers, "actor")
     climbed, actors, _ = updates[-1]
@@ -83,17 +102,35 @@ def _judge_actor(dossier: Dossier, training: Training, is_normalised: bool, in_t
     else:
         in_actor /= float(np.mean(pull))
         in_actor *= abs(in_actor) > 2e-4
-        dossier.found.append("actor: climbs Q" + f", less {number(in_actor)} x the log probability" * bool(in_actor))
+        dossier.found.append(
+            "actor: climbs Q" + f", less {number(in_actor)} x the log probability" * bool(in_actor)
+        )
         dossier.covered.append("the actor's gradient")
         if in_actor < 0:
             dossier.accuse("entropy-sign", shown, "temperature in the actor's loss", -in_actor, in_actor)
-        elif in_targets is not None and in_targets >= 0 and not np.isclose(in_targets, [in_actor, len(climbed) * in_actor], 0.03).any():
-            dossier.accuse("entropy-mismatch" if in_targets else "entropy-missing", shown, "temperature in the target", in_actor, in_targets)
-        dossier.notes.append("Not covered: " + ("the temperature's own loss." if in_actor else "the noise on the next action."))
+        elif (
+            in_targets is not None
+            and in_targets >= 0
+            and not np.isclose(in_targets, [in_actor, len(climbed) * in_actor], 0.03).any()
+        ):
+            dossier.accuse(
+                "entropy-mismatch" if in_targets else "entropy-missing",
+                shown,
+                "temperature in the target",
+                in_actor,
+                in_targets,
+            )
+        dossier.notes.append(
+            "Not covered: " + ("the temperature's own loss." if in_actor else "the noise on the next action.")
+        )
 
 
 def _temperature(
-    dossier: Dossier, training: Training, climbed: Sequence[Output], actors: Sequence[Output], is_normalised: bool
+    dossier: Dossier,
+    training: Training,
+    climbed: Sequence[Output],
+    actors: Sequence[Output],
+    is_normalised: bool,
 ) -> float | None:
     """The weight of a row's log probability in the actor's loss, or None if that loss is of no known form."""
     timeline, critic = training.timeline, climbed[0].call
@@ -105,7 +142,12 @@ def _temperature(
         """The first feature has a weight for each part of the action, as their ranges may differ."""
         known = np.isfinite(slope + sum(features))
         parts = np.broadcast_to(np.arange(slope.shape[1]), slope.shape)[known]
-        fit = solve(slope[known], [feature[known] for feature in features], parts if known.any() else None, robust=True)
+        fit = solve(
+            slope[known],
+            [feature[known] for feature in features],
+            parts if known.any() else None,
+            robust=True,
+        )
         is_right = known.any() and fit.agrees.mean() > 0.9 and fit.typical(0) > 0
         return np.array([fit.typical(index) for index in range(len(features))]) if is_right else None
 
@@ -126,6 +168,9 @@ def _temperature(
         return None
     size = len(slope)
     if abs(by_mean[1] - by_spread[1]) * size > 0.03 * abs(by_spread[1]) * size + 1e-4:
-        shown, what = row_faults.first_row(timeline, climbed[0]), "weight of the squashing term in the actor's loss"
+        shown, what = (
+            row_faults.first_row(timeline, climbed[0]),
+            "weight of the squashing term in the actor's loss",
+        )
         dossier.accuse("squashing-missing", shown, what, by_spread[1] * size, round(by_mean[1] * size, 4))
     return float(by_spread[1])

@@ -9,7 +9,15 @@ import numpy as np
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.scripts.dossier import Dossier, number
-from mdp_lab.auditing.scripts.judgement import Grid, Recovered, compare_settings, judge, show, snapped, with_fault
+from mdp_lab.auditing.scripts.judgement import (
+    Grid,
+    Recovered,
+    compare_settings,
+    judge,
+    show,
+    snapped,
+    with_fault,
+)
 from mdp_lab.auditing.scripts.next_values import Lookup, Rule, rules
 from mdp_lab.auditing.scripts.regression import Fit, allowance, solve
 from mdp_lab.auditing.scripts.row_faults import accuse_shift
@@ -81,7 +89,13 @@ class Regressions:
         if temperature < 0:
             dossier.accuse("entropy-subtracted", row, "temperature in the target", -temperature, temperature)
         if temperature and not self.timeline.is_discrete and abs(soft[1] / temperature - 1) > 0.02:
-            dossier.accuse("squashing-missing", row, "weight of the squashing term in the target", temperature, round(soft[1], 4))
+            dossier.accuse(
+                "squashing-missing",
+                row,
+                "weight of the squashing term in the target",
+                temperature,
+                round(soft[1], 4),
+            )
         judge(dossier, recovered, recovered.explain("targets"))
         compare_settings(dossier, recovered, "targets", self.training.declared)
         dossier.covered.append(f"{len(recovered.actual)} Q targets")
@@ -147,12 +161,21 @@ class Regressions:
 
         next_values = np.array([values_at(np.where(row < 0, -1, row + 1)) for row in steps])
         values = np.array([values_at(row) for row in steps])
-        grid = Grid(timeline, steps, self.rewards[steps] * weights[:, 4] + shift, values, next_values, gamma, n=n)
+        grid = Grid(
+            timeline, steps, self.rewards[steps] * weights[:, 4] + shift, values, next_values, gamma, n=n
+        )
         window = steps[1 : n + 1]
         is_whole = ((timeline.taken_at[window] < self.times) & ~timeline.abandoned[window]).all(0)
-        kept = np.isfinite(self.targets + weights[:, 0]) & is_whole & ~is_blurred & ~timeline.is_final[self.steps]
+        kept = (
+            np.isfinite(self.targets + weights[:, 0])
+            & is_whole
+            & ~is_blurred
+            & ~timeline.is_final[self.steps]
+        )
         if not self.training.matcher.is_exact:
-            is_missed = np.array([any((rows < 0).any() for rows, _ in s.values()) for s in self.lookup.sources])
+            is_missed = np.array(
+                [any((rows < 0).any() for rows, _ in s.values()) for s in self.lookup.sources]
+            )
             is_missed = np.repeat(is_missed, [len(output.rows) for output in self.lookup.outputs])
             kept &= ~(is_missed & np.isnan(next_values[1 : n + 1]).all(0))
         columns = np.flatnonzero(kept)
@@ -179,12 +202,17 @@ class Regressions:
         is_latest = timeline.taken_at[timeline.later(self.steps, 2)] > self.times
         is_sarsa = "taken next" in text and is_latest[rows].all()
         if fault and not is_sarsa:
-            dossier.accuse(fault, timeline.describe(self.steps[rows[worst]]), *shown, f"The next value is {text}.")
+            dossier.accuse(
+                fault, timeline.describe(self.steps[rows[worst]]), *shown, f"The next value is {text}."
+            )
 
     def _next_action(self, used: Floats, taken: Floats, rule: Rule) -> str:
         """Where a critic's next actions come from, if not from an actor that was given the next states."""
         for text, actions in zip(("just taken", "taken next"), np.hsplit(taken, 3), strict=False):
-            if any(np.isclose(used, a, atol=1e-5).all(1).mean() > 0.9 for a in (actions, self.timeline.normalised(actions))):
+            if any(
+                np.isclose(used, a, atol=1e-5).all(1).mean() > 0.9
+                for a in (actions, self.timeline.normalised(actions))
+            ):
                 return f"the action that was {text}"
         matcher, lookup = self.training.matcher, self.lookup
         actors = [matcher.rows(call) for call in lookup.windows[-1] if call.actions is None]

@@ -16,7 +16,9 @@ LEAST_ENTROPY_SLOPE, LEAST_BONUS = 0.02, 5e-5
 def read_moved(match: Match, scores: Scores) -> Dossier:
     """`match` accounts for the scores from before the kick, and `scores` are all of them."""
     dossier, before = Dossier(), match.scores
-    firsts, rollout_firsts = (_first_of_each(*keys) for keys in ((scores.clocks, scores.steps), (scores.clocks,)))
+    firsts, rollout_firsts = (
+        _first_of_each(*keys) for keys in ((scores.clocks, scores.steps), (scores.clocks,))
+    )
     is_unmoved = scores.kicks == scores.kicks[rollout_firsts]
     is_reused, is_fresh = ~is_unmoved & is_unmoved[firsts], is_unmoved & (scores.kicks > 0)
     moved = replace(match, robust=False, known_case=None)
@@ -30,7 +32,9 @@ def read_moved(match: Match, scores: Scores) -> Dossier:
         if fit := _read_clip(dossier, reused, ratios, scores.along[firsts[is_reused]]):
             fits.insert(0, (fit, reused.scores))
     else:
-        dossier.notes.append("No rollout was used again after the policy had moved, so no ratio or clip was read.")
+        dossier.notes.append(
+            "No rollout was used again after the policy had moved, so no ratio or clip was read."
+        )
     for fit, rows in fits:
         if fit.total_spare >= LEAST_SPARE and np.abs(rows.h).mean() > LEAST_ENTROPY_SLOPE:
             _report_bonus(dossier, fit.typical(ENTROPY), match.grid.timeline.describe(rows.steps[0]))
@@ -46,7 +50,9 @@ def _first_of_each(*keys: Ints) -> Ints:
 
 
 def _report_bonus(dossier: Dossier, bonus: float, row: dict[str, object]) -> None:
-    dossier.found.append(f"entropy bonus: {number(round(bonus, 4))}" if abs(bonus) > LEAST_BONUS else "entropy bonus: none")
+    dossier.found.append(
+        f"entropy bonus: {number(round(bonus, 4))}" if abs(bonus) > LEAST_BONUS else "entropy bonus: none"
+    )
     dossier.covered.append("the entropy bonus")
     if bonus < -LEAST_BONUS:
         dossier.accuse("entropy-sign", row, "entropy bonus", -bonus, bonus)
@@ -70,16 +76,20 @@ def _read_clip(dossier: Dossier, match: Match, ratios: Floats, first_weights: Fl
     if match.fit.is_exact and abs(ratios[row] - 1) > 0.01:
         weight = match.fit.fitted[row] * scores.sizes[row]
         shown = match.grid.timeline.describe(scores.steps[row]) | {"ratio": ratios[row]}
-        dossier.accuse("ratio-missing", shown, "weight", f"{weight * ratios[row]:.6g}, or 0 if clipped", weight)
+        dossier.accuse(
+            "ratio-missing", shown, "weight", f"{weight * ratios[row]:.6g}, or 0 if clipped", weight
+        )
         return match.fit
     dossier.doubt(
-        "Once the policy has moved, a row's weight is neither its advantage times its ratio nor 0, as in PPO.",
-        "If the loss has a KL penalty or another term, turn it off. If not, look at how the ratio is computed.",
+        "Once the policy has moved, a row's weight is neither its advantage times its ratio nor 0.",
+        "Turn off any KL penalty or other term that PPO lacks, or look at how the ratio is computed.",
     )
     return None
 
 
-def _judge_clip(dossier: Dossier, match: Match, ratios: Floats, weights: Floats, flat: Bools, full: Bools) -> None:
+def _judge_clip(
+    dossier: Dossier, match: Match, ratios: Floats, weights: Floats, flat: Bools, full: Bools
+) -> None:
     gains, up, distance = weights > 0, ratios > 1, np.abs(ratios - 1)
     sides = [(gains & up), (~gains & ~up)]
     starts = [distance[side & flat].min(initial=np.inf) for side in sides]
@@ -88,7 +98,9 @@ def _judge_clip(dossier: Dossier, match: Match, ratios: Floats, weights: Floats,
     # A dual clip also flattens a loss that has grown very large.
     is_dual = ~gains & up & (distance > max(0.5, 2 * clip))
     wrongly_flat = flat & ~sides[0] & ~sides[1] & ~is_dual
-    wrongly_full = full & (sides[0] | sides[1]) & (distance > np.where(gains, *np.minimum(starts, 2.5 * clip)))
+    wrongly_full = (
+        full & (sides[0] | sides[1]) & (distance > np.where(gains, *np.minimum(starts, 2.5 * clip)))
+    )
     dossier.covered.append("the ratio and its clip")
     if (wrong := wrongly_flat | wrongly_full).any():
         row = int(np.argmax(np.where(wrong, distance, -1)))
@@ -100,7 +112,9 @@ def _judge_clip(dossier: Dossier, match: Match, ratios: Floats, weights: Floats,
     elif max(reaches) < clip:
         dossier.found.append(f"clip: {between(max(reaches), clip)}")
     else:
-        dossier.found.append(f"clip: {between(reaches[1], starts[1])} below, {between(reaches[0], starts[0])} above")
+        dossier.found.append(
+            f"clip: {between(reaches[1], starts[1])} below, {between(reaches[0], starts[0])} above"
+        )
 
 
 def between(low: float, high: float) -> str:
@@ -108,4 +122,6 @@ def between(low: float, high: float) -> str:
     if high - low > 0.06:
         return f"between {low:.2f} and {high:.2f}"
     middle = (low + high) / 2
-    return number(next((x for step in (0.1, 0.05, 0.01) if low <= (x := round(middle / step) * step) <= high), middle))
+    return number(
+        next((x for step in (0.1, 0.05, 0.01) if low <= (x := round(middle / step) * step) <= high), middle)
+    )

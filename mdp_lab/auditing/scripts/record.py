@@ -98,12 +98,6 @@ class Declared(NamedTuple):
     lams: set[float]
 
 
-class Remark(NamedTuple):
-    """A limit of what was seen, which does not stop the audit."""
-
-    text: str
-
-
 class Ending(NamedTuple):
     why: Literal["enough", "finished", "crashed", "unreadable"]
     detail: str = ""

@@ -13,7 +13,7 @@ LEAST_SPARE = 12  # Rows beyond the unknowns that must agree before a relation i
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`weights` [rows, features] are those of each row's group. `spare` is its agreeing rows less unknowns."""
+    """Each row has its group's `weights`, and in `spare` its group's agreeing rows less its unknowns."""
 
     weights: Floats
     fitted: Floats

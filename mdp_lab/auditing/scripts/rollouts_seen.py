@@ -17,7 +17,9 @@ class Rollouts:
     A column ends at its probe's latest step or, if `trimmed`, at the last that was trained on.
     """
 
-    def __init__(self, training: Training, outputs: Sequence[Output], critic: str | None, trimmed: bool) -> None:
+    def __init__(
+        self, training: Training, outputs: Sequence[Output], critic: str | None, trimmed: bool
+    ) -> None:
         self.timeline = timeline = training.timeline
         by_rollout: dict[int, list[Output]] = defaultdict(list)
         for output in outputs:
@@ -45,12 +47,15 @@ class Rollouts:
             start = shape[0] - len(own)
             steps[start:, index], values[start:, index], next_values[start:, index] = own, *numbers
             self._places[clock] |= {step: (start + t, index) for t, step in enumerate(own.tolist())}
+        self.is_unsteady = readout.is_unsteady
         self.clocks = np.array([column[0] for column in columns], int)
         self.grid = Grid(timeline, steps, timeline.rewards[steps], values, next_values)
         # An observation that was not recognised may have had a value, so nothing that sums over it is judged.
         self.unreadable = np.zeros(shape, bool)
         if critic is not None and not training.matcher.is_exact:
-            doubtful = np.isnan(values) | (np.isnan(next_values) & readout.may_be_missed[steps + 1] & ~timeline.terminated[steps])
+            doubtful = np.isnan(values) | (
+                np.isnan(next_values) & readout.may_be_missed[steps + 1] & ~timeline.terminated[steps]
+            )
             for t in reversed(range(shape[0])):
                 later = self.unreadable[t + 1] & ~timeline.ended[steps[t]] if t + 1 < shape[0] else False
                 self.unreadable[t] = doubtful[t] | later
@@ -75,11 +80,15 @@ class _Values:
         self._trained = {output.call.number for output in training.outputs}
         self._nets, self._time = set() if critic is None else self._copies(critic), 0
         self.may_be_missed = np.zeros(timeline.size, bool)
+        self.is_unsteady = False  # It gave one observation two values, in one rollout.
 
     def until(self, first_pass: int, last_pass: int) -> Floats:
-        """What the critic said before a rollout's first update counts, and failing that what it said later."""
+        """What the critic said before a rollout's first update, or failing that what it said later."""
+        recent = np.full_like(self._latest, np.nan)
         for call in self._calls(self._time, first_pass):
             rows = self.training.matcher.rows(call)
+            self.is_unsteady |= bool((np.abs(recent[rows] - call.outputs[:, 0])[rows >= 0] > 1e-3).any())
+            recent[rows] = call.outputs[:, 0]
             if (rows < 0).any():
                 self._miss(call)
             is_new = np.isnan(self._latest[rows]) | (call.number not in self._trained)
@@ -110,5 +119,7 @@ class _Values:
                 for row, value in zip(call.observations[:64], call.outputs[:, 0].tolist(), strict=False):
                     said[call.net].setdefault(row.tobytes(), value)
         own = said[critic]
-        gaps = {net: [abs(values[row] - own[row]) for row in values.keys() & own] for net, values in said.items()}
+        gaps = {
+            net: [abs(values[row] - own[row]) for row in values.keys() & own] for net, values in said.items()
+        }
         return {critic} | {net for net, gap in gaps.items() if gap and np.median(gap) < 1e-5}

@@ -22,8 +22,8 @@ def check_optimisers(dossier: Dossier, training: Training) -> None:
             dossier.accuse("stale-gradient", row, "backward passes in a step", 1, len(delivery.passes))
     if any(delivery.sign == 0 for delivery in training.deliveries):
         dossier.doubt(
-            "The gradients are changed between the backward pass and the optimiser's step, and not by clipping.",
-            "Audit the script with that change turned off.",
+            "An optimiser's step does not follow the gradients, clipped or not.",
+            "Turn off whatever changes them on the way.",
         )
 
 
@@ -34,7 +34,9 @@ def delivered(dossier: Dossier, training: Training, outputs: Sequence[Output], r
         if outputs[0].gradient.is_followed and len({output.backward.number for output in outputs}) > 1:
             row = first_row(training.timeline, outputs[0])
             size = float(np.abs(outputs[0].gradient.slope).max())
-            dossier.accuse("gradient-lost", row, f"gradient for the {role}", size, 0, f"The {role} never learns.")
+            dossier.accuse(
+                "gradient-lost", row, f"gradient for the {role}", size, 0, f"The {role} never learns."
+            )
         else:
             dossier.doubt(f"No optimiser was seen to step the {role}.", "Train it with one from torch.optim.")
     return taken or list(outputs)
@@ -44,7 +46,9 @@ def check_regression(dossier: Dossier, timeline: Timeline, critics: Sequence[Out
     """Whether each row is regressed on a constant of its own."""
     for output in critics:
         if output.gradient.couples_rows:
-            dossier.accuse("target-not-detached", first_row(timeline, output), "gradient through the target", 0, "not 0")
+            dossier.accuse(
+                "target-not-detached", first_row(timeline, output), "gradient through the target", 0, "not 0"
+            )
             return False
     rests, rewards, values = [], [], []
     for output in critics:
@@ -101,4 +105,6 @@ def check_actions(dossier: Dossier, timeline: Timeline, rows: Ints, used: Floats
         elif not np.corrcoef(timeline.actions[rows, 0], used[:, 0])[0, 1] > 0.7:
             dossier.accuse("unknown", *shown, "The loss uses another action than the one that was taken.")
         else:
-            dossier.doubt("The actions in the loss are not quite those that were taken.", "Look for added noise.")
+            dossier.doubt(
+                "The actions in the loss are not quite those that were taken.", "Look for added noise."
+            )

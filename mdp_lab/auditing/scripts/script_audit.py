@@ -13,7 +13,7 @@ from mdp_lab.auditing.scripts.dossier import Dossier
 from mdp_lab.auditing.scripts.launching import Run, run_script
 from mdp_lab.auditing.scripts.policy_gradient import judge_policy_gradient
 from mdp_lab.auditing.scripts.q_learning import judge_q_learning
-from mdp_lab.auditing.scripts.record import Backward, Call, Delivery, Emitted, Ending, Remark, Spaces, is_q
+from mdp_lab.auditing.scripts.record import Backward, Call, Delivery, Emitted, Ending, Spaces, is_q
 from mdp_lab.auditing.scripts.row_faults import check_optimisers
 from mdp_lab.auditing.scripts.updates_seen import Training
 from mdp_lab.user_code import describe_error
@@ -23,7 +23,9 @@ LONGEST_LIMIT = 2000
 CUT_OUT = "Otherwise give its advantage function to `ml.audit`, and its loop to `audit_collector`."
 
 
-def audit_script(path: str | os.PathLike[str], args: Sequence[str] = (), *, timeout: float = TIMEOUT) -> AuditReport:
+def audit_script(
+    path: str | os.PathLike[str], args: Sequence[str] = (), *, timeout: float = TIMEOUT
+) -> AuditReport:
     """Run a torch training script on probes, read its gradients, and say what it computes and what is wrong.
 
     The script runs in a process of its own, with `args` as its command line, for at most `timeout` seconds.
@@ -46,11 +48,16 @@ def audit_script(path: str | os.PathLike[str], args: Sequence[str] = (), *, time
         again = judge_run(run_script(script, args, timeout, at_limit=True), timeout)
         if not _blames_truncation(again):
             dossier = again
-            dossier.notes.append(f"It finds a time limit by counting, so the probes truncated at {spaces.time_limit} steps only.")
+            dossier.notes.append(
+                f"It finds a time limit by counting, so probes were truncated at step {spaces.time_limit}."
+            )
     checked = "Nothing was compared with a definition."
     if spaces and dossier.covered:
-        checked = f"Run on probes with the spaces of {spaces.name}. Covers {', '.join(dict.fromkeys(dossier.covered))}."
-    found, notes, undecided = (tuple(dict.fromkeys(x)) for x in (dossier.found, dossier.notes, dossier.undecided))
+        covered = ", ".join(dict.fromkeys(dossier.covered))
+        checked = f"Run on probes with the spaces of {spaces.name}. Covers {covered}."
+    found, notes, undecided = (
+        tuple(dict.fromkeys(x)) for x in (dossier.found, dossier.notes, dossier.undecided)
+    )
     findings = tuple(dossier.findings.values())
     return AuditReport(str(script), checked, findings, notes=notes, undecided=undecided, found=found)
 
@@ -61,15 +68,17 @@ def judge_run(run: Run, timeout: float) -> Dossier:
     if ending.why == "unreadable":
         dossier.undecided.append(ending.detail)
         return dossier
+    printed = f" Its last output was: {run.last_output}" * bool(run.last_output)
     if run.timed_out:
         dossier.doubt(
-            f"The script was stopped after {timeout:g} s, with {len(record.all(Emitted))} steps taken and "
-            f"{len(record.all(Backward))} updates read.",
-            "If it is not stuck, shorten its warm-up or its rollouts, or raise the timeout.",
+            f"The script was stopped after {timeout:g} s, with {len(record.all(Backward))} updates read.",
+            f"If it is not stuck, shorten its warm-up or its rollouts, or raise the timeout.{printed}",
         )
     elif ending.why == "crashed":
-        printed = f" Its last output: {run.last_output}" * bool(run.last_output and "exited" in ending.detail)
-        dossier.doubt(f"The script failed: {ending.detail}.{printed}", "See that it runs with these arguments.")
+        printed *= "exited" in ending.detail
+        dossier.doubt(
+            f"The script failed: {ending.detail}.", f"See that it runs with these arguments.{printed}"
+        )
     if (reason := _nothing_to_read(run)) is not None:
         if not dossier.undecided:
             dossier.doubt(*reason)
@@ -78,10 +87,11 @@ def judge_run(run: Run, timeout: float) -> Dossier:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             _judge_training(dossier, Training(record))
     except (ValueError, LookupError) as error:  # Scripts are endless in their variety, and none is bad input.
-        dossier.doubt(f"The script's updates have a form that the audit cannot read ({describe_error(error)}).")
+        dossier.doubt(
+            f"The script's updates have a form that the audit cannot read ({describe_error(error)})."
+        )
     if ending.why == "finished" and not any(backward.kicks for backward in record.all(Backward)):
         dossier.doubt("The script ended before enough updates were seen.", "Let it train for longer.")
-    dossier.notes += [remark.text for remark in record.all(Remark)]
     return dossier
 
 
@@ -109,13 +119,25 @@ def _judge_training(dossier: Dossier, training: Training) -> None:
 def _nothing_to_read(run: Run) -> tuple[str, str] | None:
     record = run.record
     if not record.all(Emitted):
-        return "The script stepped no environment from `gymnasium.make`.", f"Register it, and make it so. {CUT_OUT}"
+        return (
+            "The script stepped no environment from `gymnasium.make`.",
+            f"Register it, and make it so. {CUT_OUT}",
+        )
     if not record.all(Call):
-        return "No torch module was given the observations.", f"Only torch is read, and not JAX or NumPy. {CUT_OUT}"
+        return (
+            "No torch module turned an observation into a value, logits or an action.",
+            f"JAX, NumPy and distributional critics are not read. {CUT_OUT}",
+        )
     if not any(backward.gradients for backward in record.all(Backward)):
-        return "The script never trained a network on its steps.", "Pass arguments with which it trains, past its warm-up."
+        return (
+            "The script never trained a network on its steps.",
+            "Pass arguments with which it trains, past its warm-up.",
+        )
     if not record.all(Delivery):
-        return "No optimiser ever stepped a network that was read.", f"Use one from torch.optim. {CUT_OUT}"
+        return (
+            "No optimiser ever stepped a network that was read.",
+            f"Use one from torch.optim, and let it train for longer. {CUT_OUT}",
+        )
     return None
 
 
@@ -124,7 +146,7 @@ def _blames_truncation(dossier: Dossier) -> bool:
 
 
 def _may_count_steps(script: Path, spaces: Spaces, dossier: Dossier) -> bool:
-    """A script that knows the time limit may be right at that limit, and wrong only at the probes' early ones."""
+    """A script that knows the time limit may be right there, and wrong only at the probes' early ones."""
     if not (_blames_truncation(dossier) and spaces.time_limit and spaces.time_limit <= LONGEST_LIMIT):
         return False
     counting = rf"max_?ep\w*(steps|len)|max_?steps|time_?limit|horizon|[<>=]=? ?{spaces.time_limit}\b"

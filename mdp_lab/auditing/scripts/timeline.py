@@ -16,7 +16,9 @@ class Timeline:
         self.spaces = record.all(Spaces)[0]
         events = sorted(record.all(Emitted), key=lambda event: (event.probe, event.time))
         nothing = Emitted(0, -1, np.full_like(events[0].observation, np.nan))
-        events = [event for event in events if event.observation.shape == nothing.observation.shape] + [nothing]
+        events = [event for event in events if event.observation.shape == nothing.observation.shape] + [
+            nothing
+        ]
         following = [*events[1:], nothing]
         self.size = len(events)
         self.times = np.array([event.time for event in events])
@@ -32,13 +34,15 @@ class Timeline:
         # The script reset the environment here of its own accord, or stopped.
         self.abandoned = self.has_step & ~self.ended & ~np.roll(self.has_step, -1)
         width = 1 if self.is_discrete else self.spaces.action_size
-        self.actions = np.array([np.resize(np.nan if e.action is None else e.action, width) for e in following])
+        self.actions = np.array(
+            [np.resize(np.nan if e.action is None else e.action, width) for e in following]
+        )
         self.rewards = raw = np.array([event.reward for event in following])
         wrapped = record.all(Rewrapped)
         for is_vector in (False, True):  # The order in which wrappers act.
             changed = {k: v for w in wrapped if w.is_vector == is_vector for k, v in w.rewards.items()}
             self.rewards = np.array([changed.get(reward, reward) for reward in self.rewards.tolist()])
-        # What a script may learn from: its buffer may keep the rewards from before a wrapper, or only their signs.
+        # A script's buffer may keep the rewards from before a wrapper, or only their signs.
         self.rewardings = [self.rewards, *[raw] * bool(wrapped), np.sign(raw)]
         self.is_rewrapped = bool(wrapped)
         numbers = np.arange(self.size)

@@ -55,7 +55,9 @@ class Training:
             sign = min((signs.get((call.net, backward.number), 1) for call in calls), default=1)
             for call, gradient in zip(calls, backward.gradients, strict=True):
                 is_delivered = (call.net, backward.number) in signs
-                output = Output(backward, call, _signed(gradient, sign), self.matcher.rows(call), is_delivered)
+                output = Output(
+                    backward, call, _signed(gradient, sign), self.matcher.rows(call), is_delivered
+                )
                 self.passes[backward.number].append(output)
         self.outputs = [output for outputs in self.passes.values() for output in outputs]
 

@@ -41,11 +41,13 @@ def targets_on(rollouts: Rollouts, outputs: Sequence[Output]) -> Floats:
 
 
 def account_for(rollouts: Rollouts, grid: Grid, table: Floats, is_fresh: Bools) -> Account | None:
-    """Steps far from any episode's end give the settings. All steps of the columns `is_fresh` then get judged."""
+    """Steps far from an episode's end give the settings. Then all in the columns `is_fresh` are judged."""
     accounts = []
     for found, flaw in _settings(rollouts, grid, table):
         places = np.nonzero(np.isfinite(table) & is_fresh & np.isfinite(found.rewards))
-        recovered = Recovered("target", found, (places[0], places[1]), table[places], allowance(table[places]))
+        recovered = Recovered(
+            "target", found, (places[0], places[1]), table[places], allowance(table[places])
+        )
         windows = range(2, LONGEST_WINDOW + 1) if found.lam == 1 and not found.n else ()
         for candidate in (recovered, *(replace(recovered, grid=replace(found, n=n)) for n in windows)):
             accounts.append(Account(candidate, TRUTH, flaw))
@@ -77,7 +79,9 @@ def _settings(rollouts: Rollouts, grid: Grid, table: Floats) -> Iterator[tuple[G
     for n in range(1, 6):
         rewards = [ahead(grid.rewards + is_cut, k) for k in range(n)]
         beyond = ahead(grid.next_values, n - 1)
-        if (fit := _relation(rollouts, table, [rewards[0], ones, own, beyond, *rewards[1:]])) and fit.typical(3) > 1e-3:
+        if (fit := _relation(rollouts, table, [rewards[0], ones, own, beyond, *rewards[1:]])) and fit.typical(
+            3
+        ) > 1e-3:
             gamma = snapped(fit.typical(3) ** (1 / n))
             total = sum(gamma**k * reward for k, reward in enumerate(rewards)) + 0 * table
             rest, span = table - gamma**n * beyond, sum(gamma**k for k in range(n))

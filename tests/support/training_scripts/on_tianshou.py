@@ -30,20 +30,30 @@ if kind == "ppo":
     policy = reinforce.ProbabilisticActorPolicy(
         actor=actor, dist_fn=torch.distributions.Categorical, action_space=space, action_scaling=False
     )
-    learner = algorithm.PPO(policy=policy, critic=discrete.DiscreteCritic(preprocess_net=body()), optim=Adam(), gamma=0.97)
+    learner = algorithm.PPO(
+        policy=policy, critic=discrete.DiscreteCritic(preprocess_net=body()), optim=Adam(), gamma=0.97
+    )
 elif kind == "dqn":
     policy = dqn.DiscreteQLearningPolicy(model=body(action_shape=2), action_space=space, eps_training=0.3)
-    learner = algorithm.DQN(policy=policy, optim=Adam(), gamma=0.97, n_step_return_horizon=3, target_update_freq=100)
+    learner = algorithm.DQN(
+        policy=policy, optim=Adam(), gamma=0.97, n_step_return_horizon=3, target_update_freq=100
+    )
 else:
-    first, second = (continuous.ContinuousCritic(preprocess_net=body(action_shape=1, concat=True)) for _ in range(2))
+    first, second = (
+        continuous.ContinuousCritic(preprocess_net=body(action_shape=1, concat=True)) for _ in range(2)
+    )
     parts = {"critic": first, "critic2": second, "gamma": 0.97}
     parts |= {f"{part}_optim": Adam() for part in ("policy", "critic", "critic2")}
     if kind == "td3":
         actor = continuous.ContinuousActorDeterministic(preprocess_net=body(), action_shape=1)
-        policy = ddpg.ContinuousDeterministicPolicy(actor=actor, action_space=space, exploration_noise=GaussianNoise(sigma=0.3))
+        policy = ddpg.ContinuousDeterministicPolicy(
+            actor=actor, action_space=space, exploration_noise=GaussianNoise(sigma=0.3)
+        )
         learner = algorithm.TD3(policy=policy, **parts)
     else:
-        actor = continuous.ContinuousActorProbabilistic(preprocess_net=body(), action_shape=1, unbounded=True, conditioned_sigma=True)
+        actor = continuous.ContinuousActorProbabilistic(
+            preprocess_net=body(), action_shape=1, unbounded=True, conditioned_sigma=True
+        )
         learner = algorithm.SAC(policy=sac.SACPolicy(actor=actor, action_space=space), **parts)
 
 settings = {
@@ -55,6 +65,12 @@ settings = {
     "batch_size": 64,
 }
 if kind == "ppo":
-    learner.run_training(OnPolicyTrainerParams(collection_step_num_env_steps=256, update_step_num_repetitions=4, **settings))
+    learner.run_training(
+        OnPolicyTrainerParams(collection_step_num_env_steps=256, update_step_num_repetitions=4, **settings)
+    )
 else:
-    learner.run_training(OffPolicyTrainerParams(collection_step_num_env_steps=8, update_step_num_gradient_steps_per_sample=0.25, **settings))
+    learner.run_training(
+        OffPolicyTrainerParams(
+            collection_step_num_env_steps=8, update_step_num_gradient_steps_per_sample=0.25, **settings
+        )
+    )

@@ -30,7 +30,9 @@ elif kind == "td3":
     critic = modules.ValueOperator(perceptron(4, 1), ["observation", "action"])
     loss = objectives.TD3Loss(actor, critic, action_spec=env.action_spec)
 else:
-    body = TensorDictModule(nn.Sequential(perceptron(3, 2), NormalParamExtractor()), ["observation"], ["loc", "scale"])
+    body = TensorDictModule(
+        nn.Sequential(perceptron(3, 2), NormalParamExtractor()), ["observation"], ["loc", "scale"]
+    )
     player = actor = modules.ProbabilisticActor(
         body,
         in_keys=["loc", "scale"],

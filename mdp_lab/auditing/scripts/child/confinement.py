@@ -59,7 +59,7 @@ def _hold_programs(may_run: bool) -> None:
             args, options["executable"] = "true", None
         start(self, args, *rest, **options)
 
-    subprocess.Popen.__init__ = held  # type: ignore[method-assign, assignment]
+    subprocess.Popen.__init__ = held  # type: ignore[method-assign]
     os.system = lambda command: subprocess.call(command, shell=True)
 
 
@@ -67,4 +67,6 @@ def _always_fork() -> None:
     """A worker that started afresh would have neither the overlay nor the probes."""
     contexts = multiprocessing.context._concrete_contexts  # type: ignore[attr-defined]
     contexts.update(dict.fromkeys(contexts, contexts["fork"]))
-    vars(multiprocessing.context._default_context).update(_default_context=contexts["fork"], _actual_context=None)
+    vars(multiprocessing.context._default_context).update(
+        _default_context=contexts["fork"], _actual_context=None
+    )

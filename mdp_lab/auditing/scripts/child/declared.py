@@ -8,26 +8,41 @@ import torch
 
 from mdp_lab.auditing.scripts.record import Declared
 
-GAMMA = re.compile(r"gamma|discount|^g$|γ", re.IGNORECASE)
-LAM = re.compile(r"(^|_)(lam|lamb?da|lambd|lmbda|lmb|tau)_?($|_)|gae", re.IGNORECASE)
+GAMMA = re.compile(r"(?!.*(lr|sched|decay|focal)).*(gamma|discount|γ)", re.IGNORECASE)
+LAM = re.compile(
+    r"_?(gae_?|td_?)?(lam|lamb?da|lambd|lmbda|lmb|λ)(_|_gae)?$|gae(_tau|_param\w*)?$", re.IGNORECASE
+)
 DEPTH, MOST_MEMBERS = 3, 300
 
 
 def declared_settings() -> Declared:
     found, seen = Declared(set(), set()), set()
-    frames = [info.frame for info in inspect.stack(0) if not info.frame.f_globals["__name__"].startswith("mdp_lab")]
-    level = [dict(frame.f_locals) for frame in frames]
-    level += [frame.f_globals for frame in frames if frame.f_globals["__name__"] == "__main__"]
+    frames = [info.frame for info in inspect.stack(0)]
+    level = [dict(frame.f_locals) for frame in frames if frame.f_globals.get("__package__") != __package__]
+    level += [frame.f_globals for frame in frames if frame.f_globals.get("__name__") == "__main__"]
     for _ in range(DEPTH):
         members = [item for names in level for item in list(names.items())[:MOST_MEMBERS]]
         level = []
         for name, value in members:
             if isinstance(value, float | int) and not isinstance(value, bool) and 0 <= value <= 1:
                 for pattern, numbers in zip((GAMMA, LAM), found, strict=True):
-                    if pattern.search(str(name)):
+                    if pattern.match(str(name)):
                         numbers.add(float(value))
-            elif id(value) not in seen and not isinstance(value, ModuleType | torch.optim.lr_scheduler.LRScheduler):
+            elif id(value) not in seen:
                 seen.add(id(value))
-                names = value if isinstance(value, dict) else inspect.getattr_static(value, "__dict__", None)
-                level += [] if names is None else [value if names is value else dict(vars(value))]
+                level.append(_members(value))
     return found
+
+
+def _members(value: object) -> dict[str, object]:
+    """A scheduler's gamma is not the learner's, and nor is that of an environment's reward normaliser."""
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, ModuleType | torch.optim.lr_scheduler.LRScheduler) or {"step", "reset"} <= {
+        *dir(type(value))
+    }:
+        return {}
+    try:
+        return dict(vars(value))
+    except TypeError:
+        return {}

@@ -1,5 +1,6 @@
 """Read each backward pass, follow its gradients to an optimiser, and keep the optimiser from stepping."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,23 +13,22 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from mdp_lab.auditing.scripts.child.declared import declared_settings
 from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps, Tap, ancestors
+from mdp_lab.auditing.scripts.child.own_optimiser import OwnOptimiser
 from mdp_lab.auditing.scripts.child.pacing import Pace
 from mdp_lab.auditing.scripts.child.probe_env import Stage
 from mdp_lab.auditing.scripts.child.slopes import differentiate
-from mdp_lab.auditing.scripts.record import Backward, Delivery, Ending, Remark
+from mdp_lab.auditing.scripts.record import Backward, Delivery, Ending
 
 KICK = 0.8
 MOST_UNSTEPPED = 600  # Passes with no optimiser's step, after which none is awaited.
-OWN_OPTIMISER = (
-    "The script takes its gradients with torch.autograd.grad and applies them itself. That step was not read."
-)
+IN_WORKERS = "The script trains in worker processes. Audit it with the learner in its main process."
 
 
 class GradientTaps:
     def __init__(self, stage: Stage, networks: NetworkTaps) -> None:
         self.stage, self.networks = stage, networks
         self._pace: Pace | None = None
-        self._numbers, self._unstepped = count(), 0
+        self._numbers, self._unstepped, self._pid = count(), 0, os.getpid()
         self._heads: dict[str, list[Tensor]] = {}  # The weights of each trained network's last layer.
         # By weight: the passes that its `grad` holds, those already used, and `grad` after the last one.
         self._held: dict[Tensor, list[int]] = defaultdict(list)
@@ -36,6 +36,7 @@ class GradientTaps:
         self._left: dict[Tensor, Tensor] = {}
         self._hidden: list[tuple[Tensor, Tensor | None]] = []
         self._is_due = False  # An optimiser has stepped, and no network has run since.
+        self._own = OwnOptimiser()
         self._kicks: dict[Tensor, Tensor] = {}
         self._generator = torch.Generator().manual_seed(0)
 
@@ -57,26 +58,30 @@ class GradientTaps:
 
         def tapped_grad(outputs: Any, inputs: Any, *args: Any, **options: Any) -> Any:
             weights = [inputs] if isinstance(inputs, Tensor) else list(inputs)
-            if args or options.get("create_graph") or not all(isinstance(w, torch.nn.Parameter) for w in weights):
+            if (
+                args
+                or options.get("create_graph")
+                or not all(isinstance(w, torch.nn.Parameter) for w in weights)
+            ):
                 return grad(outputs, weights, *args, **options)
-            number, nets = self._read(_listed(outputs))
-            gradients = grad(outputs, weights, **options)
+            number, nets = (0, ()) if self._own.is_on_trial else self._read(_listed(outputs))
             for net in nets:
                 if set(self._heads[net]) & set(weights):
-                    self.stage.journal.write(Delivery(net, (number,), (), 1))
-                    self.stage.journal.write(Remark(OWN_OPTIMISER))
+                    self._own.passes[net].append(number)
             self._is_due = True
-            return tuple(None if part is None else torch.zeros_like(part) for part in gradients)
+            return self._own.hand_over(weights, grad(outputs, weights, **options))
 
         vars(torch.autograd).update(backward=tapped_backward, grad=tapped_grad)
         register_optimizer_step_pre_hook(self._before_step)
         register_optimizer_step_post_hook(self._after_step)
-        torch.nn.modules.module.register_module_forward_pre_hook(self._between_updates)
+        self.networks.before_network = self._between_updates
 
     def _read(self, losses: Sequence[Tensor]) -> tuple[int, set[str]]:
         """Write down a pass if it is wanted. Return its number, and the networks that it was read at."""
         number, loss = next(self._numbers), torch.stack([part.sum() for part in losses]).sum()
         self._unstepped += 1
+        if os.getpid() != self._pid:
+            self.stage.stop(Ending("unreadable", IN_WORKERS))
         if self._unstepped > MOST_UNSTEPPED:
             self.stage.stop(Ending("enough"))
         if self._pace is None:
@@ -96,7 +101,9 @@ class GradientTaps:
         leaves = [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
         size = self.stage.spaces.action_size if self.stage.spaces else 0
         loose = [leaf.numpy(force=True).flatten() for leaf in leaves if leaf.numel() == size]
-        self.stage.journal.write(Backward(time.monotonic_ns(), number, self._pace.steps, kicks, gradients, loose))
+        self.stage.journal.write(
+            Backward(time.monotonic_ns(), number, self._pace.steps, kicks, gradients, loose)
+        )
         return number, {tap.call.net for tap, _ in reached}
 
     def _taps_under(self, nodes: set[Any]) -> list[Tap]:
@@ -137,14 +144,18 @@ class GradientTaps:
             weight.grad = gradient
         self._is_due = True
 
-    def _between_updates(self, *_: Any) -> None:
-        """At the first call of a network after a step, when every optimiser of that update has had its turn."""
+    def _between_updates(self) -> None:
+        """At a network's first call after a step, when each optimiser of that update has had its turn."""
         if not (self._is_due and self._pace):
             return
         self._is_due, self._unstepped = False, 0
         if self._pace.is_enough:
-            self.stage.stop(Ending("enough"))
-        if self._pace.take_kick():
+            self._own.is_on_trial = self._is_due = True
+            if self._own.is_decided(self._heads):
+                for delivery in self._own.deliveries(self._heads):
+                    self.stage.journal.write(delivery)
+                self.stage.stop(Ending("enough"))
+        elif self._pace.take_kick():
             # A V critic stays still, since some scripts estimate the advantages afresh in each epoch.
             nets = self._heads.keys() if self._pace.learns_q else self._heads.keys() & self._pace.policies
             self._kick({_last_matrix(self._heads[net]): None for net in sorted(nets) if self._heads[net]})

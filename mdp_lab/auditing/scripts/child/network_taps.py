@@ -1,9 +1,10 @@
 """Write down each output of a network that could be a value, logits or an action, with the rows it is for."""
 
 import math
+import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Any, Literal, NamedTuple
@@ -20,8 +21,8 @@ from mdp_lab.auditing.scripts.record import SIGNATURE, Array, Call, Ending, Spac
 
 MOST_LIVE = 8192  # Outputs kept for a backward pass that may still come.
 RECURRENT = (
-    "The script has a recurrent network, whose output depends on more than the row that it is given. Audit it "
-    "with a feed-forward policy, or cut out its advantage function for `ml.audit`."
+    "The script has a recurrent network, whose output depends on more than the row that it is given. "
+    "Audit it with a feed-forward policy, or cut out its advantage function for `ml.audit`."
 )
 
 
@@ -30,6 +31,7 @@ class Source:
     """The latest input that had the width of an observation."""
 
     observations: Array
+    shape: tuple[int, ...]
     actions: Array | None = None
     action_input: tuple[Tensor, slice] | None = None
     depth: int = 0  # Of the call that it was passed to, while that call lasts.
@@ -56,18 +58,22 @@ class NetworkTaps:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.live: deque[Tap] = deque(maxlen=MOST_LIVE)
+        self.before_network: Callable[[], None] = lambda: None
         self._source: Source | None = None
         self._depth, self._numbers, self._nets = 0, count(), count()
         self._names: WeakKeyDictionary[nn.Module, tuple[str, Any]] = WeakKeyDictionary()
         self._last: tuple[Tensor | None, list[Tensor]] = None, []  # The latest layer's output and weights.
 
     def install(self) -> None:
+        os.register_at_fork(after_in_child=lambda: vars(self).update(_numbers=count(os.getpid() << 32)))
         nn.modules.module.register_module_forward_pre_hook(self._before)
         nn.modules.module.register_module_forward_hook(self._after, always_call=True)
         for family in (Normal, MultivariateNormal):
             self._tap_gaussian(family)
 
     def _before(self, module: nn.Module, args: tuple[Any, ...]) -> None:
+        if not self._depth:
+            self.before_network()
         self._depth += 1
         if isinstance(module, nn.RNNBase | nn.RNNCellBase):
             self.stage.stop(Ending("unreadable", RECURRENT))
@@ -76,16 +82,22 @@ class NetworkTaps:
             self._note_input(spaces, args)
 
     def _note_input(self, spaces: Spaces, args: tuple[Any, ...]) -> None:
-        size, extra, shape = spaces.observation_size, spaces.action_size, args[0].shape
+        size, extra, shape = spaces.observation_size, spaces.action_size, tuple(args[0].shape)
         is_joined = spaces.low is not None and shape[-1] == size + extra
         if not (is_joined or size in (shape[-1], math.prod(shape[-2:]), math.prod(shape[-3:]))):
             return
+        if self._source and self._source.depth and self._source.shape == shape and len(args) == 1:
+            return  # The same input, handed on to an inner module.
         given = _plain(args[0])
         rows, source = _rows(given, size + extra * is_joined), self._source
-        if given is not args[0] and given.ndim > 2 and (rows.reshape(len(given), -1) == rows.reshape(len(given), -1)[0]).all():
+        if (
+            given is not args[0]
+            and given.ndim > 2
+            and (rows.reshape(len(given), -1) == rows.reshape(len(given), -1)[0]).all()
+        ):
             rows = rows[: len(rows) // len(given)]  # Under vmap, each of several networks gets a copy.
         if not (source and source.depth and len(source.observations) == len(rows)):
-            source = self._source = Source(rows[:, : min(size, SIGNATURE)], depth=self._depth)
+            source = self._source = Source(rows[:, : min(size, SIGNATURE)], shape, depth=self._depth)
         if is_joined:
             source.actions, source.action_input = rows[:, size:], (given, slice(size, None))
         elif spaces.low is not None and len(args) > 1 and isinstance(args[1], Tensor):
@@ -105,16 +117,22 @@ class NetworkTaps:
             source.depth = 0
         self._depth -= 1
 
-    def _note_output(self, module: nn.Module, output: Tensor, width: int, source: Source, spaces: Spaces) -> None:
+    def _note_output(
+        self, module: nn.Module, output: Tensor, width: int, source: Source, spaces: Spaces
+    ) -> None:
         if module not in self._names:
             self._names[module] = f"{type(module).__name__} {next(self._nets)}", _kind(module)
         (name, kind), n = self._names[module], spaces.action_size
         if kind == "layer":
             own = [module.weight] if isinstance(module, nn.Linear) else module.parameters()
-            self._last = output, [_plain(weight) for weight in own]  # type: ignore[arg-type]
-        elif kind is None or spaces.low is not None or width != n or output is self._last[0]:
-            return
-        elif _is_distribution(output):  # Otherwise it may be Q, put together from several layers.
+            self._last = output, [_plain(weight) for weight in own]
+        elif (
+            kind is None
+            or spaces.low is not None
+            or width != n
+            or output is self._last[0]
+            or _is_distribution(output)
+        ):
             return
         else:
             self._last = output, self._last[1]
@@ -125,7 +143,7 @@ class NetworkTaps:
             self._write(name + suffix, kind, (output,), width, part, source)
 
     def _tap_gaussian(self, family: Any) -> None:
-        """A Gaussian's own means and deviations are what counts, whatever lies between them and the layers."""
+        """A Gaussian's own means and deviations count, whatever lies between them and the layers."""
         build, log_prob = family.__init__, family.log_prob
 
         def tapped_build(gaussian: Any, *args: Any, **options: Any) -> None:
@@ -137,7 +155,9 @@ class NetworkTaps:
                     gaussian.loc, gaussian.scale = (x.view_as(x) for x in (gaussian.loc, gaussian.scale))
                 parts = _plain(gaussian.loc), _plain(gaussian.stddev)
                 source.served.discard("Gaussian")
-                self._write("Gaussian", "gaussian", parts, spaces.action_size, slice(None), source, gaussian.scored)
+                self._write(
+                    "Gaussian", "gaussian", parts, spaces.action_size, slice(None), source, gaussian.scored
+                )
 
         def tapped_log_prob(gaussian: Any, value: Tensor) -> Any:
             if value.numel() == gaussian.loc.numel():
@@ -162,16 +182,27 @@ class NetworkTaps:
         source: Source,
         scored: list[Array] | None = None,
     ) -> None:
-        outputs, rows = np.hstack([_rows(tensor, width) for tensor in tensors]), len(source.observations)
+        outputs, rows = (
+            np.concatenate([_rows(tensor, width) for tensor in tensors], 1),
+            len(source.observations),
+        )
         if len(outputs) % rows:
             return
         # A layer that runs twice after one input was given some other input too, so its rows are unknown.
-        observations = source.observations * np.float32(np.nan if net in source.served else 1)
+        observations = (
+            source.observations * np.float32(np.nan) if net in source.served else source.observations
+        )
         source.served.add(net)
         for member, start in enumerate(range(0, len(outputs), rows)):  # Under vmap, several networks.
             part, name = (slice(start, start + rows), columns), net + "'" * member
             call = Call(
-                time.monotonic_ns(), next(self._numbers), name, kind, observations, source.actions, outputs[part]
+                time.monotonic_ns(),
+                next(self._numbers),
+                name,
+                kind,
+                observations,
+                source.actions,
+                outputs[part],
             )
             self.stage.journal.write(call)
             if tensors[0].requires_grad:

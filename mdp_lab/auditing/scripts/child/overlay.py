@@ -1,19 +1,18 @@
 """Lay a scratch folder over the file system: the script reads through it, and changes only it."""
 
-# These are the functions that pathlib itself calls.
-# ruff: noqa: PTH
-import builtins
-import bz2
+# Paths stay strings here, since pathlib calls the functions that are being replaced.
+# ruff: noqa: PTH100, PTH103, PTH112, PTH113, PTH117, PTH118, PTH120
 import errno
+import gc
 import io
 import os
+import posix
 import shutil
 import sqlite3
 import stat
-import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -21,7 +20,9 @@ from typing import Any
 import torch
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-real = SimpleNamespace(**vars(os), io_open=io.open, rmtree=shutil.rmtree)
+real = SimpleNamespace(
+    **vars(os), io_open=io.open, rmtree=shutil.rmtree, save=torch.save, connect=sqlite3.connect
+)
 
 
 def is_device(path: str) -> bool:
@@ -33,7 +34,12 @@ def _exists(path: str) -> bool:
 
 
 def _is_folder(path: str) -> bool:
-    return real.access(path, os.F_OK) and stat.S_ISDIR(real.stat(path).st_mode)  # type: ignore[no-any-return]
+    return real.access(path, os.F_OK) and stat.S_ISDIR(real.stat(path).st_mode)
+
+
+def _redirected(name: str, place: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A partial, like a built-in function, does not become a method in a class that holds it."""
+    return partial(lambda path, *args, **options: vars(real)[name](place(path), *args, **options))
 
 
 class Overlay:
@@ -42,31 +48,35 @@ class Overlay:
         self.deleted: set[str] = set()
 
     def install(self) -> None:
-        for name in ("stat", "lstat", "access", "readlink", "chdir", "listxattr", "getxattr"):
-            self._redirect(os, name, self.to_read)
-        for name in ("chmod", "chown", "utime", "truncate", "mkfifo", "setxattr"):
-            self._redirect(os, name, self.to_write)
-        self._redirect(sqlite3, "connect", lambda p: p if p in ("", ":memory:") else self.to_write(p))
-        sqlite3.dbapi2.connect = sqlite3.connect
-        replacements: dict[str, Callable[..., Any]] = {
+        reads = "stat", "lstat", "access", "readlink", "chdir", "listxattr", "getxattr"
+        writes = "chmod", "chown", "utime", "truncate", "mkfifo", "setxattr"
+        by_name: dict[str, Callable[..., Any]] = {
+            **{name: _redirected(name, self.to_read) for name in reads},
+            **{name: _redirected(name, self.to_write) for name in writes},
+            **dict.fromkeys(("remove", "unlink"), self._remove),
+            **dict.fromkeys(("rename", "replace"), self._rename),
             "open": self._os_open,
             "mkdir": self._mkdir,
+            "rmdir": self._rmdir,
             "listdir": self._listdir,
             "scandir": self._scandir,
             "symlink": self._symlink,
             "link": lambda source, path, **_: shutil.copyfile(source, path),
-            **dict.fromkeys(("remove", "unlink"), self._remove),
-            **dict.fromkeys(("rename", "replace"), self._rename),
-            "rmdir": self._rmdir,
         }
-        vars(os).update(replacements)
-        for module, name in (io, "open"), (builtins, "open"), (bz2, "_builtin_open"), (tarfile, "bltn_open"):
-            vars(module)[name] = self._open
-        vars(shutil)["rmtree"] = self._rmtree
-        save = torch.save  # It opens a named file in native code.
-        vars(torch)["save"] = vars(torch.serialization)["save"] = wraps(save)(
-            lambda obj, f, *a, **k: save(obj, self.to_write(f), *a, **k)
+        swaps = {vars(os)[name]: new for name, new in by_name.items() if name in vars(os)}
+        for able in (os.supports_follow_symlinks, os.supports_fd):
+            able |= {new for old, new in swaps.items() if old in able}
+        swaps |= {real.io_open: self._open, real.rmtree: self._rmtree}
+        # These two open a named file in native code.
+        swaps[real.save] = lambda obj, f, *a, **k: real.save(obj, self.to_write(f), *a, **k)
+        swaps[real.connect] = lambda database, *a, **k: real.connect(
+            database if database in ("", ":memory:") else self.to_write(database), *a, **k
         )
+        # Modules that are already imported may hold the originals under any name. The importer keeps its own.
+        new_by_id = {id(old): new for old, new in swaps.items()}
+        for holder in gc.get_referrers(*swaps):
+            if isinstance(holder, dict) and holder is not vars(real) and holder is not vars(posix):
+                holder.update({k: new_by_id[id(old)] for k, old in holder.items() if id(old) in new_by_id})
 
     def to_read(self, path: Any) -> Any:
         if (name := self._outside(path)) is None:
@@ -103,13 +113,6 @@ class Overlay:
     def _is_deleted(self, name: str) -> bool:
         return any(name == gone or name.startswith(gone + os.sep) for gone in self.deleted)
 
-    def _redirect(self, module: Any, name: str, place: Callable[[Any], Any]) -> None:
-        if original := vars(module).get(name):
-            vars(module)[name] = partial(lambda path, *a, **k: original(place(path), *a, **k))
-            for able in (os.supports_follow_symlinks, os.supports_fd):
-                if original in able:
-                    able.add(vars(module)[name])
-
     def _open(self, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
         if options.get("opener") is None:  # An opener goes through os.open.
             file = self.to_write(file, "w" not in mode) if set(mode) & set("wax+") else self.to_read(file)
@@ -118,7 +121,11 @@ class Overlay:
         return real.io_open(file, mode, *args, **options)
 
     def _os_open(self, path: Any, flags: int, *args: Any, **options: Any) -> Any:
-        place = self.to_write(path, not flags & os.O_TRUNC) if flags & WRITING else self.to_read(path)
+        place = (
+            self.to_write(path, not (flags & os.O_TRUNC and flags & os.O_CREAT))
+            if flags & WRITING
+            else self.to_read(path)
+        )
         return real.open(place, flags, *args, **options)
 
     def _symlink(self, target: Any, path: Any, *args: Any, **options: Any) -> None:
@@ -136,11 +143,15 @@ class Overlay:
             return list(real.scandir(path))
         entries = {}
         if _is_folder(self.root + name):
-            entries = {e.name: _Entry(Path(os.fsdecode(path), e.name)) for e in real.scandir(self.root + name)}
+            entries = {
+                e.name: _Entry(Path(os.fsdecode(path), e.name)) for e in real.scandir(self.root + name)
+            }
         if self.to_read(path) is not path:
             real.stat(self.root + name)
             return list(entries.values())
-        kept = [e for e in real.scandir(path) if not self._is_deleted(os.path.join(name, os.fsdecode(e.name)))]
+        kept = [
+            e for e in real.scandir(path) if not self._is_deleted(os.path.join(name, os.fsdecode(e.name)))
+        ]
         return list((entries | {entry.name: entry for entry in kept}).values())
 
     def _listdir(self, path: Any = ".") -> list[Any]:
@@ -163,7 +174,7 @@ class Overlay:
         self._remove(path)
 
     def _rmtree(self, path: Any, ignore_errors: bool = False, *_: Any, **__: Any) -> None:
-        with suppress(OSError) if ignore_errors else suppress():
+        with suppress(*[OSError] * ignore_errors):
             for entry in self._entries(path):
                 (self._rmtree if entry.is_dir(follow_symlinks=False) else self._remove)(entry.path)
             self._remove(path)

@@ -1,4 +1,4 @@
-"""The environment that stands in for the script's: its observations all differ, and its episodes are short."""
+"""What stands in for the script's environment. Its observations all differ, and its episodes are short."""
 
 import multiprocessing
 import time
@@ -92,7 +92,7 @@ class Stage:
 
 
 class ProbeEnv(gym.Env[Any, Any]):
-    """It has the real environment's spaces and attributes. Its rewards are random, and actions change nothing."""
+    """It has the real one's spaces and attributes. Its rewards are random, and actions change nothing."""
 
     def __init__(self, real: gym.Env[Any, Any]) -> None:
         self._real = real

@@ -59,7 +59,10 @@ def tap_rewards(stage: Stage) -> None:
             if is_outermost:
                 note(nested[0], rewards, is_vector=True)
 
-    single, vector = nesting("single", stage.stepped.clear, end_single), nesting("vector", nested.clear, end_vector)
+    single, vector = (
+        nesting("single", stage.stepped.clear, end_single),
+        nesting("vector", nested.clear, end_vector),
+    )
     _tap_family(gym.Wrapper, "step", single)
     _tap_family(gym.vector.VectorEnv, "step", vector)
     make = gym.make
@@ -82,10 +85,11 @@ def _tap_family(base: type, method: str, tap: Step) -> None:
     def visit(cls: type) -> None:
         if method in vars(cls):
             setattr(cls, method, tap(vars(cls)[method]))
-        for subclass in cls.__subclasses__():
+        subclasses: list[type] = cls.__subclasses__()
+        for subclass in subclasses:
             visit(subclass)
 
-    def on_subclass(cls: type, **options: Any) -> None:
+    def on_subclass(cls: type, /, **options: Any) -> None:
         super(base, cls).__init_subclass__(**options)  # type: ignore[arg-type]
         visit(cls)
 

@@ -1,4 +1,4 @@
-"""Differentiate a loss at the networks' outputs, twice. A squared error's target is value - slope / curvature."""
+"""Differentiate a loss twice at the networks' outputs: a target is then value - slope / curvature."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -36,7 +36,11 @@ def _gradient(tap: Tap, slopes: dict[int, Tensor]) -> Gradient:
     if tap.action_input and isinstance(given := tap.action_input[0], Tensor) and given.requires_grad:
         output = tap.tensors[0]
         (passed,) = grad(output, given, slopes[id(output)], retain_graph=True, materialize_grads=True)
-        rows = passed.detach().reshape(-1, len(gradient.slope), passed.shape[-1] if passed.ndim > 1 else 1).sum(0)
+        rows = (
+            passed.detach()
+            .reshape(-1, len(gradient.slope), passed.shape[-1] if passed.ndim > 1 else 1)
+            .sum(0)
+        )
         gradient.at_actions = rows[:, tap.action_input[1]].float().numpy(force=True)
     return gradient
 
@@ -47,7 +51,7 @@ def _curve(
     slopes: dict[int, Tensor],
     tensors: dict[int, Tensor],
 ) -> None:
-    """Move one network's outputs, all alike and then each row by its own amount, and see the slopes change."""
+    """Move one network's outputs, all alike and then each by its own amount, and see the slopes change."""
     moving = [tap for tap, _ in own if slopes[id(tap.tensors[0])].requires_grad]
     rng = np.random.default_rng(0)
     amounts = {tap.call.number: rng.uniform(1, 2, (len(tap.call.outputs), 1)) for tap, _ in own}
