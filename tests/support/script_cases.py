@@ -27,6 +27,12 @@ def case(command, *changes):
 GAUSSIAN = "flat_ppo --env Pendulum-v1"
 NORMALISE = "advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)"
 CLIPPED = "torch.max(-advantage * ratio, -advantage * ratio.clamp(0.8, 1.2))"
+OWN_STEP = (
+    "    loss.backward()\n    optimiser.step()",
+    "    weights = [*net.hidden.parameters(), *net.logits.parameters()]\n"
+    "    for weight, slope in zip(weights, torch.autograd.grad(loss, weights)):\n"
+    "        weight.data -= 0.01 * slope",
+)
 GAE = "GAE, gamma 0.97, lambda 0.9"
 
 # Each with what its report must say.
@@ -42,6 +48,10 @@ SOUND = {
     "reinforce": (case("episodic reinforce"), ["rewards-to-go, gamma 0.95", "1 x the sum"]),
     "reinforce-standardised": (case("episodic standardised"), ["rewards-to-go, gamma 0.95; normalised"]),
     "reinforce-baseline": (case("episodic baseline"), ["value targets: rewards-to-go, gamma 0.95"]),
+    "own-ascent": (
+        case("episodic reinforce", *OWN_STEP, "-= 0.01", "+= 0.01", "-(log_p", "(log_p"),
+        ["1 x the sum"],
+    ),
     "online": (case("episodic online"), ["advantages: one-step TD, gamma 0.95"]),
     "dqn": (case("replay_dqn"), ["one-step TD, gamma 0.9", "the greatest Q"]),
     "dqn-late": (case("replay_dqn", "else 1, 64", "else 1, 25_000"), ["one-step TD, gamma 0.9"]),
@@ -60,6 +70,7 @@ LIBRARIES = {
         for library in ("torchrl", "tianshou")
         for name in ("ppo", "dqn", "td3", "sac")
     },
+    "deep-shared": (case('on_deep ppo CartPole-v1 {"shared":true}'), ["gamma 0.99", "clip"]),
     "sb3-ppo": (case("on_sb3 PPO CartPole-v1"), ["GAE, gamma 0.99, lambda 0.95", "clip: 0.2"]),
     "sb3-ppo-normalised": (
         case('on_sb3 PPO Pendulum-v1 {"n_envs":4,"n_steps":128,"normalise":true,"workers":true}'),
@@ -111,6 +122,7 @@ PLANTED = {
     "clipped-action": case(GAUSSIAN, "actions[t] = action", "actions[t] = tensor(played)"),
     "entropy-sign": case("flat_ppo", "- 0.01 * entropy", "+ 0.01 * entropy"),
     "entropy-sign/gaussian": case(GAUSSIAN, "- 0.01 * entropy", "+ 0.01 * entropy"),
+    "wrong-sign/own": case("episodic reinforce", *OWN_STEP, "-= 0.01", "+= 0.01"),
     "wrong-sign": case("episodic reinforce", "-(log_probs * returns)", "(log_probs * returns)"),
     "wrong-sign/ratio": case(
         "flat_ppo", "(log_prob - log_probs.flatten()[rows])", "(log_probs.flatten()[rows] - log_prob)"

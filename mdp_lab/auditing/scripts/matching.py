@@ -105,13 +105,13 @@ class Matcher:
         """Rows that were normalised one by one, as they came, and were kept for later."""
         from scipy.spatial import KDTree
 
-        left = np.setdiff1d(self._order[:given], list(self._known.values()))
-        if len(left) < 2:
+        numbers = self._order[:given]
+        if given < 2:
             return None
-        answers: list[Any] = [KDTree(standard[left]).query(rows, 2) for standard in self._standard[1:]]
+        answers: list[Any] = [KDTree(standard[numbers]).query(rows, 2) for standard in self._standard[1:]]
         distances, nearest = min(answers, key=lambda answer: np.median(answer[0][:, 0]))
         return np.where(
-            (distances[:, 0] < NEAR / 4) & (4 * distances[:, 0] < distances[:, 1]), left[nearest[:, 0]], -1
+            (distances[:, 0] < NEAR / 4) & (4 * distances[:, 0] < distances[:, 1]), numbers[nearest[:, 0]], -1
         )
 
     def _batch(self, views: tuple[Floats, Floats], given: int, guess: Ints | None) -> Ints | None:

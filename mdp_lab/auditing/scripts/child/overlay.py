@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -77,6 +77,11 @@ class Overlay:
         for holder in gc.get_referrers(*swaps):
             if isinstance(holder, dict) and holder is not vars(real) and holder is not vars(posix):
                 holder.update({k: new_by_id[id(old)] for k, old in holder.items() if id(old) in new_by_id})
+        for function in gc.get_objects():
+            if type(function) is FunctionType and new_by_id.keys() & map(id, function.__defaults__ or ()):
+                function.__defaults__ = tuple(
+                    new_by_id.get(id(old), old) for old in function.__defaults__ or ()
+                )
 
     def to_read(self, path: Any) -> Any:
         if (name := self._outside(path)) is None:

@@ -12,7 +12,8 @@ from tests.support.script_cases import LIBRARIES, PLANTED, SOUND, case
 
 pytestmark = pytest.mark.usefixtures("warm")
 SOUND_SAMPLE = """ppo ppo-gaussian ppo-wrapped-workers ppo-next-step reinforce-standardised reinforce-baseline
-    dqn-double-3 td3 td3-counting sac sb3-a2c sb3-sac deep-ppo-CartPole deep-sac-Pendulum""".split()  # noqa: SIM905
+    own-ascent dqn-double-3 td3
+    td3-counting sac sb3-a2c sb3-sac deep-ppo-CartPole deep-sac-Pendulum""".split()  # noqa: SIM905
 PLANTED_SAMPLE = """trace-crosses-truncation last-step-not-bootstrapped filler-steps wrong-discount
     broadcast-targets one-advantage advantage-not-detached clipped-action entropy-sign wrong-clip
     ratio-missing stale-gradient gradient-lost unknown/rows unknown/reversed termination-bootstraps/dqn
