@@ -76,7 +76,7 @@ def draw_visit(play: Rollouts, env: Env) -> Script[Visit]:
             drawn[:] = [Visit(copy.deepcopy(observation), action, mark, total)]
         actions.append(action)
 
-    yield from play.play(env, env.reset(seed=seed)[0], "sample", play.horizon, watch=watch)
+    yield from play.play(env, play.starts.reset(env, seed), "sample", play.horizon, watch=watch)
     return drawn[0]._replace(weight=total)
 
 

@@ -116,7 +116,7 @@ def play_episodes(play: Rollouts, effort: float, times: int) -> Episodes:
                 places.append(sights.place(observation, action))
 
         # With Discrete actions the critic follows the policy itself, and "follow" adds its bonus.
-        start = env.reset(seed=play.seed())[0]
+        start = play.starts.reset(env, play.seed())
         if isinstance(env.action_space, gym.spaces.Discrete):
             trace = yield from play.play(env, start, "follow", steps, watch=watch)
         else:
@@ -138,7 +138,7 @@ def greedy_returns(play: Rollouts, effort: float) -> Floats:
     """Undiscounted and within the limit, [lanes, episodes]."""
 
     def episode(env: Env) -> Script[float]:
-        trace = yield from play.play(env, env.reset(seed=play.seed())[0], "greedy", play.episode_steps)
+        trace = yield from play.play(env, play.starts.reset(env, play.seed()), "greedy", play.episode_steps)
         return sum(trace.rewards)
 
     def is_enough(returns: list[list[float]]) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from deep.checking import rollouts as limits
 from deep.checking.branches import SavedStates
 from deep.checking.episodes import LANE_EPISODES, Episodes, greedy_returns, play_episodes
+from deep.checking.fresh_starts import CARRIES_OVER
 from deep.checking.readout import Readout
 from deep.checking.rollouts import NoReference, Rollouts
 from deep.checking.sampled_critic import measure_critic
@@ -71,7 +72,8 @@ class SampledReport(CheckReport):
 
     def _own_lines(self) -> Iterator[str]:
         found = self.intervals
-        logged = f"{AS_LOGGED}: {found['return']}   greedy {found.get('greedy_return', 'left out')}"
+        sampled, greedy = (found.get(key, "left out") for key in ("return", "greedy_return"))
+        logged = f"{AS_LOGGED}: {sampled}   greedy {greedy}"
         yield self._heading("", self.cut_share)
         yield f"Monte Carlo, not exact: {self.episodes:,} episodes, with [95% intervals]"
         yield from section("policy", [f"J {found.get('j', 'left out')}", logged])
@@ -111,6 +113,9 @@ def sampled_check(
     left_out: dict[str, str] = {}
     critic = findings = None
     try:
+        if play.starts.have_drifted():
+            found.clear()
+            raise NoReference(CARRIES_OVER)
         # What the last step of a rollout leaves out may be worth as much as any return that was seen.
         faded = limits.TAIL * max(play.is_faded(episode.trace) for episode in episodes.flat)
         j = _mean(episodes.j, _reach(episodes.j))
@@ -165,6 +170,8 @@ def _reach(returns: Floats) -> float:
 
 
 def _notes(episodes: Episodes) -> Iterator[str]:
+    if episodes.play.starts.holds_wrappers:
+        yield "wrappers that learn were put back before each episode"
     longest = limits.LONGEST
     if episodes.play.limit != longest == episodes.play.episode_steps and any(
         len(episode.trace.rewards) >= longest for episode in episodes.flat

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from deep.checking.fresh_starts import FreshStarts
 from deep.checking.readout import Mode, Readout
 from deep.envs.tasks import Env
 from mdp_lab.envs.gym_internals import lift_time_limit
@@ -52,6 +53,7 @@ class Rollouts:
         # Values have no time limit, so the check keeps the clock itself.
         self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
         self.rewinder = Rewinder(envs)
+        self.starts = FreshStarts(envs, rng.spawn(1)[0])
         self.episode_steps = min(self.limit or LONGEST, LONGEST)
         gamma = readout.gamma
         self.fades = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))

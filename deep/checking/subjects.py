@@ -16,6 +16,7 @@ from deep.envs.env_signatures import signature
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.validation import shown
+from mdp_lab.zoo import catalogue
 
 COMPARED_STEPS = 50
 
@@ -33,8 +34,10 @@ def opened(agent: Any, env: Any, seed: int, norm_reward: bool | None) -> Iterato
         else:
             task = agent.with_statistics(resolve_task(env, config.time_limit, config.gamma))
         require_spaces(task, agent.observations.space, agent.actions.space)
-        if task.env_id is not None and env is not None and agent.task is not None:
-            _require_the_same(agent.task, task, config.gamma)
+        if isinstance(env, str) and (own := agent.task) is not None:
+            is_own_zoo_name = env in catalogue.names() and own.mdp is not None and own.name == task.name
+            if task.env_id is not None or is_own_zoo_name:
+                _require_the_same(own, task, config.gamma)
         yield AgentReadout(agent, seed), task
         return
     with evaluating(agent):
@@ -50,7 +53,7 @@ def opened(agent: Any, env: Any, seed: int, norm_reward: bool | None) -> Iterato
             for own in _trained_on(agent):
                 _require_the_same(own, task, float(agent.gamma))
         normaliser = given.normaliser or agent.get_vec_normalize_env()
-        readout = SB3Readout(agent, normaliser, scales_rewards(agent, normaliser, norm_reward))
+        readout = SB3Readout(agent, normaliser, scales_rewards(agent, normaliser, norm_reward, task))
         readout.probe()
         yield readout, task
 

@@ -1,18 +1,23 @@
 """What stands behind stable-baselines3's vector environments, and how they scaled a model's rewards."""
 
 import copy
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 
 from deep.envs.tasks import Task, resolve_task
+from mdp_lab.arrays import Floats
 from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.model.mdp import MDP
 
 WATCHERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")  # These change no step.
+EPISODES, STEPS = 16, 64  # Of random play, to see how far one step moves an observation.
+STRIDES = 2  # A policy's step may go this many times as far.
 
 
 def is_sb3(thing: object, *names: str) -> bool:
@@ -69,13 +74,18 @@ def unwrap(env: Any) -> Unwrapped:
     return Unwrapped(list(map(_without_monitors, members)), env, normaliser, meddler)
 
 
-def scales_rewards(model: Any, normaliser: Any, stated: bool | None) -> bool:
+def scales_rewards(model: Any, normaliser: Any, stated: bool | None, task: Task) -> bool:
     """Whether the critic learned from normalised rewards. `stated` is the user's word on that."""
     if normaliser is None:
         if stated or _shows_a_normaliser(model):
             raise ValueError(
                 "this model was trained under VecNormalize, whose statistics are saved apart from it: "
                 "pass VecNormalize.load(path, venv) as env"
+            )
+        if stated is None and _may_hide_a_normaliser(model, task):
+            raise ValueError(
+                "a saved DQN does not record a VecNormalize, and this one's last step does not rule it out: "
+                "pass VecNormalize.load(path, venv) as env, or norm_reward=False if it had none"
             )
         return False
     if stated is not None:
@@ -106,6 +116,41 @@ def _shows_a_normaliser(model: Any) -> bool:
         and last is not None
         and not ((space.low <= last) & (last <= space.high)).all()
     )
+
+
+def _may_hide_a_normaliser(model: Any, task: Task) -> bool:
+    """A DQN keeps two observations: its last two, or under VecNormalize the last, scaled and raw."""
+    if not is_sb3(model, "DQN") or model._last_original_obs is None or model.replay_buffer.size():
+        return False
+    if isinstance(task.observation_space, gym.spaces.Discrete):  # DQN cannot train on those under one.
+        return False
+    raw, last = model._last_original_obs, model._last_obs
+    if data_equivalence(raw, last, exact=True):  # Only the rewards may have been scaled.
+        return True
+    if not isinstance(space := task.observation_space, gym.spaces.Box) or space.shape != last.shape[1:]:
+        return False
+    starts, stride = _starts_and_stride(task)
+    low, high, last = starts.min(axis=0), starts.max(axis=0), last.astype(float)
+    is_start = np.abs(last - (low + high) / 2) <= high - low
+    is_step = np.abs(last - raw) <= STRIDES * stride
+    return not (
+        is_start.reshape(len(last), -1).all(axis=1) | is_step.reshape(len(last), -1).all(axis=1)
+    ).all()
+
+
+def _starts_and_stride(task: Task) -> tuple[Floats, Floats]:
+    """Some first observations, and the most that a random step changed each entry by."""
+    starts, stride = [], np.zeros(task.observation_space.shape or ())
+    with closing(task.make()) as env:
+        env.action_space.seed(0)
+        for seed in range(EPISODES):
+            starts.append(before := np.array(env.reset(seed=seed)[0], float))
+            for _ in range(STEPS):
+                seen, _, terminated, truncated, _ = env.step(env.action_space.sample())
+                stride, before = np.maximum(stride, np.abs(seen - before)), np.array(seen, float)
+                if terminated or truncated:
+                    break
+    return np.array(starts), stride
 
 
 def _stored_raw_rewards(model: Any, normaliser: Any) -> bool:

@@ -205,3 +205,22 @@ def test_a_policy_that_does_not_work_row_by_row_is_refused(kind, change, message
     model = kind("MlpPolicy", "FrozenLake-v1", policy_kwargs={"features_extractor_class": Features})
     with pytest.raises(ValueError, match=message):
         deep.check(model)
+
+
+@pytest.mark.parametrize("options", [None, {}, {"norm_obs": False}])
+def test_a_saved_dqn_is_taken_as_raw_only_if_its_last_step_looks_so(options, tmp_path):
+    env = make_vec_env("CartPole-v1", seed=0)
+    env = env if options is None else VecNormalize(env, **options)
+    DQN("MlpPolicy", env, buffer_size=64, **TABULAR).learn(40).save(tmp_path / "model")
+    check = partial(deep.check, DQN.load(tmp_path / "model"), "CartPole-v1", states=2)
+    if options is None:
+        assert check().rmse == check(norm_reward=False).rmse
+    else:
+        with pytest.raises(ValueError, match="VecNormalize"):
+            check()
+
+
+def test_a_zoo_name_is_refused_if_the_agent_had_other_options():
+    with pytest.raises(ValueError, match="disagree"):
+        deep.check(deep.train("a2c", "forest", 1, env_options={"fire": 0.5}), "forest")
+    assert deep.check(deep.train("a2c", "forest", 1), "forest").kind == "exact"
