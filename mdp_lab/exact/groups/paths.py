@@ -1,0 +1,186 @@
+"""Every episode of a model, as a graph whose nodes remember the start, the time and the return so far.
+
+Episodes that agree on those and on the state share a node, so a tree has no more nodes than states, and the
+endings. A model with loops has such a graph too, without the time, if no loop changes the return.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.exact import graphs
+from mdp_lab.exact.errors import Divergent, Uncertified
+from mdp_lab.exact.limits import TooLargeError, require_room
+from mdp_lab.exact.linear.series import Series
+from mdp_lab.model.mdp import MDP
+
+MOST_EDGES = 2**22  # Or twice the model's outcomes, if that is more.
+SAME_RETURN = 1e-12  # Relative. Returns this close differ by the order of their sums.
+NEVER = 2**62
+
+
+class Classes(NamedTuple):
+    """The kinds of episode from each start, [starts, K], padded with a length of -1; each ending's column."""
+
+    returns: Floats
+    lengths: Ints
+    column: Ints
+
+
+class Paths:
+    """The episodes that take the actions `taken`, [S, A]. Node k is the start `starts[k]`.
+
+    With `log_ratios`, [S, A], nodes remember their sum too. With `returns_only` they forget the start, and an
+    episode ends once nothing more can be paid.
+    """
+
+    def __init__(
+        self, mdp: MDP, taken: Bools, log_ratios: Floats | None = None, returns_only: bool = False
+    ) -> None:
+        from mdp_lab.exact.groups.path_kernels import ENDED, unroll
+
+        self.taken, self.starts, self.name = taken, np.flatnonzero(mdp.initial), mdp.name
+        ends, longest, self.loop = _survey(mdp, taken, returns_only)
+        if log_ratios is not None:
+            self.require_lengths("a sequence's ratio")
+        roots, most = len(self.starts), max(MOST_EDGES, 2 * mdp.n_outcomes)
+        labels, sums = np.zeros((roots + most, 3), np.int64), np.zeros((roots + most, 2))
+        labels[:roots, 0], labels[:roots, 1] = 0 if returns_only else np.arange(roots), self.starts
+        offsets, target, pair = (np.empty(roots + most + 1, np.uint32) for _ in range(3))
+        edges = offsets, target[:most], pair, np.empty(most)
+        rows = mdp.offsets, mdp.next_state, mdp.probability, mdp.reward, ends
+        ratios = np.zeros(taken.shape) if log_ratios is None else log_ratios
+        nodes, is_whole = unroll(rows, taken, ratios, longest, mdp.gamma, roots, labels, sums, edges)
+        if not is_whole:
+            raise TooLargeError(
+                f"the episodes of {mdp.name} have too many different returns or ratios to list: over "
+                f"{nodes:,} combinations with a state, where the limit is {most:,} steps between them"
+            )
+        first, second, third = (part[: offsets[nodes]].copy() for part in edges[1:])
+        self.edges = offsets[: nodes + 1].copy(), first, second, third
+        self.start, self.state, clock = labels[:nodes].T.copy()
+        self.endings = np.flatnonzero(self.state == ENDED)
+        self.returns, self.log_ratios = _merged(sums[self.endings, 0]), sums[self.endings, 1]
+        self.lengths, self.origins = clock[self.endings], self.start[self.endings]
+        self._classes: dict[bool, Classes] = {}
+
+    def require_lengths(self, what: str) -> None:
+        if self.loop is not None:
+            raise TooLargeError(
+                f"{what} takes infinitely many values, as an episode can come back to state {self.loop} any "
+                "number of times; with_clock(mdp, steps) gives episodes an end"
+            )
+
+    def visits(self, acting: Floats, shares: Floats | float = 1.0) -> Floats:
+        """The expected visits to each node, if each start has that share of the episodes."""
+        x = np.zeros((1, len(self.state)))
+        x[0, : len(self.starts)] = shares
+        return np.asarray(self.forward(acting, x)[0])
+
+    def forward(self, acting: Floats, x: Floats) -> Floats:
+        """The sum of x, [K, nodes], over the way to each node, times that way's probability. It uses x up."""
+        from mdp_lab.exact.groups.path_kernels import forward
+
+        if self.loop is not None:
+            return self._solve(acting, x, transpose=True)
+        forward(self.edges, acting.ravel(), x)
+        return x
+
+    def expected(self, acting: Floats, at_endings: Floats) -> Floats:
+        """The mean of a function of the ending, [K, endings], given each node, [K, nodes]."""
+        from mdp_lab.exact.groups.path_kernels import backward
+
+        x = np.zeros((len(at_endings), len(self.state)))
+        x[:, self.endings] = at_endings
+        if self.loop is not None:
+            return self._solve(acting, x, transpose=False)
+        backward(self.edges, acting.ravel(), x)
+        return x
+
+    def classes(self, by_length: bool) -> Classes:
+        """Episodes are of one kind if they have the same return, and `by_length` the same length."""
+        if by_length not in self._classes:
+            keys = np.column_stack([self.origins, self.returns, self.lengths if by_length else 0 * self.lengths + 1])
+            kinds, kind = np.unique(keys, axis=0, return_inverse=True)
+            start = kinds[:, 0].astype(np.intp)
+            column = np.arange(len(kinds)) - start.searchsorted(start)
+            shape = len(self.starts), int(column.max()) + 1
+            require_room("the returns from each start", shape, "use fewer starts")
+            returns, lengths = np.zeros(shape), np.full(shape, -1)
+            returns[start, column], lengths[start, column] = kinds[:, 1:].T
+            self._classes[by_length] = Classes(returns, lengths, column[kind.ravel()])
+        return self._classes[by_length]
+
+    @cached_property
+    def sites(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """The nodes that share a start and a state: offsets into the nodes, the nodes, starts and states."""
+        nodes = np.flatnonzero(self.state >= 0)
+        nodes = nodes[np.lexsort((self.state[nodes], self.start[nodes]))]
+        start, state = self.start[nodes], self.state[nodes]
+        first = np.flatnonzero(np.diff(start, prepend=-1) | np.diff(state, prepend=-1))
+        parts = np.append(first, len(nodes)), nodes, start[first], state[first]
+        offsets, nodes, start, state = (part.astype(np.uint32) for part in parts)
+        return offsets, nodes, start, state
+
+    def _solve(self, acting: Floats, x: Floats, transpose: bool) -> Floats:
+        offsets, target, pair, probability = self.edges
+        parts = acting.ravel()[pair] * probability, target.astype(np.int32), offsets.astype(np.int32)
+        matrix = csr_array(parts, shape=(len(self.state),) * 2)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        solution = Series(matrix).solve(x.T, transpose)
+        if not np.isfinite(solution.x).all():
+            raise Divergent(f"an episode of {self.name} may never end, so it has no return to compare")
+        if solution.error_bound == np.inf:
+            raise Uncertified(f"the episodes of {self.name} are too long for double precision")
+        return np.ascontiguousarray(solution.x.T)
+
+
+_LATEST: WeakKeyDictionary[MDP, Paths] = WeakKeyDictionary()
+
+
+def paths_of(mdp: MDP, acting: Floats) -> Paths:
+    """The graph is kept, as it serves every policy that takes the same actions."""
+    taken = acting > 0
+    if mdp not in _LATEST or not np.array_equal(_LATEST[mdp].taken, taken):
+        _LATEST[mdp] = Paths(mdp, taken)
+    return _LATEST[mdp]
+
+
+def _survey(mdp: MDP, taken: Bools, returns_only: bool) -> tuple[Bools, Ints, str | None]:
+    """The rows that end a path, how far the clock must count in each state, and a state on a loop."""
+    rows = taken.ravel()[mdp.pair] & (mdp.probability > 0)
+    live, shape = rows & ~mdp.terminated, (mdp.n_states,) * 2
+    graph = csr_array((np.ones(np.count_nonzero(live)), (mdp.state[live], mdp.next_state[live])), shape=shape)
+    reached, classes = graphs.reaches(graph.T.tocsr(), mdp.initial > 0), graphs.classes(graph)
+    can_pay = graphs.reaches(graph, np.bincount(mdp.state[rows & (mdp.reward != 0)], minlength=shape[0]) > 0)
+    can_pay &= mdp.gamma > 0
+    ends = mdp.terminated | (returns_only & ~can_pay[mdp.next_state])
+    loops = rows & ~ends & reached[mdp.state] & (classes[mdp.state] == classes[mdp.next_state])
+    if not loops.any():
+        return ends, np.full(shape[0], NEVER), None
+    if mdp.gamma < 1:
+        changes = loops & can_pay[mdp.state]
+    else:  # Rewards of both signs may cancel around every loop, which the search finds out.
+        gains, losses = (
+            np.bincount(classes[mdp.state], loops & side) > 0 for side in (mdp.reward > 0, mdp.reward < 0)
+        )
+        changes = loops & (gains != losses)[classes[mdp.state]]
+    if changes.any():
+        raise TooLargeError(
+            f"the returns of {mdp.name} cannot be listed: an episode can come back to state "
+            f"{mdp.state_label(mdp.state[changes.argmax()])} any number of times, and its rewards depend on "
+            "how many; with_clock(mdp, steps) gives episodes an end"
+        )
+    longest = np.where(can_pay, NEVER, 1) * (mdp.gamma < 1)
+    return ends, longest, mdp.state_label(mdp.state[loops.argmax()])
+
+
+def _merged(returns: Floats) -> Floats:
+    values, index = np.unique(returns, return_inverse=True)
+    is_new = np.diff(values, prepend=-np.inf) > SAME_RETURN * np.abs(values)
+    return np.asarray(values[is_new][is_new.cumsum() - 1][index])

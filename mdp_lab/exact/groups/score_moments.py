@@ -1,0 +1,107 @@
+"""The moments of the sum of an episode's scores, Z, by kind of episode. This half never sees a group."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mdp_lab.arrays import Floats
+from mdp_lab.exact.groups.paths import Paths
+from mdp_lab.exact.limits import require_room
+from mdp_lab.exact.rounding import resolved
+from mdp_lab.exact.terms import Setting
+
+CHUNK = 2**22  # Entries of the tables that are held at once.
+
+
+class Question(NamedTuple):
+    """Z is the sum of taken(s, a) psi(s, a) / behaviour(s, a), and so is weighted step by step.
+
+    It asks for E[f Z | start] for each f of `means`, [K, endings], and E[square |Z|^2 | start], summed over
+    the starts. No f is below 0.
+    """
+
+    taken: Floats
+    means: Floats
+    square: Floats
+
+
+class Answer(NamedTuple):
+    """`gram`, [starts, K + 1, K + 1], has the inner products of the means, and last of each start's grad J."""
+
+    gram: Floats
+    square: float
+    mean: Floats
+    truth: Floats
+
+
+def score_moments(
+    setting: Setting, paths: Paths, visits: Floats, table: Floats | None, questions: list[Question], mix: Floats
+) -> Answer:
+    """Answer all the questions. `mean` adds up their means times `mix`, [starts, K]."""
+    from mdp_lab.exact.groups.path_kernels import pair_sums, softmax_sums
+
+    policy, behaviour, sites = setting.policy, setting.behaviour, paths.sites
+    mix = np.column_stack([mix, setting.mdp.initial[paths.starts]])
+    shape = mix.shape[1], len(sites[2]), policy.shape[1]
+    require_room("each kind of episode in each state", (shape[0], max(len(visits), math.prod(shape[1:]))), "use a smaller model")
+    weights, squares, column = np.zeros(shape), np.zeros((1, *shape[1:])), 0
+    later = [paths.expected(behaviour, question.square[None]) for question in questions]
+    for (taken, means, _), square in zip(questions, later, strict=True):
+        columns, column = weights[column : column + len(means)], column + len(means)
+        pair_sums(paths.edges, sites, visits, taken.ravel(), paths.expected(behaviour, means), columns)
+        twice = taken if taken is behaviour else taken * _per_visit(taken, behaviour)
+        pair_sums(paths.edges, sites, visits, twice.ravel(), square, squares)
+    least = np.full(len(paths.starts), np.inf)
+    np.minimum.at(least, paths.origins, paths.returns)
+    gains = paths.expected(policy, (paths.returns - least[paths.origins])[None])
+    own_visits = visits if setting.on_policy else paths.visits(policy)
+    pair_sums(paths.edges, sites, own_visits, policy.ravel(), gains, weights[-1:])
+
+    gram = np.zeros((len(mix), shape[0], shape[0]))
+    if table is None and paths.loop is None:  # No state comes twice, so an episode's scores are orthogonal.
+        both = np.zeros((2, *policy.shape))
+        total = softmax_sums(sites, policy, weights, squares[0], mix, gram, both)
+        return Answer(gram + np.tril(gram, -1).swapaxes(1, 2), total, both[0].ravel(), both[1].ravel())
+
+    table = _softmax_table(setting) if table is None else table
+    pairs = (sites[3][:, None].astype(np.intp) * shape[2] + np.arange(shape[2])).ravel()
+    psi = table.reshape(policy.size, -1)
+    total = float(squares.ravel() @ np.vecdot(psi, psi)[pairs])
+    rows = np.repeat(sites[2].astype(np.intp), shape[2]) * shape[0] + np.arange(shape[0])[:, None]
+    where = rows.ravel(), np.tile(pairs, shape[0])
+    by_kind = csr_array((weights.ravel(), where), shape=(mix.size, policy.size))
+    parts, width = [], CHUNK // max(len(visits), mix.size) + 1
+    for block in np.split(psi, range(width, psi.shape[1], width), axis=1):  # Every figure is a sum over D.
+        m = resolved(by_kind @ block, by_kind @ np.abs(block)).reshape(*mix.shape, -1)
+        gram += m @ m.swapaxes(1, 2)
+        parts.append([np.tensordot(mix[:, :-1], m[:, :-1], 2), mix[:, -1] @ m[:, -1]])
+        for question, square in zip(questions, later, strict=True):
+            total += _between_steps(paths, behaviour, visits, question.taken, square[0], block)
+    mean, truth = np.concatenate(parts, axis=1)
+    return Answer(gram, total, mean, truth)
+
+
+def _between_steps(
+    paths: Paths, behaviour: Floats, visits: Floats, taken: Floats, square: Floats, psi: Floats
+) -> float:
+    """The part of E[square |Z|^2] in which a score meets the sum of those before it."""
+    offsets, target, pair, probability = paths.edges
+    source, chance = np.repeat(np.arange(len(visits)), np.diff(offsets)), taken.ravel()[pair] * probability
+    shape = len(visits), len(psi)
+    arriving = csr_array((visits[source] * chance, (target, pair)), shape=shape) @ psi
+    leaving = csr_array((square[target] * chance, (source, pair)), shape=shape) @ psi
+    return 2 * float(np.vdot(paths.forward(behaviour, arriving.T.copy()), leaving.T))
+
+
+def _per_visit(taken: Floats, behaviour: Floats) -> Floats:
+    return np.divide(taken, behaviour, out=np.zeros_like(taken), where=behaviour > 0)
+
+
+def _softmax_table(setting: Setting) -> Floats:
+    policy = setting.policy
+    require_room("a softmax's scores on a model with loops", (policy.size,) * 2, "pass narrower `scores`")
+    states, table = np.arange(len(policy)), np.zeros((*policy.shape, *policy.shape))
+    table[states, :, states] = np.eye(policy.shape[1]) - policy[:, None]
+    return table.reshape(*policy.shape, -1)
