@@ -21,8 +21,10 @@ from .estimators.descriptions import td_error as td_error
 from .estimators.groups import GRPO as GRPO
 from .estimators.groups import RLOO as RLOO
 from .estimators.groups import Group as Group
+from .estimators.ratios import Ratios as Ratios
 from .estimators.scan import estimate as estimate
 from .estimators.scan import gae as gae
+from .exact.ascent import follow as follow
 from .exact.buffer_states import buffer_states as buffer_states
 from .exact.control.optimum import optimal as optimal
 from .exact.errors import Divergent as Divergent
@@ -44,6 +46,11 @@ from .exact.gradients.reinforce import reinforce_gradient as reinforce_gradient
 from .exact.gradients.tuning import best_lambda as best_lambda
 from .exact.gradients.tuning import best_n as best_n
 from .exact.gradients.whole_return import whole_return_gradient as whole_return_gradient
+from .exact.groups.distribution import return_distribution as return_distribution
+from .exact.groups.group_gradient import group_moments as group_moments
+from .exact.groups.group_result import GroupMoments as GroupMoments
+from .exact.groups.group_tables import best_group_size as best_group_size
+from .exact.groups.group_tables import compare_groups as compare_groups
 from .exact.limits import TooLargeError as TooLargeError
 from .exact.moments import Moments as Moments
 from .exact.moments import moments as moments
@@ -59,6 +66,8 @@ from .model.transforms import with_clock as with_clock
 from .model.transforms import with_death_state as with_death_state
 from .reporting.intervals import across_seeds as across_seeds
 from .sampling.batch import Batch as Batch
+from .sampling.group_sampling import sample_group_moments as sample_group_moments
+from .sampling.group_sampling import sample_returns as sample_returns
 from .sampling.prediction import evaluate_by_resets as evaluate_by_resets
 from .sampling.prediction import fit_values as fit_values
 from .sampling.prediction import td_lambda as td_lambda

@@ -1,8 +1,10 @@
 """The rules of proof: equal by algebra, or by induction; with linear definitions solved first."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import product
 from typing import TypeAlias
 
 import sympy as sp
@@ -10,7 +12,7 @@ import sympy as sp
 from proofs.algebra import indeterminates
 from proofs.domain import check_domain
 from proofs.identity import Definition, Identity
-from proofs.language import Backward, Expr, Scope, Undecidable, affine, unbind
+from proofs.language import BINDERS, Backward, Expr, Scope, Undecidable, affine, unbind
 from proofs.opaque import BACKWARD, Flattener
 
 Goal: TypeAlias = Callable[[Scope], tuple[Expr, Expr]]  # Both sides, flat, at given values of the variables.
@@ -45,7 +47,38 @@ Argument: TypeAlias = Equal | Induction
 
 
 def find_proof(identity: Identity) -> Argument:
-    """Prove every case and return the argument for the first, or raise `Undecidable`."""
+    """Prove every case and return the argument for the first, or raise `Undecidable`.
+
+    A recursion unfolds from the front and a sum from the back, so they meet only if the start can shift.
+    Failing that, each recursion is written as its sum of products, which `trace-recursion` proves it is.
+    """
+    try:
+        return _prove(identity)
+    except Undecidable:
+        sides = sp.Tuple(identity.left, identity.right)
+        for from_zero, lead in product((False, True), (0, 1)) if sides.has(Backward) else ():
+            left, right = sides.replace(Backward, partial(_sum_of_products, from_zero, lead))
+            with suppress(Undecidable, ValueError):
+                return _prove(replace(identity, left=left, right=right))
+        raise
+
+
+def _sum_of_products(from_zero: bool, lead: int, c: Expr, w: Expr, limits: Expr, end: Expr) -> Expr:
+    """Any numbering is valid: the sum may count from 0, and the product's index may `lead` the trace's."""
+    k, first, last = limits
+    if sp.Tuple(c, w).has(*BINDERS):  # Substituting might capture a variable.
+        return Backward(c, w, limits, end)
+    i, j = sp.Dummy("i", integer=True), sp.Dummy("j", integer=True)
+    origin = first if from_zero else 0
+
+    def traces(stop: Expr) -> Expr:
+        return sp.Product(w.xreplace({k: origin + j - lead}), (j, first - origin + lead, stop - 1 + lead))
+
+    terms = sp.Sum(traces(i) * c.xreplace({k: origin + i}), (i, first - origin, last - origin))
+    return terms + traces(last - origin + 1) * end
+
+
+def _prove(identity: Identity) -> Argument:
     flattener = Flattener(identity.least)
     check_domain(identity, flattener)
     if identity.where:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from proofs import gradient_identities, shipped, state_identities, time_identities
+from proofs import gradient_identities, group_identities, shipped, state_identities, time_identities
 from proofs.identity import Identity
 from proofs.proof import Proof
 from proofs.theorem import Theorem
@@ -17,11 +17,14 @@ THEOREMS: dict[str, Callable[[], Theorem]] = {
     "gae-recursion": time_identities.recursion,
     "gae-endpoints": time_identities.endpoints,
     "eligibility-traces": time_identities.traces,
+    "trace-recursion": time_identities.varying_traces,
     "bellman": state_identities.values,
     "td-mean": state_identities.td_mean,
     "death-state": state_identities.death_state,
     "baseline": gradient_identities.baseline,
     "causality": gradient_identities.causality,
+    "rloo": group_identities.leave_one_out,
+    "group-mean": group_identities.group_mean,
     "least-squares": state_identities.least_squares,
     "q-critic": state_identities.q_critic,
     "reparameterisation": gradient_identities.reparameterisation,

@@ -1,6 +1,6 @@
 """Identities over time: for every length, every sequence of rewards and every critic."""
 
-from sympy import Sum
+from sympy import Product, Sum
 
 from proofs.asymptotics import Limit
 from proofs.blocks import V, delta, gae, gamma, j, k, lam, n, n_step_advantage, r, sequence, t
@@ -85,6 +85,24 @@ def recursion() -> Theorem:
             Identity(Backward(delta(k), gamma * lam, (k, t, t + n - 1)), gae(t, n), title="The whole loop"),
         ],
         Identity(gae(t, n + 1), delta(t) + lam * gae(t + 1, n), title="The trace decays by lambda alone"),
+    )
+
+
+def varying_traces() -> Theorem:
+    c, w, end = sequence("c"), sequence("w"), sequence("e")[t + n]
+
+    def products(first: Expr, lag: int) -> Expr:
+        return Sum(Product(w[j], (j, first, k - lag)) * c[k], (k, first, first + n - 1))
+
+    whole = products(t, 1) + Product(w[j], (j, t, t + n - 1)) * end
+    return Theorem(
+        "The backward recursion with a different trace at each step",
+        "Each term c is multiplied by every trace w before it, and the end by all of them. Retrace and V-trace "
+        "are this recursion, with w = gamma lambda times a clipped ratio.",
+        [Identity(Backward(c[k], w[k], (k, t, t + n - 1), end), whole)],
+        Identity(
+            Backward(c[k], w[k], (k, t, t + n - 1)), products(t, 0), title="A term meets its own trace too"
+        ),
     )
 
 

@@ -29,6 +29,7 @@ def estimators(
     critic: str = "zero",
     behaviour: str | None = None,
     estimator: Annotated[list[str] | None, Parameter(negative="")] = None,
+    group: int | None = None,
     gamma: Gamma = None,
     options: Options = None,
     episodes: int = 32,
@@ -55,6 +56,9 @@ def estimators(
     estimator
         Show these instead of the usual ones: mc, td, nstep:N, gae:LAM, gae:LAM:WINDOW,
         vtrace:LAM:RHO_MAX:C_MAX, retrace:LAM, or your own class as FILE.py:NAME. May be repeated.
+    group
+        Compare RLOO, GRPO and their variants instead, in groups of this size. With --behaviour, their
+        importance ratios and clips.
     episodes
         The batch size at which a gradient's error and alignment are given.
     rollout
@@ -78,6 +82,26 @@ def estimators(
 
     mdp = read_model(model, gamma, options)
     table = read_policy(mdp, policy)
+    if group is not None:
+        from mdp_lab.exact.groups.group_tables import compare_groups
+
+        others = {
+            "critic": critic != "zero",
+            "no-discount-visits": not discount_visits,
+            "no-gradients": not gradients,
+        }
+        given = {"estimator": estimator, "rollout": rollout, "features": features, "time-limit": time_limit}
+        if unused := [
+            name for name, value in (others | given | {"sample": sample, "plot": plot}).items() if value
+        ]:
+            raise ValueError(f"--{unused[0]} would have no effect with --group")
+        acting = None if behaviour is None else read_policy(mdp, behaviour, "behaviour")
+        groups = compare_groups(mdp, table, group, max(episodes, group), behaviour=acting)
+        if json:
+            print_json(groups.to_json() | {"policy": policy, "behaviour": behaviour})
+        else:
+            print(f"{mdp}\n{printable(policy)} policy\n\n{groups}")
+        return
     with ExitStack() as imports:
         comparison = compare_estimators(
             mdp,

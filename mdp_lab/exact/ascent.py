@@ -76,7 +76,9 @@ def follow(
     if features is not None:
         features = as_floats(features, "features")
         if features.ndim != 3 or features.shape[:2] != setting.policy.shape:
-            raise ValueError(f"features has shape {features.shape}; expected ({mdp.n_states}, {mdp.n_actions}, D)")
+            raise ValueError(
+                f"features has shape {features.shape}; expected ({mdp.n_states}, {mdp.n_actions}, D)"
+            )
         require("features", features, np.isfinite(features), "finite")
     policies, j, tried = [setting.policy], [setting.truth.j], setting.policy > 0
     with np.errstate(divide="ignore"):
@@ -84,7 +86,9 @@ def follow(
     for _ in range(updates):
         gradient = as_floats(mean_gradient(setting.policy), "the gradient")
         if gradient.size != logits.size or not np.isfinite(gradient).all():
-            raise ValueError(f"the gradient must be {logits.size} finite numbers, one for each state and action")
+            raise ValueError(
+                f"the gradient must be {logits.size} finite numbers, one for each state and action"
+            )
         logits += lr * _direction(setting, gradient.reshape(logits.shape), natural, features)
         held = np.maximum(logits - logits.max(axis=1, keepdims=True), FAINTEST)
         setting = Setting(mdp, greedy(np.where(tried, held, -np.inf), temperature=1))
@@ -105,7 +109,9 @@ def _mean_gradient(mdp: MDP, estimator: Update, options: dict[str, Any]) -> Call
     if estimator is None:
         return lambda policy: true_gradient(mdp, policy)
     if not callable(estimator):
-        raise ValueError(f"expected an Estimator, a Group or a function of the policy, got {shown(estimator)}")
+        raise ValueError(
+            f"expected an Estimator, a Group or a function of the policy, got {shown(estimator)}"
+        )
     return lambda policy: found.mean if isinstance(found := estimator(policy), GradientMoments) else found
 
 

@@ -17,7 +17,7 @@ from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.reporting.display import Displayed, printable
-from mdp_lab.reporting.intervals import CONFIDENCE, Interval, student_interval, student_t
+from mdp_lab.reporting.intervals import CONFIDENCE, Interval, cautious_interval, student_t
 from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.sampling.sampler import Sampler, Seed, sample_episodes
 from mdp_lab.validation import finite, whole_number
@@ -45,7 +45,7 @@ class SampledReturns(Displayed):
         return ResultTable(HEADER, [("mean", *self.mean), *rows], f"sampled: {self.episodes:,} episodes")
 
     def to_json(self) -> dict[str, Any]:
-        shares = {key: part.tolist() for key, part in self.probabilities.to_json().items()}
+        shares = {key: np.asarray(part).tolist() for key, part in self.probabilities.to_json().items()}
         listed = {"values": self.values.tolist(), "probabilities": shares}
         return listed | {"mean": self.mean.to_json(), "episodes": self.episodes}
 
@@ -72,7 +72,7 @@ class SampledGroupMoments(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         about = {"estimator": self.group.name, "size": self.group.size, "groups": self.groups}
-        mean = {key: part.tolist() for key, part in self.mean.to_json().items()}
+        mean = {key: np.asarray(part).tolist() for key, part in self.mean.to_json().items()}
         figures = {name: vars(self)[name].to_json() for name in ("variance", "cosine", "silent")}
         return about | {"mean": mean, "truth": self.truth.tolist()} | figures
 
@@ -87,7 +87,7 @@ def sample_returns(
     episodes = whole_number(episodes, "episodes", least=2)
     returns = sample_episodes(mdp, policy, episodes, seed=seed, time_limit=time_limit).returns(mdp.gamma)
     values, counts = np.unique(returns, return_counts=True)
-    return SampledReturns(values, _share_interval(counts, episodes), student_interval(returns), episodes)
+    return SampledReturns(values, _share_interval(counts, episodes), cautious_interval(returns), episodes)
 
 
 def sample_group_moments(
@@ -121,21 +121,27 @@ def sample_group_moments(
     if scores is None:
         by_state = csr_array((steps, played.observations, offsets), shape=(groups, mdp.n_states))
         rows = np.arange(setting.policy.size + 1)
-        gradients = by_pair - by_state @ csr_array((setting.policy.ravel(), rows[:-1], rows[:: mdp.n_actions]))
+        gradients = by_pair - by_state @ csr_array(
+            (setting.policy.ravel(), rows[:-1], rows[:: mdp.n_actions])
+        )
     else:
         gradients = csr_array(by_pair @ psi.table.reshape(setting.policy.size, -1))
     silent = _share_interval(np.count_nonzero(~weights.any(axis=1)), groups)
-    return SampledGroupMoments(group, groups, *_summarise(gradients, truth), Interval(*map(float, silent)), truth)
+    return SampledGroupMoments(
+        group, groups, *_summarise(gradients, truth), Interval(*map(float, silent)), truth
+    )
 
 
-def _summarise(gradients: csr_array, truth: Floats) -> tuple[Interval[Floats], Interval[float], Interval[float]]:
+def _summarise(
+    gradients: csr_array, truth: Floats
+) -> tuple[Interval[Floats], Interval[float], Interval[float]]:
     """The mean, the total variance and the cosine of rows [n, D]."""
     gradients.sum_duplicates()
     n, squared = gradients.shape[0], gradients.power(2)
     mean, squares = gradients.sum(axis=0) / n, squared.sum(axis=1)
     margin = student_t(n) * np.sqrt(np.maximum(squared.sum(axis=0) / n - mean**2, 0) / (n - 1))
     with_mean, along = gradients @ mean, gradients @ truth
-    variance = student_interval((squares - 2 * with_mean + mean @ mean) * n / (n - 1))
+    variance = cautious_interval((squares - 2 * with_mean + mean @ mean) * n / (n - 1))
     # Products of different groups estimate |mean|^2 without the noise, which would shrink the cosine.
     products = n * with_mean - squares
     with np.errstate(all="ignore"):

@@ -23,11 +23,11 @@ Aliases: TypeAlias = tuple[Floats, Ints]
 
 
 class _Starts:
-    """A start distribution, ready to draw from."""
+    """A start distribution, over the states from `first` on, ready to draw from."""
 
-    def __init__(self, initial: Floats) -> None:
-        self.states = np.flatnonzero(initial)
-        shares = initial[self.states]
+    def __init__(self, initial: Floats, first: int = 0) -> None:
+        self.states = first + np.flatnonzero(initial)
+        shares = initial[self.states - first]
         self.cumulative = shares.cumsum()
         self.aliases = _aliases(shares, np.array([0, shares.size], dtype=np.int32))
 
@@ -103,17 +103,32 @@ class Sampler:
         size = whole_number(shape[0] * shape[1], "the number of steps", most=MAX_STEPS)
         self._check_resumable()
         columns = _empty_columns(size)
-        self._play(self._policy_aliases(policy), self.states, self.clocks, columns, 0, NEVER)
+        self._play(self._policy_aliases(policy), self._starts, self.states, self.clocks, columns, 0, NEVER)
         return Batch(*[column.reshape(shape) for column in columns])
 
     def episodes(self, policy: Any, episodes: int) -> Episodes:
         """That many fresh, independent episodes. The rollouts' states are left alone."""
-        wanted = left = whole_number(episodes, "episodes", most=MAX_STEPS)
+        episodes = whole_number(episodes, "episodes", most=MAX_STEPS)
+        return self._episodes(self._policy_aliases(policy), episodes, self._starts)
+
+    def groups(self, policy: Any, groups: int, size: int) -> Episodes:
+        """`size` independent episodes from each of `groups` fresh starts, in the order of the states."""
+        whole_number(whole_number(groups, "groups") * whole_number(size, "size"), "episodes", most=MAX_STEPS)
         aliases = self._policy_aliases(policy)
-        states, clocks = self._starts.draw(self.rng, 1), np.zeros(1, dtype=np.int64)
+        starts = zip(*np.unique(self._starts.draw(self.rng, groups), return_counts=True), strict=True)
+        parts, steps = [], 0
+        for state, count in starts:
+            parts.append(self._episodes(aliases, int(count) * size, _Starts(np.ones(1), state)))
+            steps = whole_number(steps + parts[-1].rewards.size, "the number of steps", most=MAX_STEPS)
+        joined = {name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])}
+        return Episodes(**joined | {"starts": joined["lengths"].cumsum() - joined["lengths"]})
+
+    def _episodes(self, aliases: Aliases, wanted: int, starts: _Starts) -> Episodes:
+        left = wanted
+        states, clocks = starts.draw(self.rng, 1), np.zeros(1, dtype=np.int64)
         columns, step = _empty_columns(16 * min(wanted, BLOCK)), 0
         while True:
-            step, left = self._play(aliases, states, clocks, columns, step, left)
+            step, left = self._play(aliases, starts, states, clocks, columns, step, left)
             if not left:
                 break
             expected = step * wanted // max(wanted - left, 1)
@@ -163,6 +178,7 @@ class Sampler:
     def _play(
         self,
         policy: Aliases,
+        begin: _Starts,
         states: Ints,
         clocks: Ints,
         columns: list[NDArray[Any]],
@@ -171,7 +187,7 @@ class Sampler:
     ) -> tuple[int, int]:
         from mdp_lab.sampling.sampler_kernels import play
 
-        size, starts = columns[0].size, (self._starts.states, *self._starts.aliases)
+        size, starts = columns[0].size, (begin.states, *begin.aliases)
         rules = self.mdp.n_actions, self._first_action, self._time_limit
         fixed: tuple[Any, ...] = *self._tables.rows, *starts, *policy, *rules, states, clocks, *columns
         while step < size and episodes:

@@ -11,6 +11,7 @@ from mdp_lab.studies import (
     bootstrapping,
     critic_fits,
     discounting,
+    group_claims,
     lag,
     lookahead,
     network_claims,
@@ -36,6 +37,7 @@ MODULES = (
     replay_critic,
     replay_actor,
     reparameterisation,
+    group_claims,
     network_claims,
 )
 STUDIES: dict[str, Study] = {module.STUDY.name: module.STUDY for module in MODULES}

@@ -24,6 +24,7 @@ from mdp_lab.zoo.counterexamples import (
 )
 from mdp_lab.zoo.generated import chain, cycle, random_model
 from mdp_lab.zoo.grids import corner_grid, gridworld, jump_grid, open_grid
+from mdp_lab.zoo.token_trees import long_shot, rambler, token_tree
 
 __all__ = [
     "baird",
@@ -38,11 +39,13 @@ __all__ = [
     "gambler",
     "gridworld",
     "jump_grid",
+    "long_shot",
     "make",
     "matching_steps",
     "names",
     "open_grid",
     "pay_later",
+    "rambler",
     "random_model",
     "random_walk",
     "short_corridor",
@@ -50,6 +53,7 @@ __all__ = [
     "sine_actions",
     "sine_bandit",
     "three_steps",
+    "token_tree",
     "treadmill",
     "two_arms",
 ]

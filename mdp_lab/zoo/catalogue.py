@@ -7,9 +7,9 @@ from typing import Any
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.naming import suggestion
 from mdp_lab.validation import shown
-from mdp_lab.zoo import classic, counterexamples, generated, grids
+from mdp_lab.zoo import classic, counterexamples, generated, grids, token_trees
 
-MODULES = (classic, grids, generated, counterexamples)
+MODULES = (classic, grids, generated, counterexamples, token_trees)
 
 BUILDERS: dict[str, Callable[..., MDP]] = {
     build.__name__.replace("_", "-"): build for module in MODULES for build in module.MODELS

@@ -60,7 +60,9 @@ def every_group(mdp, policy, size, rule, scores=None, behaviour=None, stale=("no
         for members in itertools.product(range(len(steps)), repeat=size):
             given = np.array([returns[i] for i in members]), np.array([len(steps[i]) for i in members], float)
             weights, chance = list(rule(*given)), math.prod(chances[i] for i in members)
-            gradient = sum(w * sums[i, 1 if w > 0 else -1] for i, w in zip(members, weights, strict=True)) / size
+            gradient = (
+                sum(w * sums[i, 1 if w > 0 else -1] for i, w in zip(members, weights, strict=True)) / size
+            )
             means[-1] += chance * gradient
             square += mdp.initial[start] * chance * (gradient @ gradient)
             silent += mdp.initial[start] * chance * (not any(weights))

@@ -10,7 +10,7 @@ from typing import Any
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import GAE
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, from_square
-from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.gradients.scores import Scores, as_scores
 from mdp_lab.exact.tails import estimate_spread
 from mdp_lab.exact.terms import PerRow, Setting, ahead, onward
 from mdp_lab.model.mdp import MDP
@@ -23,7 +23,14 @@ def whole_return_gradient(
     """(the sum of psi_t) x (the discounted return - baseline). Episodes must end."""
     baseline = finite(baseline, "the whole return's baseline")
     setting = Setting(mdp, policy)
-    psi = as_scores(setting, scores)
+    (n0, n1, n2), mean, truth = score_squares(as_scores(setting, scores))
+    excess = setting.truth.v - baseline
+    return from_square(mean, float(mdp.initial @ (n2 + 2 * excess * n1 + excess**2 * n0)), truth)
+
+
+def score_squares(psi: Scores) -> tuple[tuple[Floats, Floats, Floats], Floats, Floats]:
+    """E[|Z|^2 R^k | s] for k = 0, 1, 2; then E[Z R] and the gradient of J, which it equals."""
+    setting, mdp = psi.setting, psi.setting.mdp
     episode, policy, gamma = EpisodeGradient(psi, discount_visits=True), setting.policy, mdp.gamma
     terms = setting.terms(GAE(1), setting.step(setting.truth.v))
     r, returns = terms.rest.c, estimate_spread(setting, terms)[0]
@@ -49,6 +56,4 @@ def whole_return_gradient(
     n2 = summed(
         gamma**2, norms * returns.square + shared + ahead(mdp, r**2, n0) + ahead(mdp, 2 * gamma * r, n1)
     )
-    excess = setting.truth.v - baseline
-    square = float(mdp.initial @ (n2 + 2 * excess * n1 + excess**2 * n0))
-    return from_square(psi.combine(episode.visits[:, None] * once), square, episode.truth)
+    return (n0, n1, n2), psi.combine(episode.visits[:, None] * once), episode.truth

@@ -110,7 +110,9 @@ def _weigh(paths: Paths, ended: Floats, group: Group, signs: int) -> tuple[Class
             return _weigh_kinds(paths, ended, _without_lengths(group), signs, by_length=False)
     if group.length != "none" or not group.is_built_in:
         paths.require_lengths("an episode's length")
-    return _weigh_kinds(paths, ended, group, signs, by_length=group.length == "group" or not group.is_built_in)
+    return _weigh_kinds(
+        paths, ended, group, signs, by_length=group.length == "group" or not group.is_built_in
+    )
 
 
 def _without_lengths(group: Group) -> Group:
@@ -135,8 +137,12 @@ def _weigh_kinds(
 ) -> tuple[Classes, Floats, WeightMoments]:
     classes = paths.classes(by_length)
     starts, kinds = classes.returns.shape
-    require_room("the pairs of kinds of episode", (starts, signs * kinds, signs * kinds), "use fewer levels of reward")
-    chances = np.bincount(paths.origins * kinds + classes.column, ended, starts * kinds).reshape(starts, kinds)
+    require_room(
+        "the pairs of kinds of episode", (starts, signs * kinds, signs * kinds), "use fewer levels of reward"
+    )
+    chances = np.bincount(paths.origins * kinds + classes.column, ended, starts * kinds).reshape(
+        starts, kinds
+    )
     whole = WeightMoments(*(np.zeros((starts, *[signs * kinds] * axes)) for axes in (1, 1, 2, 0)))
     alike = np.unique(np.hstack([classes.returns, classes.lengths]), axis=0, return_inverse=True)[1].ravel()
     batches = np.split(alike.argsort(kind="stable"), np.bincount(alike).cumsum()[:-1])

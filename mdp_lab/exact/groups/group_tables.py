@@ -42,7 +42,16 @@ class GroupComparison(Displayed):
 
     def table(self) -> ResultTable:
         rows = [
-            (label, m.group.size, self.episodes // m.group.size, m.bias, m.variance, m.cosine, aligned, m.silent)
+            (
+                label,
+                m.group.size,
+                self.episodes // m.group.size,
+                m.bias,
+                m.variance,
+                m.cosine,
+                aligned,
+                m.silent,
+            )
             for (label, m), aligned in zip(self.moments.items(), self.alignment.values(), strict=True)
         ]
         title = f"one group's gradient, and its alignment in batches of {self.episodes:,} episodes"
@@ -53,7 +62,10 @@ class GroupComparison(Displayed):
     def start_table(self) -> ResultTable:
         """Each start's weight under each estimator, for a few starts from the hardest to the easiest."""
         tables = [m.table(SHOWN) for m in self.moments.values()]
-        rows = [(same[0][0], same[0][2], *(row[3] for row in same)) for same in zip(*(t.rows for t in tables), strict=True)]
+        rows = [
+            (same[0][0], same[0][2], *(row[3] for row in same))
+            for same in zip(*(t.rows for t in tables), strict=True)
+        ]
         title = f"the weight of each start's true gradient   {tables[0].title}".strip()
         return ResultTable(("start", "mean return", *self.moments), rows, title)
 
@@ -68,12 +80,20 @@ class GroupComparison(Displayed):
         reasons: dict[str, list[str]] = {}
         for label, reason in self.refused.items():
             reasons.setdefault(reason, []).append(label)
-        notes = [printable(f"no exact form for {', '.join(labels)}: {why}") for why, labels in reasons.items()]
+        notes = [
+            printable(f"no exact form for {', '.join(labels)}: {why}") for why, labels in reasons.items()
+        ]
         return "\n\n".join([str(self.table()), str(self.start_table()), *notes])
 
 
 def compare_groups(
-    mdp: MDP, policy: Any, size: int, episodes: int | None = None, *, scores: Any = None, behaviour: Any = None
+    mdp: MDP,
+    policy: Any,
+    size: int,
+    episodes: int | None = None,
+    *,
+    scores: Any = None,
+    behaviour: Any = None,
 ) -> GroupComparison:
     """The named estimators, in batches of `episodes`, or of one group. With a `behaviour`, the ratios too."""
     size = whole_number(size, "size", least=2)
@@ -122,7 +142,12 @@ def best_group_size(
 
 
 def _compared(
-    mdp: MDP, policy: Any, rows: Mapping[str, tuple[Group, Ratios | str]], episodes: int, scores: Any, behaviour: Any
+    mdp: MDP,
+    policy: Any,
+    rows: Mapping[str, tuple[Group, Ratios | str]],
+    episodes: int,
+    scores: Any,
+    behaviour: Any,
 ) -> GroupComparison:
     moments, refused = {}, {}
     for label, (group, ratios) in rows.items():

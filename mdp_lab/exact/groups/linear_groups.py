@@ -27,9 +27,16 @@ def linear_group_moments(scores: Scores, group: Group) -> GroupMoments:
     squares, _, truth = score_squares(scores)
     n0, n1, n2 = (part[starts] for part in squares)
     values, spread = setting.truth.v[starts], return_moments(mdp, setting.policy).variance[starts]
-    alone = own**2 * n2 + 2 * own * tie * values * n1 + ((tie * values) ** 2 + other**2 * (size - 1) * spread) * n0
+    alone = (
+        own**2 * n2
+        + 2 * own * tie * values * n1
+        + ((tie * values) ** 2 + other**2 * (size - 1) * spread) * n0
+    )
     slopes = np.concatenate(
-        [_squared_slopes(scores, part) for part in np.split(starts, range(STARTS_AT_ONCE, len(starts), STARTS_AT_ONCE))]
+        [
+            _squared_slopes(scores, part)
+            for part in np.split(starts, range(STARTS_AT_ONCE, len(starts), STARTS_AT_ONCE))
+        ]
     )
     square = mdp.initial[starts] @ (alone + (size - 1) * (own**2 + other**2) * slopes) / size
     return GroupMoments(

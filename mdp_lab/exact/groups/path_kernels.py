@@ -52,7 +52,7 @@ def unroll(
         if depth > n_states + 1:  # No path without a loop is so long, so some loop changes the return.
             return nodes, False
         start, state, clock = labels[node]
-        offsets[node], discount = edge, gamma**clock
+        discount = gamma**clock
         for action in range(0 if state == ENDED else n_actions):
             pair = state * n_actions + action
             for row in range(first_row[pair], first_row[pair + 1] if taken[state, action] else 0):
@@ -74,7 +74,7 @@ def unroll(
                 target[edge], pair_of[edge], chance[edge] = found, pair, probability[row]
                 edge += 1
         node += 1
-    offsets[nodes] = edge
+        offsets[node] = edge
     return nodes, True
 
 

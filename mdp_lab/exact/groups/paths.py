@@ -50,7 +50,7 @@ class Paths:
         roots, most = len(self.starts), max(MOST_EDGES, 2 * mdp.n_outcomes)
         labels, sums = np.zeros((roots + most, 3), np.int64), np.zeros((roots + most, 2))
         labels[:roots, 0], labels[:roots, 1] = 0 if returns_only else np.arange(roots), self.starts
-        offsets, target, pair = (np.empty(roots + most + 1, np.uint32) for _ in range(3))
+        offsets, target, pair = (np.zeros(roots + most + 1, np.uint32) for _ in range(3))
         edges = offsets, target[:most], pair, np.empty(most)
         rows = mdp.offsets, mdp.next_state, mdp.probability, mdp.reward, ends
         ratios = np.zeros(taken.shape) if log_ratios is None else log_ratios
@@ -104,7 +104,9 @@ class Paths:
     def classes(self, by_length: bool) -> Classes:
         """Episodes are of one kind if they have the same return, and `by_length` the same length."""
         if by_length not in self._classes:
-            keys = np.column_stack([self.origins, self.returns, self.lengths if by_length else 0 * self.lengths + 1])
+            keys = np.column_stack(
+                [self.origins, self.returns, self.lengths if by_length else 0 * self.lengths + 1]
+            )
             kinds, kind = np.unique(keys, axis=0, return_inverse=True)
             start = kinds[:, 0].astype(np.intp)
             column = np.arange(len(kinds)) - start.searchsorted(start)

@@ -37,7 +37,12 @@ class Answer(NamedTuple):
 
 
 def score_moments(
-    setting: Setting, paths: Paths, visits: Floats, table: Floats | None, questions: list[Question], mix: Floats
+    setting: Setting,
+    paths: Paths,
+    visits: Floats,
+    table: Floats | None,
+    questions: list[Question],
+    mix: Floats,
 ) -> Answer:
     """Answer all the questions. `mean` adds up their means times `mix`, [starts, K]."""
     from mdp_lab.exact.groups.path_kernels import pair_sums, softmax_sums
@@ -45,7 +50,11 @@ def score_moments(
     policy, behaviour, sites = setting.policy, setting.behaviour, paths.sites
     mix = np.column_stack([mix, setting.mdp.initial[paths.starts]])
     shape = mix.shape[1], len(sites[2]), policy.shape[1]
-    require_room("each kind of episode in each state", (shape[0], max(len(visits), math.prod(shape[1:]))), "use a smaller model")
+    require_room(
+        "each kind of episode in each state",
+        (shape[0], max(len(visits), math.prod(shape[1:]))),
+        "use a smaller model",
+    )
     weights, squares, column = np.zeros(shape), np.zeros((1, *shape[1:])), 0
     later = [paths.expected(behaviour, question.square[None]) for question in questions]
     for (taken, means, _), square in zip(questions, later, strict=True):

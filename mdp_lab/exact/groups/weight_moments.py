@@ -36,7 +36,9 @@ class WeightMoments(NamedTuple):
     silent: Floats
 
 
-def weight_moments(group: Group, returns: Floats, lengths: Ints, chances: Floats, signs: int) -> WeightMoments:
+def weight_moments(
+    group: Group, returns: Floats, lengths: Ints, chances: Floats, signs: int
+) -> WeightMoments:
     """For kinds of these returns and lengths, [K], and chances, [starts, K].
 
     Dividing by an episode's own length is left to the caller, who can move it into the scores.
@@ -124,7 +126,9 @@ def _listed(group: Group, returns: Floats, lengths: Ints, chances: Floats, signs
     blocks = np.array_split(counts, -(-len(counts) * size // CHUNK))
     sums = np.concatenate([sums_of(_members(block, size)) for block in blocks], axis=1)
     if not group.is_built_in and _minds_order(group, sums_of, _members(counts, size), sums):
-        _require_few(group, kinds**size, kinds, signs, len(chances), "orders of a group, which the rule minds")
+        _require_few(
+            group, kinds**size, kinds, signs, len(chances), "orders of a group, which the rule minds"
+        )
         members = np.arange(kinds**size)[:, None] // kinds ** np.arange(size) % kinds
         counts, log_ways = np.eye(kinds, dtype=np.int64)[members].sum(axis=1), np.zeros(len(members))
         sums = sums_of(members)
@@ -135,7 +139,10 @@ def _averaged(counts: Ints, log_ways: Floats, sums: Floats, chances: Floats, flo
     columns, squares = sums.shape[2], sums[1].sum(axis=1)
     is_silent = squares <= floor**2 * squares.max()
     logs = np.log(chances, out=np.full(chances.shape, -1e4), where=chances > 0)
-    total, step = np.zeros((len(chances), columns * (columns + 2) + 1)), CHUNK // max(len(logs), columns**2) + 1
+    total, step = (
+        np.zeros((len(chances), columns * (columns + 2) + 1)),
+        CHUNK // max(len(logs), columns**2) + 1,
+    )
     for part in (slice(at, at + step) for at in range(0, len(counts), step)):
         w, squared = sums[:, part]
         pairs = w[:, :, None] * w[:, None] - squared[:, :, None] * np.eye(columns)

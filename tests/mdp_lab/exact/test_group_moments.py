@@ -41,25 +41,33 @@ def drawn(mdp, seed=0):
 def assert_brute_force(mdp, policy, group, rule, scores=None, behaviour=None, ratios=None):
     ratios = ratios or ml.Ratios("none")
     found = ml.group_moments(mdp, policy, group, scores, behaviour=behaviour, ratios=ratios)
-    mean, variance, means, silent = every_group(mdp, policy, group.size, rule, scores, behaviour, astuple(ratios))
+    mean, variance, means, silent = every_group(
+        mdp, policy, group.size, rule, scores, behaviour, astuple(ratios)
+    )
     assert found.mean == pytest.approx(mean, **EXACT)
     assert found.variance == pytest.approx(variance, **EXACT)
     assert found.silent == pytest.approx(silent, **EXACT)
     assert found.truth == pytest.approx(ml.true_gradient(mdp, policy, scores), **EXACT)
     slopes = np.array([ml.true_gradient(mdp.with_initial(s), policy, scores) for s in found.starts])
-    assert found.start_weights == pytest.approx(np.vecdot(means, slopes) / np.vecdot(slopes, slopes), rel=1e-10)
+    assert found.start_weights == pytest.approx(
+        np.vecdot(means, slopes) / np.vecdot(slopes, slopes), rel=1e-10
+    )
 
 
 @pytest.mark.parametrize("options", VARIANTS)
 @pytest.mark.parametrize(("size", "gamma", "shared"), [(2, 0.5, False), (3, 1.0, True), (4, 1.0, False)])
 def test_every_variant_against_every_group(options, size, gamma, shared):
     policy, scores = drawn(mdp := uneven(gamma))
-    assert_brute_force(mdp, policy, ml.Group(size, *options), by_options(*options), scores if shared else None)
+    assert_brute_force(
+        mdp, policy, ml.Group(size, *options), by_options(*options), scores if shared else None
+    )
 
 
 @pytest.mark.parametrize("level", ["token", "sequence", "geometric"])
 @pytest.mark.parametrize("clip", ["none", "ppo", "cispo"])
-@pytest.mark.parametrize("options", [("others", "none", "none"), ("mean", "std", "episode"), ("mean", "std", "group")])
+@pytest.mark.parametrize(
+    "options", [("others", "none", "none"), ("mean", "std", "episode"), ("mean", "std", "group")]
+)
 def test_stale_groups_against_every_group(level, clip, options):
     policy, scores = drawn(mdp := uneven())
     behaviour, ratios = drawn(mdp, 1)[0], ml.Ratios(level, clip, 0.1, 0.15)
@@ -87,7 +95,9 @@ def test_only_sequence_ratios_remove_the_bias_of_stale_data():
 def test_a_users_rule_against_every_group(rule):
     policy, scores = drawn(mdp := uneven())
     assert_brute_force(mdp, policy, ml.Group(3, rule=rule), rule, scores)
-    assert_brute_force(mdp, policy, ml.Group(3, rule=rule), rule, None, drawn(mdp, 1)[0], ml.Ratios("token", "ppo"))
+    assert_brute_force(
+        mdp, policy, ml.Group(3, rule=rule), rule, None, drawn(mdp, 1)[0], ml.Ratios("token", "ppo")
+    )
 
 
 def test_a_rule_that_ignores_lengths_serves_large_groups():
@@ -128,7 +138,11 @@ def looping(gamma, pay):
 
 @pytest.mark.parametrize(
     ("mdp", "group"),
-    [(looping(1, 0), ml.Group(3, scale="std")), (looping(1, 0.1), ml.Group(3, scale="std")), (looping(0.9, 1), ml.RLOO(3))],
+    [
+        (looping(1, 0), ml.Group(3, scale="std")),
+        (looping(1, 0.1), ml.Group(3, scale="std")),
+        (looping(0.9, 1), ml.RLOO(3)),
+    ],
 )
 def test_loops_against_the_same_model_with_a_clock(mdp, group):
     policy, clocked = drawn(mdp)[0], ml.with_clock(mdp, 50)
@@ -152,7 +166,9 @@ def test_reference_values(group, mean, variance, cosine):
     paid = [(s, a, s, 1, 1 - a, True) for s in (0, 2) for a in (0, 1)]
     mdp = from_rows([*paid, (1, 0, 1, 1, 0, True), (1, 1, 2, 1, 0, False)], gamma=1, initial=[0.5, 0.5, 0])
     found = ml.group_moments(mdp, [[0.9, 0.1], [0.5, 0.5], [0.5, 0.5]], group)
-    assert (*found.mean[::2], found.variance, found.cosine) == pytest.approx((*mean, variance, cosine), abs=1e-6)
+    assert (*found.mean[::2], found.variance, found.cosine) == pytest.approx(
+        (*mean, variance, cosine), abs=1e-6
+    )
 
 
 def test_illegal_actions_take_no_part():
@@ -169,7 +185,9 @@ def test_the_return_distribution_against_every_episode(gamma):
         for chance, value, _ in episodes_from(mdp, policy, start):
             expected[round(value, 12)] = expected.get(round(value, 12), 0) + mdp.initial[start] * chance
     found = ml.return_distribution(mdp, policy)
-    assert np.column_stack([found.values, found.probabilities]) == pytest.approx(np.array(sorted(expected.items())))
+    assert np.column_stack([found.values, found.probabilities]) == pytest.approx(
+        np.array(sorted(expected.items()))
+    )
 
 
 def test_the_return_distribution_with_loops():
@@ -181,9 +199,16 @@ def test_the_return_distribution_with_loops():
 
 
 def test_sums_in_another_order_are_one_return():
-    rows = [(0, 0, 1, 1, 0.1, False), (0, 1, 0, 1, 0.3, True), (1, 0, 1, 1, 0.2, True), (1, 1, 1, 1, 0.2, True)]
+    rows = [
+        (0, 0, 1, 1, 0.1, False),
+        (0, 1, 0, 1, 0.3, True),
+        (1, 0, 1, 1, 0.2, True),
+        (1, 1, 1, 1, 0.2, True),
+    ]
     mdp = from_rows(rows, gamma=1, initial=0)
-    assert ml.group_moments(mdp, ml.uniform_policy(mdp), ml.Group(4, scale="std", eps=0)).silent == pytest.approx(1)
+    assert ml.group_moments(
+        mdp, ml.uniform_policy(mdp), ml.Group(4, scale="std", eps=0)
+    ).silent == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -192,11 +217,21 @@ def test_sums_in_another_order_are_one_return():
         (looping(0.9, 1), ml.return_distribution, "cannot be listed.*sample_returns"),
         (ml.zoo.random_model(3, 2, 1, 0.2, gamma=1), ml.return_distribution, "sample_returns"),
         (looping(1, 0), lambda *given: ml.group_moments(*given, ml.GRPO(4)), "length.*sample_group_moments"),
-        (ml.zoo.token_tree(levels=12), lambda *given: ml.group_moments(*given, ml.GRPO(64)), r"make [\d,]+ different"),
+        (
+            ml.zoo.token_tree(levels=12),
+            lambda *given: ml.group_moments(*given, ml.GRPO(64)),
+            r"make [\d,]+ different",
+        ),
         (ml.zoo.cycle(), lambda *given: ml.group_moments(*given, ml.RLOO(4)), "diverges|never end"),
         (uneven(), lambda *given: ml.group_moments(*given, ml.GAE(0.9)), "expected a Group"),
         (uneven(), lambda *given: ml.group_moments(*given, ml.Group(2, rule=lambda r, _: r[:1])), "2 finite"),
-        (uneven(), lambda *given: ml.group_moments(*given, ml.Group(2, rule=lambda r, _: np.random.default_rng().random(2))), "random"),
+        (
+            uneven(),
+            lambda *given: ml.group_moments(
+                *given, ml.Group(2, rule=lambda r, _: np.random.default_rng().random(2))
+            ),
+            "random",
+        ),
     ],
 )
 def test_refusals(mdp, call, message):
@@ -219,8 +254,17 @@ def test_sampled_intervals_cover_the_exact_figures(ratios, shared):
 
 def test_sampled_returns_cover_the_exact_ones():
     policy = drawn(mdp := uneven())[0]
-    exact, runs = ml.return_distribution(mdp, policy), [ml.sample_returns(mdp, policy, 500, seed=s) for s in range(60)]
-    assert sum(run.at_most(0).low <= exact.probabilities[exact.values <= 0].sum() <= run.at_most(0).high for run in runs) >= 51
+    exact, runs = (
+        ml.return_distribution(mdp, policy),
+        [ml.sample_returns(mdp, policy, 500, seed=s) for s in range(60)],
+    )
+    assert (
+        sum(
+            run.at_most(0).low <= exact.probabilities[exact.values <= 0].sum() <= run.at_most(0).high
+            for run in runs
+        )
+        >= 51
+    )
     assert sum(run.mean.low <= exact.mean <= run.mean.high for run in runs) >= 51
 
 
@@ -232,7 +276,13 @@ def test_the_best_size_is_that_of_brute_force():
     found = ml.best_group_size(mdp, policy, ml.RLOO, 12, sizes=alignment)
     assert list(found.alignment.values()) == pytest.approx(list(alignment.values()))
     assert found.best == max(alignment, key=alignment.get)
-    assert [m.group.size for m in ml.best_group_size(mdp, policy, ml.GRPO(2), 12).moments.values()] == [2, 3, 4, 6, 12]
+    assert [m.group.size for m in ml.best_group_size(mdp, policy, ml.GRPO(2), 12).moments.values()] == [
+        2,
+        3,
+        4,
+        6,
+        12,
+    ]
 
 
 @pytest.mark.parametrize(("name", "worse", "best"), [("long-shot", 0.5, 1), ("rambler", 0.5, 0.6)])

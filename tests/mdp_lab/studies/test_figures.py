@@ -45,14 +45,18 @@ FIGURES = {
     "replay-q": [0, "inf"],
     "replay-actions": [0.5 * 0.1**2 + 0.5 * 0.9**2, 0.09],
     "replay-states": [0.09 * (-0.8 + 0.1 * 2), 0.09 * (-0.8 + 0.9 * 2) * 1.1 / 1.9],
+    "group-baseline": [1, 7 / 8],
+    "group-std": [1, 0.5],
+    "group-length": [0.6, 0.5],
+    "group-ratios": [0, 1],
     "slope-variance": [*sine_variances(0.5), *sine_variances(3)],
 }
 VERDICTS = {
     "holds": "averaging crossing replay-v q-learning replay-actions no-baseline constant-cost same-mean",
     "holds if": "true-q action-baseline monte-carlo bootstrap-variance wrong-critic n-bias n-variance "
     "lambda-variance lambda-bias divergence death-state lag-bias lag-speed replay-q replay-states "
-    "slope-variance bootstrap-bias",
-    "fails": "v-baseline fit-then-score n-between gamma-t",
+    "slope-variance bootstrap-bias group-baseline group-std group-ratios",
+    "fails": "v-baseline fit-then-score n-between gamma-t group-length",
     "inconclusive": "reuse v-against-q v-against-a generalisation separate-stable shared-efficient",
 }
 
