@@ -58,9 +58,7 @@ def stale_second_step() -> Example:
     figures = {
         f"weight with {level} ratios": stale(ratios=level).start_weights[0] for level in ("token", "sequence")
     }
-    story = (
-        "A token's ratio corrects its own call alone. The other call stays a fair coin, so neither matters."
-    )
+    story = "A token's ratio corrects its own call alone. The second is still a fair coin, so the first learns nothing."
     return Example(case, story, mean_and_truth(case, RLOO(SIZE), "token"), figures)
 
 

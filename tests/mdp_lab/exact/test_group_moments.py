@@ -317,3 +317,14 @@ def test_results_print_and_are_json():
     for result in *results, ml.follow(*given, updates=2):
         assert json.loads(json.dumps(result.to_json())).keys() == result.to_json().keys()
         assert result.table().header[1] in repr(result)
+
+
+def test_the_command_puts_the_groups_side_by_side(cli):
+    status, out, _ = cli("estimators", "token-tree", "--group", 8, "--json")
+    rows = {row["estimator"]: row for row in json.loads(out)["groups"]}
+    assert (status, rows["RLOO"]["groups"]) == (0, 4)
+    assert rows["Dr. GRPO"]["variance"] == pytest.approx(rows["RLOO"]["variance"] * (7 / 8) ** 2)
+    assert (
+        "no exact form for mean and std, GRPO, DAPO" in cli("estimators", "FrozenLake-v1", "--group", 8).out
+    )
+    assert cli("estimators", "token-tree", "--group", 8, "--rollout", 4).status == 2

@@ -48,7 +48,7 @@ FIGURES = {
     "group-baseline": [1, 7 / 8],
     "group-std": [1, 0.5],
     "group-length": [0.6, 0.5],
-    "group-ratios": [0, 1],
+    "group-ratios": [0.045 * (0.081 + 0.009) / (0.072**2 + 0.081**2 + 0.009**2), 1],
     "slope-variance": [*sine_variances(0.5), *sine_variances(3)],
 }
 VERDICTS = {
