@@ -97,8 +97,8 @@ def varying_traces() -> Theorem:
     whole = products(t, 1) + Product(w[j], (j, t, t + n - 1)) * end
     return Theorem(
         "The backward recursion with a different trace at each step",
-        "Each term c is multiplied by every trace w before it, and the end by all of them. Retrace and V-trace "
-        "are this recursion, with w = gamma lambda times a clipped ratio.",
+        "Each term c is multiplied by every trace w before it, and the end by all of them. Retrace and "
+        "V-trace are this recursion, with w = gamma lambda times a clipped ratio.",
         [Identity(Backward(c[k], w[k], (k, t, t + n - 1), end), whole)],
         Identity(
             Backward(c[k], w[k], (k, t, t + n - 1)), products(t, 0), title="A term meets its own trace too"

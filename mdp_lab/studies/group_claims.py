@@ -48,7 +48,7 @@ def directions(case: Case, group: Group, one_prompt: bool = False) -> Sides:
 def own_return_in_the_mean() -> Example:
     case = small_case(two_arms(), [0.9, 0.1])
     figures = {f"weight under {g.name}": found(case, g).start_weights[0] for g in (RLOO(SIZE), Group(SIZE))}
-    story = f"The mean of {SIZE} returns holds the episode's own, which shrinks the gradient by one part in {SIZE}."
+    story = f"The mean of {SIZE} returns holds the episode's own, which shrinks the gradient."
     return Example(case, story, mean_and_truth(case, Group(SIZE)), figures)
 
 
@@ -58,7 +58,9 @@ def stale_second_step() -> Example:
     figures = {
         f"weight with {level} ratios": stale(ratios=level).start_weights[0] for level in ("token", "sequence")
     }
-    story = "A token's ratio corrects its own call alone. The second is still a fair coin, so the first learns nothing."
+    story = (
+        "A token's ratio corrects its own call alone. With the second a fair coin, the first learns nothing."
+    )
     return Example(case, story, mean_and_truth(case, RLOO(SIZE), "token"), figures)
 
 

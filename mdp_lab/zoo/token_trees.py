@@ -22,7 +22,7 @@ def token_tree(
 
     A state is a prompt and the tokens so far. The last action is the end token, and an answer that reaches
     `length` tokens without it earns 0. The verifier accepts a random share of a prompt's answers, which falls
-    geometrically from `easiest` to `hardest`, and at least one. Its marks are `levels` even steps from 0 to 1.
+    geometrically from `easiest` to `hardest`, and at least one. It has `levels` marks, from 0 to 1.
     """
     prompts, vocabulary = whole_number(prompts, "prompts"), whole_number(vocabulary, "vocabulary")
     length, levels = whole_number(length, "length", most=10_000), whole_number(levels, "levels", least=2)

@@ -53,7 +53,6 @@ def group_moments(
     check_group(group)
     setting, ratios = Setting(mdp, policy, behaviour), as_ratios(ratios)
     psi = as_scores(setting, scores)
-    psi.require_centred()
     if setting.on_policy or ratios.level == "none":
         ratios = Ratios("none")
     try:
@@ -116,7 +115,7 @@ def _weigh(paths: Paths, ended: Floats, group: Group, signs: int) -> tuple[Class
 
 
 def _without_lengths(group: Group) -> Group:
-    """The rule, given something useless for the lengths. If it never stumbles on that, it does not use them."""
+    """The rule, given something useless for the lengths. If it never stumbles, it does not use them."""
     rule: Any = group.rule
 
     @wraps(rule)
@@ -140,9 +139,8 @@ def _weigh_kinds(
     require_room(
         "the pairs of kinds of episode", (starts, signs * kinds, signs * kinds), "use fewer levels of reward"
     )
-    chances = np.bincount(paths.origins * kinds + classes.column, ended, starts * kinds).reshape(
-        starts, kinds
-    )
+    chances = np.zeros((starts, kinds))
+    np.add.at(chances, (paths.origins, classes.column), ended)
     whole = WeightMoments(*(np.zeros((starts, *[signs * kinds] * axes)) for axes in (1, 1, 2, 0)))
     alike = np.unique(np.hstack([classes.returns, classes.lengths]), axis=0, return_inverse=True)[1].ravel()
     batches = np.split(alike.argsort(kind="stable"), np.bincount(alike).cumsum()[:-1])
@@ -154,4 +152,4 @@ def _weigh_kinds(
         columns = np.concatenate([real + sign * kinds for sign in range(signs)])
         for everyone, these in zip(whole, found, strict=True):
             everyone[np.ix_(rows, *[columns] * (these.ndim - 1))] = these
-    return classes, np.asarray(chances, np.float64), whole
+    return classes, chances, whole

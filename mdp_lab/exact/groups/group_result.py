@@ -19,7 +19,7 @@ SHOWN = 12
 class GroupMoments(GradientMoments):
     """The moments of one group's gradient. So `alignment(n)` and `mse(n)` are those of n groups.
 
-    The arrays have an entry for each of the states `starts`. `start_values` is the mean return of the episodes
+    The arrays have an entry for each of the states `starts`. `start_values` is the mean return of episodes
     played from there. `start_weights` is how much of that start's own true gradient the mean update holds:
     1 if it is unbiased, and NaN where that gradient is 0. `start_silent` is the share of its groups whose
     weights are all 0, or NaN if the returns cannot be listed.

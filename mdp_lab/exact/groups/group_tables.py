@@ -21,7 +21,7 @@ HEADER = "estimator", "size", "groups", "bias", "variance", "cosine", "alignment
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupComparison(Displayed):
-    """The moments of one group, by label, for a batch of at most `episodes`. `refused` says why any is missing."""
+    """One group's moments, by label, for a batch of `episodes`. `refused` says why any is missing."""
 
     moments: dict[str, GroupMoments]
     episodes: int
@@ -122,8 +122,8 @@ def best_group_size(
 ) -> GroupComparison:
     """Split a budget of `episodes` into groups of each size. The best has the best aligned gradient.
 
-    `group` is a function of the size, such as `GRPO`, or a `Group` whose size is to vary. By default the sizes
-    are the budget's divisors from 2; a budget with few of them also gets the powers of 2.
+    `group` is a function of the size, such as `GRPO`, or a `Group` whose size is to vary. By default the
+    sizes are the budget's divisors from 2; a budget with few of them also gets the powers of 2.
     """
     episodes = whole_number(episodes, "episodes", least=2, most=2**20)
     if sizes is None:

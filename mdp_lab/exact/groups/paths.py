@@ -4,7 +4,7 @@ Episodes that agree on those and on the state share a node, so a tree has no mor
 endings. A model with loops has such a graph too, without the time, if no loop changes the return.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -60,8 +60,13 @@ class Paths:
                 f"the episodes of {mdp.name} have too many different returns or ratios to list: over "
                 f"{nodes:,} combinations with a state, where the limit is {most:,} steps between them"
             )
-        first, second, third = (part[: offsets[nodes]].copy() for part in edges[1:])
-        self.edges = offsets[: nodes + 1].copy(), first, second, third
+        used = offsets[nodes]
+        self.edges = (
+            offsets[: nodes + 1].copy(),
+            target[:used].copy(),
+            pair[:used].copy(),
+            edges[3][:used].copy(),
+        )
         self.start, self.state, clock = labels[:nodes].T.copy()
         self.endings = np.flatnonzero(self.state == ENDED)
         self.returns, self.log_ratios = _merged(sums[self.endings, 0]), sums[self.endings, 1]
@@ -124,9 +129,13 @@ class Paths:
         nodes = nodes[np.lexsort((self.state[nodes], self.start[nodes]))]
         start, state = self.start[nodes], self.state[nodes]
         first = np.flatnonzero(np.diff(start, prepend=-1) | np.diff(state, prepend=-1))
-        parts = np.append(first, len(nodes)), nodes, start[first], state[first]
-        offsets, nodes, start, state = (part.astype(np.uint32) for part in parts)
-        return offsets, nodes, start, state
+        unsigned = partial(np.asarray, dtype=np.uint32)  # So that a kernel tests for no negative index.
+        return (
+            unsigned(np.append(first, len(nodes))),
+            unsigned(nodes),
+            unsigned(start[first]),
+            unsigned(state[first]),
+        )
 
     def _solve(self, acting: Floats, x: Floats, transpose: bool) -> Floats:
         offsets, target, pair, probability = self.edges

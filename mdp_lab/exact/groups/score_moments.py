@@ -28,7 +28,7 @@ class Question(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """`gram`, [starts, K + 1, K + 1], has the inner products of the means, and last of each start's grad J."""
+    """`gram`, [starts, K + 1, K + 1], has the inner products of each start's means and, last, grad J."""
 
     gram: Floats
     square: float
@@ -85,7 +85,7 @@ def score_moments(
     for block in np.split(psi, range(width, psi.shape[1], width), axis=1):  # Every figure is a sum over D.
         m = resolved(by_kind @ block, by_kind @ np.abs(block)).reshape(*mix.shape, -1)
         gram += m @ m.swapaxes(1, 2)
-        parts.append([np.tensordot(mix[:, :-1], m[:, :-1], 2), mix[:, -1] @ m[:, -1]])
+        parts.append(np.stack([np.tensordot(mix[:, :-1], m[:, :-1], 2), mix[:, -1] @ m[:, -1]]))
         for question, square in zip(questions, later, strict=True):
             total += _between_steps(paths, behaviour, visits, question.taken, square[0], block)
     mean, truth = np.concatenate(parts, axis=1)
@@ -99,9 +99,9 @@ def _between_steps(
     offsets, target, pair, probability = paths.edges
     source, chance = np.repeat(np.arange(len(visits)), np.diff(offsets)), taken.ravel()[pair] * probability
     shape = len(visits), len(psi)
-    arriving = csr_array((visits[source] * chance, (target, pair)), shape=shape) @ psi
-    leaving = csr_array((square[target] * chance, (source, pair)), shape=shape) @ psi
-    return 2 * float(np.vdot(paths.forward(behaviour, arriving.T.copy()), leaving.T))
+    arriving: Floats = csr_array((visits[source] * chance, (target, pair)), shape=shape) @ psi
+    leaving: Floats = csr_array((square[target] * chance, (source, pair)), shape=shape) @ psi
+    return 2 * float((paths.forward(behaviour, arriving.T.copy()) * leaving.T).sum())
 
 
 def _per_visit(taken: Floats, behaviour: Floats) -> Floats:

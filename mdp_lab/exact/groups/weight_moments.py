@@ -173,5 +173,6 @@ def _require_few(group: Group, count: int, kinds: int, signs: int, starts: int, 
     if count > most:
         size = f"{count:,}" if count < 10**15 else f"about 1e{math.log10(count):.0f}"
         raise TooLargeError(
-            f"{group.size} episodes of {kinds:,} kinds make {size} different {what}, past the limit of {most:,}"
+            f"{group.size} episodes of {kinds:,} kinds make {size} different {what}, "
+            f"past the limit of {most:,}"
         )
