@@ -1,11 +1,12 @@
 """An agent: its networks and normalisers, how it acts, and what it believes, in the environment's units."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pkgutil import resolve_name
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -14,31 +15,51 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
+from deep.actions.action_spaces import Actions
 from deep.configs.base import Config, Whole, checked
 from deep.envs.learned_statistics import VERSION_1, Learned, TrainedMaker
-from deep.envs.spaces import Actions, Observations
+from deep.envs.model_views import ModelView
+from deep.envs.spaces import Observations, read_alike
 from deep.envs.tasks import Task
-from deep.networks.interface import Networks
+from deep.networks.builder import Builder
+from deep.networks.interface import Inputs, Networks
 from deep.networks.normalisers import ReturnScale, Standardiser
 from deep.networks.perceptrons import NetworkFactory, refuse_common_weights, users_response
 from deep.runs.description import Description, describe_run
 from deep.runs.parts import Part
 from deep.runs.run_folder import RunFolder
 from deep.tape.recording import Taped
-from mdp_lab.arrays import Floats
+from deep.tape.torch_modes import without_autocast
+from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.model.mdp import MDP
 
 Result = TypeVar("Result")
 Kind = TypeVar("Kind", bound=Networks, default=Networks, covariant=True)
 
-READ_OUT_ROWS = 8192  # Rows per forward pass, so that reading a large table takes little memory.
+Where: TypeAlias = NDArray[Any] | MDP | None
+
+# Per forward pass, so that reading a large table takes little memory.
+READ_OUT_ROWS, READ_OUT_NUMBERS = 8192, 2**22
+
+
+class Rows(NamedTuple):
+    """A batch to be read in pieces. Row `order[k]` is the k-th that was asked for."""
+
+    size: int
+    inputs: Callable[[slice], Inputs]
+    order: Ints | None = None
 
 
 class Agent(Part, Generic[Kind]):
     """What `deep.train` and `deep.load` return.
 
     `act` takes one of the environment's observations. The batch methods take encoded observations (see
-    `encode`), and None stands for every state of a Discrete space. Only `sample` affects
+    `encode`), or an `MDP` for a row per state, with that model's observations and legal actions. None stands
+    for the states of the model that it trained on, or else for all of a Discrete space. Only `sample` affects
     training. The networks stay in evaluation mode, so that the policy that acts is the one that is trained.
+
+    `model` is set if it trains on an `MDP` with observations or legal actions. Its experience then holds
+    states, which `stored` describes. An agent that is `masked` has never learned what illegal actions do.
     """
 
     def __init__(
@@ -56,9 +77,14 @@ class Agent(Part, Generic[Kind]):
         if task is not None and isinstance(task.make, TrainedMaker):
             self.learned.latest = task.make.learned.latest().copy
             task = replace(task, make=task.make.make)
-        self.untrained_task = task
+        self.untrained_task = task = task and task.obeying_info(config.mask_actions)
         self.seed: int = checked("seed", seed, Whole)
-        self.observations, self.actions = Observations(observation_space), Actions(action_space)
+        mdp = None if task is None else task.mdp
+        mdp = None if mdp is None or (mdp.observed is None and mdp.mask is None) else mdp
+        self.observations = Observations(observation_space, None if mdp is None else mdp.n_states)
+        self.actions, self.masked = Actions.of(action_space), bool(task and task.masking)
+        self.model = None if mdp is None else ModelView(mdp, self.observations)
+        self.stored = self.observations if mdp is None else Observations(gym.spaces.Discrete(mdp.n_states))
         if self.observations.discrete:
             config.refuse_ignored("a Discrete observation is an index", "normalise_observations")
         self.device = _device(config.device)
@@ -66,12 +92,15 @@ class Agent(Part, Generic[Kind]):
         weights = torch.Generator().manual_seed(first)
         self.generator = torch.Generator(self.device).manual_seed(training)
         self._acting = torch.Generator(self.device).manual_seed(acting)
-        networks = resolve_name(config.networks)(config, self.observations, self.actions, weights, network)
+        networks = resolve_name(config.networks)(
+            config, Builder(config, self.observations, self.actions, weights, network)
+        )
         refuse_common_weights(networks)
         self.networks: Kind = networks.to(self.device, torch.float32).eval()
         self.standardiser = Standardiser(self.observations.size) if config.normalise_observations else None
         self.return_scale = ReturnScale(config.gamma) if config.normalise_rewards else None
         self.steps = self.updates = 0
+        self._last_view: ModelView | None = None
         self.history: list[dict[str, Any]] = []
         self.replayed: Callable[[], dict[str, NDArray[Any]]] = dict  # A summary of its buffer, if it has one.
 
@@ -92,50 +121,69 @@ class Agent(Part, Generic[Kind]):
         """`task`, with what this agent's wrappers learned given to any wrappers of the same classes."""
         return replace(task, make=TrainedMaker(task.make, self.learned))
 
-    def act(self, observation: Any, deterministic: bool = False) -> Any:
-        """An action for one observation, both as the environment has them."""
-        return self.actions.decode(self.choose(self.encode([observation]), deterministic))[0]
+    def act(self, observation: Any, deterministic: bool = False, mask: Any = None) -> Any:
+        """An action for one observation, both as the environment has them. `mask` marks the legal actions."""
+        return self.actions.decode(self.choose(self.encode([observation]), deterministic, masks=mask))[0]
 
     def encode(self, observations: Iterable[Any]) -> NDArray[Any]:
-        """A batch of the environment's observations as indices [B], or as flat rows [B, D]."""
-        encoded = np.array([self.observations.encode(one) for one in observations], self.observations.dtype)
-        if not np.isfinite(encoded).all():
-            raise ValueError(f"an observation must be finite, got {encoded[~np.isfinite(encoded)][0]}")
-        return encoded.reshape(-1, *self.observations.shape)
+        """A batch of the environment's observations as indices [B], flat rows [B, D] or pictures [B, ...]."""
+        return self.observations.encode_all(observations)
 
     @torch.no_grad()
     def choose(
-        self, encoded: NDArray[Any], deterministic: bool = False, generator: torch.Generator | None = None
+        self,
+        encoded: NDArray[Any],
+        deterministic: bool = False,
+        generator: torch.Generator | None = None,
+        masks: Any = None,
     ) -> NDArray[Any]:
-        """Unit actions for a batch."""
-        x = self.inputs(encoded)
-        chosen = self.networks.mode(x) if deterministic else self.networks.act(x, generator or self._acting)
+        """Normalised actions for a batch."""
+        x = self.policy_inputs(encoded, masks)
+        with without_autocast(self.device.type):
+            chosen = (
+                self.networks.mode(x) if deterministic else self.networks.act(x, generator or self._acting)
+            )
         return chosen.numpy(force=True)
 
-    def probabilities(self, encoded: NDArray[Any] | None = None) -> Floats | None:
-        """The policy [B, A], for Discrete actions."""
-        table = self._read(self.networks.probabilities, encoded)
+    def probabilities(self, encoded: Where = None, masks: Any = None) -> Floats | None:
+        """The policy [B, A], for Discrete actions. An illegal action has 0."""
+        if not self.actions.discrete:
+            return None
+        table = self._read(self.networks.probabilities, self._policy_rows(encoded, masks))
         return None if table is None else table / table.sum(-1, keepdims=True)
 
-    def log_probabilities(self, encoded: NDArray[Any] | None = None) -> Tensor | None:
-        """The log of the policy [B, A], differentiable in `actor_parameters`."""
-        outputs = self.networks.policy_outputs(self.inputs(self._or_every_state(encoded)))
-        return self.networks.head.log_probabilities(outputs)
+    def log_probabilities(
+        self, encoded: Where = None, masks: Any = None, *, states: Ints | None = None
+    ) -> Tensor | None:
+        """The log of the policy [B, A], differentiable in `actor_parameters`. An illegal action has -1e30.
+
+        `states` picks some of a model's states.
+        """
+        rows = self._policy_rows(encoded, masks, states)
+        with without_autocast(self.device.type):
+            table = self.networks.head.log_probabilities(
+                self.networks.policy_outputs(rows.inputs(slice(None)))
+            )
+        return table if table is None or rows.order is None else table[self.tensor(rows.order)]
 
     def actor_parameters(self) -> list[nn.Parameter]:
         return self.networks.actor_parameters()
 
-    def values(self, encoded: NDArray[Any] | None = None) -> Floats | None:
+    def values(self, encoded: Where = None) -> Floats | None:
         """A V critic's values [B], in the environment's units of reward."""
-        values = self._read(self.networks.value, encoded)
+        table = self.networks.value_table()
+        rows = self._rows(encoded, lambda batch: self.inputs(batch, None, self._locate(batch, table)), table)
+        values = self._read(self.networks.value, rows)
         return None if values is None else values * self.reward_scale
 
-    def q_values(
-        self, encoded: NDArray[Any] | None = None, actions: NDArray[Any] | None = None
-    ) -> Floats | None:
-        """A Q critic's values: [B, A] for Discrete actions, and [B] at the given unit actions for a Box."""
-        given = () if actions is None else (np.asarray(actions, self.actions.dtype),)
-        values = self._read(self.networks.q, encoded, *given)
+    def q_values(self, encoded: Where = None, actions: NDArray[Any] | None = None) -> Floats | None:
+        """A Q critic's values: [B, A] for Discrete actions, and [B] at the given normalised actions."""
+        rows = self._rows(encoded, self.inputs)
+        if actions is None or rows.order is not None:
+            values = self._read(self.networks.q, rows)
+            values = values if values is None or actions is None else values[np.arange(len(values)), actions]
+        else:
+            values = self._read(self.networks.q, rows, np.asarray(actions, self.actions.dtype))
         return None if values is None else values * self.reward_scale
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
@@ -163,18 +211,45 @@ class Agent(Part, Generic[Kind]):
         tensor = torch.from_numpy(array)
         return tensor if self.config.device == "cpu" else tensor.to(self.device)
 
-    def inputs(self, encoded: NDArray[Any]) -> Tensor:
-        """What the networks are fed."""
-        return self.tensor(encoded if self.standardiser is None else self.standardiser(encoded))
+    def inputs(self, encoded: NDArray[Any], legal: Bools | None = None, states: Ints | None = None) -> Inputs:
+        """What the networks are fed. Only a convolutional one takes pictures as they are."""
+        if self.observations.picture and (self.standardiser or not self.config.convolves):
+            encoded = encoded.reshape(-1, self.observations.size).astype(np.float32)
+        seen = self.tensor(encoded if self.standardiser is None else self.standardiser(encoded))
+        return Inputs(
+            seen,
+            None if legal is None else self.tensor(legal),
+            None if states is None else self.tensor(states),
+        )
+
+    def stored_inputs(self, stored: NDArray[Any], legal: Bools | None = None) -> Inputs:
+        """`inputs`, from the observations of its own experience."""
+        return self.inputs(stored, legal) if self.model is None else self._state_inputs(self.model, stored)
+
+    def policy_inputs(self, encoded: NDArray[Any], masks: Any = None) -> Inputs:
+        """`inputs`, with the masks that a caller gives, or else those that its model has for what is seen."""
+        legal = None
+        if masks is not None:
+            legal = self.actions.masks(masks, len(encoded))
+            if not self.actions.has_choice(legal).all():
+                raise ValueError("the mask allows no action")
+        elif self.model is not None and (table := self.model.mdp.mask) is not None:
+            legal = table[self.model.states_showing(encoded, table, "legal actions: pass a mask")]
+        elif self.masked:
+            raise ValueError(
+                "this agent was trained with action masks, so pass the one that goes with each observation: "
+                "agent.act(observation, mask=...)"
+            )
+        return self.inputs(encoded, legal, self._locate(encoded, self.networks.policy_table()))
 
     def taped(self, function: Callable[..., Result]) -> Taped[Result]:
         """A user's network may branch on its inputs, so it is never replayed from a recording."""
         enabled = self.config.tape and self.network is None and self.device.type == "cpu"
         return Taped(function, enabled, steady=self.config.batch_steps is not None)  # Episodes vary.
 
-    def sample(self, encoded: NDArray[Any]) -> NDArray[Any]:
-        """Unit actions for training, from its own generator."""
-        return self._sample(self.inputs(encoded)).cpu().numpy().copy()
+    def sample(self, stored: NDArray[Any], legal: Bools | None = None) -> NDArray[Any]:
+        """Normalised actions for training, from its own generator."""
+        return self._sample(self.stored_inputs(stored, legal)).cpu().numpy().copy()
 
     def diverged(self, part: str) -> ValueError:
         return ValueError(f"training diverged by step {self.steps:,}: {part} is not finite; try a lower lr")
@@ -188,6 +263,7 @@ class Agent(Part, Generic[Kind]):
             "updates": self.updates,
             "replayed": self.replayed(),
             "wrappers": self.learned.latest(),
+            "masked": self.masked,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -200,7 +276,7 @@ class Agent(Part, Generic[Kind]):
         if state["generator"].shape == self.generator.get_state().shape:  # Else it is another device's.
             self.generator.set_state(state["generator"])
         self.steps, self.updates = state["steps"], state["updates"]
-        self.replayed = state["replayed"].copy
+        self.replayed, self.masked = state["replayed"].copy, state.get("masked", False)
         self.learned.latest = state.get("wrappers", VERSION_1).copy
 
     @property
@@ -213,26 +289,82 @@ class Agent(Part, Generic[Kind]):
 
     @torch.no_grad()
     def _read(
-        self, function: Callable[..., Tensor | None], encoded: NDArray[Any] | None, *others: NDArray[Any]
+        self, function: Callable[..., Tensor | None], rows: Rows, *others: NDArray[Any]
     ) -> Floats | None:
-        encoded = self._or_every_state(encoded)
-        parts = []
-        for start in range(0, max(len(encoded), 1), READ_OUT_ROWS):
-            rows = slice(start, start + READ_OUT_ROWS)
-            part = function(self.inputs(encoded[rows]), *(self.tensor(other[rows]) for other in others))
+        parts, most = [], min(READ_OUT_ROWS, -(-READ_OUT_NUMBERS // math.prod(self.observations.shape)))
+        for start in range(0, max(rows.size, 1), most):
+            piece = slice(start, start + most)
+            with without_autocast(self.device.type):
+                part = function(rows.inputs(piece), *(self.tensor(other[piece]) for other in others))
             if part is None:
                 return None
             parts.append(part.numpy(force=True))
-        return np.concatenate(parts, dtype=np.float64)
+        table = np.concatenate(parts, dtype=np.float64)
+        return table if rows.order is None else table[rows.order]
 
-    def _or_every_state(self, encoded: NDArray[Any] | None) -> NDArray[Any]:
-        if encoded is not None:
-            return self.observations.checked(encoded)
-        if not self.observations.discrete:
+    def _policy_rows(self, where: Where, masks: Any, states: Ints | None = None) -> Rows:
+        if masks is None:
+            return self._rows(where, self.policy_inputs, self.networks.policy_table(), states)
+        if isinstance(where, MDP) or (where is None and self.model is not None):
+            raise ValueError("a model has its own legal actions, so masks go only with encoded observations")
+        encoded = self._or_every_index(where, states)
+        legal = self.actions.masks(masks, len(encoded))
+        return Rows(len(encoded), lambda piece: self.policy_inputs(encoded[piece], legal[piece]))
+
+    def _rows(
+        self,
+        where: Where,
+        inputs: Callable[[NDArray[Any]], Inputs],
+        table: Tensor | None = None,
+        states: Ints | None = None,
+    ) -> Rows:
+        """States that look alike share a row, unless a `table` by state is to be read."""
+        view = self._view(where) if isinstance(where, MDP) else self.model if where is None else None
+        if view is None:
+            assert not isinstance(where, MDP)
+            encoded = self._or_every_index(where, states)
+            return Rows(len(encoded), lambda piece: inputs(encoded[piece]))
+        if table is not None and len(table) != view.mdp.n_states:
+            raise ValueError(f"this agent has a table of {len(table)} states, which does not fit {view.mdp}")
+        if states is None and table is None:
+            chosen, order = view.looks
+        else:
+            chosen, order = (
+                np.arange(view.mdp.n_states) if states is None else np.array(states, np.int64),
+                None,
+            )
+        return Rows(len(chosen), lambda piece: self._state_inputs(view, chosen[piece]), order)
+
+    def _view(self, mdp: MDP) -> ModelView:
+        for view in self.model, self._last_view:
+            if view is not None and view.is_of(mdp):
+                return view
+        if not (
+            read_alike(mdp.observation_space, self.observations.space)
+            and self.actions.discrete
+            and mdp.n_actions == self.actions.size
+        ):
+            raise ValueError(
+                f"an agent for {self.observations.space} and {self.actions.space} cannot act in {mdp}"
+            )
+        self._last_view = ModelView(mdp, self.observations)
+        return self._last_view
+
+    def _state_inputs(self, view: ModelView, states: Ints) -> Inputs:
+        return self.inputs(view.encoded(states), view.legal(states), states)
+
+    def _locate(self, encoded: NDArray[Any], table: Tensor | None) -> Ints | None:
+        if table is None or self.model is None:
+            return None
+        return self.model.states_showing(encoded, table.numpy(force=True), "row of the agent's table")
+
+    def _or_every_index(self, encoded: NDArray[Any] | None, states: Ints | None) -> NDArray[Any]:
+        if encoded is None and not self.observations.discrete:
             raise ValueError(
                 f"{self.observations.space} has no list of states: pass agent.encode(observations)"
             )
-        return np.arange(self.observations.size)
+        batch = np.arange(self.observations.size) if encoded is None else self.observations.checked(encoded)
+        return batch if states is None else batch[states]
 
 
 def _device(name: str) -> torch.device:

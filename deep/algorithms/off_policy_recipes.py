@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from deep.agent import Agent
 from deep.configs import off_policy_configs as configs
-from deep.experience.collectors import Collector
+from deep.experience.collector_choice import open_stepper
 from deep.experience.replay_buffer import ReplayBuffer
 from deep.learners import q_losses, targets
 from deep.learners.learner import Learner
@@ -72,5 +72,5 @@ def _q_run(learner: QLearner[Q], explore: Explore = on_policy) -> Run:
 
 def _run(config: configs.ReplayConfig, learner: Learner, learn: Learn, explore: Explore = on_policy) -> Run:
     agent = learner.agent
-    replay, collector = Replay(config, agent, learn), Collector(agent, 1, agent.seed)
+    replay, collector = Replay(config, agent, learn), open_stepper(agent, 1, agent.seed)
     return Run(learner, replaying(replay, collector, explore), replay=replay, collector=collector)

@@ -8,10 +8,11 @@ import torch
 
 from deep.agent import Agent
 from deep.configs import on_policy_configs as configs
-from deep.experience.collectors import open_collector, task_of
+from deep.experience.collector_choice import open_collector
+from deep.experience.collectors import task_of
 from deep.learners.losses import clipped_loss
 from deep.learners.value_learner import ValueLearner
-from deep.networks.v_networks import ActorCritic, fill_table
+from deep.networks.v_networks import ActorCritic
 from deep.training.asynchronous_loops import Team, pooling_gradients, pooling_transitions
 from deep.training.rounds import Run, synchronous
 
@@ -74,17 +75,17 @@ def _in_lockstep(
 
 
 def _with_oracle(learner: ValueLearner, learn: Callable[..., int]) -> Callable[..., int]:
-    """`learn`, which also keeps an oracle critic at the policy's exact values."""
-    agent, table = learner.agent, learner.networks.critic
-    if learner.config.critic != "oracle" or table is None:
+    """`learn`, which also keeps an oracle critic at the policy's exact values, by state."""
+    agent, table = learner.agent, learner.networks.value_table()
+    if table is None:
         return learn
     from mdp_lab.exact.values import evaluate
 
     learner.config.refuse_ignored("an oracle critic needs no help with its scale", "normalise_rewards")
-    mdp = task_of(agent).table(learner.config.gamma)
+    mdp = task_of(agent).table(learner.config.gamma) if agent.model is None else agent.model.mdp
 
     def refresh() -> None:
-        fill_table(table, torch.tensor(evaluate(mdp, agent.probabilities()).v))
+        table.copy_(torch.tensor(evaluate(mdp, agent.probabilities()).v)[:, None])
 
     def learn_and_refresh(*arguments: object) -> int:
         updates = learn(*arguments)

@@ -73,6 +73,10 @@ class Config:
     """Torch's threads during training. Small networks are fastest on one."""
     tape: bool = later(True)
     """Replay updates from a recording. Without it they run as ordinary torch, for hooks and debuggers."""
+    mask_actions: bool = later(False)
+    """Obey info["action_mask"]. A model's legal actions and an environment's action_masks() always are."""
+    pictures: Literal["auto", "cnn", "flat"] = later("auto")
+    """How a picture is read: by a small convolutional network, or as one flat row. New runs take cnn."""
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -113,6 +117,10 @@ class Config:
     def batch_steps(self) -> int | None:
         """The steps behind one round of learning. None for whole episodes."""
         return 1
+
+    @property
+    def convolves(self) -> bool:
+        return self.pictures == "cnn"
 
     @property
     def has_linear_actor(self) -> bool:

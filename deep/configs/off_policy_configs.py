@@ -63,11 +63,11 @@ class QConfig(ReplayConfig):
     max_norm: Positive | None = None
     """Clip each gradient to this norm."""
 
-    def require_space(self, space: object, discrete: bool, bounded: bool) -> None:
+    def require_space(self, space: object, kind: str, bounded: bool) -> None:
         """Refuse an action space that the agent cannot serve."""
-        kind = "Discrete" if discrete else "Box"
         if kind not in self.serves:
             others = ", ".join(config.name for config in Q_CONFIGS if kind in config.serves)
+            others = others or "the on-policy agents"
             raise ValueError(
                 f"{self.name} needs {self.serves[0]} actions, got {space}; these serve it: {others}"
             )
@@ -124,8 +124,8 @@ class QActorConfig(QConfig, ActorConfig):
     def least_std(self) -> float:
         return 0.0
 
-    def require_space(self, space: object, discrete: bool, bounded: bool) -> None:
-        super().require_space(space, discrete, bounded)
+    def require_space(self, space: object, kind: str, bounded: bool) -> None:
+        super().require_space(space, kind, bounded)
         if self.linear and bounded:
             raise ValueError(
                 f"linear=True needs an unbounded Box, as nothing would keep its actions in {space}"
@@ -171,9 +171,9 @@ class QAC(NoisyActorConfig):
         if self.frozen:
             self.refuse_ignored("the actor is frozen", "baseline")
 
-    def require_space(self, space: object, discrete: bool, bounded: bool) -> None:
-        super().require_space(space, discrete, bounded)
-        if self.next_action == "expected" and not discrete:
+    def require_space(self, space: object, kind: str, bounded: bool) -> None:
+        super().require_space(space, kind, bounded)
+        if self.next_action == "expected" and kind != "Discrete":
             raise ValueError(f"next_action='expected' sums over Discrete actions, got {space}")
 
 

@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
+from deep.actions.action_spaces import Actions
 from deep.envs.global_generators import borrowed
 from deep.envs.ingredients import Ingredients, digest, is_users_file
-from deep.envs.spaces import Actions, Observations
+from deep.envs.spaces import Observations
 from deep.envs.tasks import Env, Task
 from mdp_lab.envs.gym_internals import layers
 
@@ -82,7 +83,7 @@ def _code(env: Env) -> list[object]:
 
 def _played(task: Task, env: Env, steps: int) -> list[float]:
     """Three weighted sums for each episode of seeded, random actions: of observations, rewards and ends."""
-    observations, actions = Observations(task.observation_space), Actions(task.action_space)
+    observations, actions = Observations(task.observation_space), Actions.of(task.action_space)
     rng, sums = np.random.default_rng(0), np.zeros((EPISODES, 3))
     weights = rng.uniform(1, 2, observations.shape)
     with suppress(Exception):  # Training will meet it too, and report it.

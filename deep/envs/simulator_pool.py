@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from deep.envs.learned_statistics import Statistics
 from deep.envs.processes import Workers
-from deep.envs.simulators import Outcomes, Simulators
+from deep.envs.simulators import Outcomes, Position, Simulators
 from deep.envs.tasks import Task
 from mdp_lab.arrays import Bools
 from mdp_lab.envs.object_kinds import Unsaveable
@@ -31,8 +31,8 @@ class SimulatorPool:
             [seeds[share.start] for share in self.shares],
         )
 
-    def reset(self, statistics: Statistics | None = None) -> NDArray[Any]:
-        return np.concatenate(self.workers.call("reset", [(statistics,)] * len(self.shares)))
+    def reset(self, statistics: Statistics | None = None) -> Position:
+        return Position(*_joined(self.workers.call("reset", [(statistics,)] * len(self.shares))))
 
     def statistics(self) -> Statistics:
         self.workers.request(0, "statistics")
@@ -40,15 +40,19 @@ class SimulatorPool:
 
     def step(self, actions: NDArray[Any], active: Bools | None = None) -> Outcomes:
         arguments = [(actions[share], None if active is None else active[share]) for share in self.shares]
-        return Outcomes(*map(np.concatenate, zip(*self.workers.call("step", arguments), strict=True)))
+        return Outcomes(*_joined(self.workers.call("step", arguments)))
 
     def snapshots(self) -> list[Any]:
         return list(chain.from_iterable(self.workers.call("snapshots")))
 
-    def restore(self, snapshots: Sequence[Any]) -> NDArray[Any] | Unsaveable:
+    def restore(self, snapshots: Sequence[Any]) -> Position | Unsaveable:
         replies = self.workers.call("restore", [(snapshots[share],) for share in self.shares])
         refusals = [reply for reply in replies if isinstance(reply, Unsaveable)]
-        return refusals[0] if refusals else np.concatenate(replies)
+        return refusals[0] if refusals else Position(*_joined(replies))
 
     def close(self) -> None:
         self.workers.close()
+
+
+def _joined(replies: Sequence[Any]) -> list[Any]:
+    return [None if parts[0] is None else np.concatenate(parts) for parts in zip(*replies, strict=True)]

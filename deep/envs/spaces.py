@@ -1,5 +1,8 @@
-"""Between Gymnasium's spaces and the flat arrays that networks and batches hold."""
+"""Between Gymnasium's observations and the arrays that networks and batches hold."""
 
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,9 +12,49 @@ from numpy.typing import NDArray
 from mdp_lab.model.space_descriptions import describe
 from mdp_lab.validation import shown
 
+SHORTEST_SIDE = 5
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Bytes as [H, W], [H, W, C], [C, H, W], or a stack of K of the last two. `row_axis` is that of H."""
+
+    shape: tuple[int, ...]
+    row_axis: int
+    highest: int
+
+    @staticmethod
+    def of(space: spaces.Space[Any]) -> "Picture | None":
+        """
+        >>> [Picture.of(spaces.Box(0, 255, shape, np.uint8)).sides for shape in [(4, 84, 80), (7, 9, 3)]]
+        [[84, 80], [7, 9]]
+        """
+        if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4):
+            return None
+        shape, row_axis = space.shape, len(space.shape) - 2
+        if row_axis and (shape[-1] < shape[-3] if shape[-3] != shape[-2] else shape[-1] != shape[-2]):
+            row_axis -= 1
+        picture = Picture(shape, row_axis, max(int(space.high.max()), 1))
+        return picture if min(picture.sides) >= SHORTEST_SIDE else None
+
+    @property
+    def sides(self) -> list[int]:
+        return list(self.shape[self.row_axis : self.row_axis + 2])
+
+    @property
+    def channels(self) -> int:
+        return math.prod(self.shape) // math.prod(self.sides)
+
+    @property
+    def stack_axis(self) -> int:
+        """Along which successive frames would be stacked."""
+        return 0 if self.row_axis else 2
+
 
 class Observations:
-    """A Discrete observation is encoded as its index from 0, and any other by Gymnasium's own flattening.
+    """A Discrete observation is encoded as its index from 0, and a picture as it is. Gymnasium flattens the rest.
+
+    `n_states` is the number of rows that a table by state has, if there can be one.
 
     >>> Observations(spaces.Discrete(3, start=-1)).encode(-1)
     0
@@ -19,20 +62,24 @@ class Observations:
     array([0., 1., 7.], dtype=float32)
     """
 
-    def __init__(self, space: spaces.Space[Any]) -> None:
+    def __init__(self, space: spaces.Space[Any], n_states: int | None = None) -> None:
         describe(space)  # Refuses what could not be flattened, or saved.
         self.space = space
         self.discrete = isinstance(space, spaces.Discrete)
         self.size = int(spaces.flatdim(space))
         self.shape: tuple[int, ...] = () if self.discrete else (self.size,)
-        self.dtype = np.int64 if self.discrete else np.float32
-        self._start = int(getattr(space, "start", 0)) if self.discrete else 0
+        self.dtype: type[np.number[Any]] = np.int64 if self.discrete else np.float32
+        self.picture = Picture.of(space)
+        if self.picture is not None:
+            self.shape, self.dtype = self.picture.shape, np.uint8
+        self.n_states = n_states or (self.size if self.discrete else None)
+        self._start = int(space.start) if isinstance(space, spaces.Discrete) else 0
         self._is_box = isinstance(space, spaces.Box)
 
     def encode(self, observation: Any) -> Any:
         try:
             if self._is_box:
-                return np.asarray(observation, np.float32).reshape(self.shape)
+                return self.cast(observation).reshape(self.shape)
             if self.discrete:
                 index = int(observation)
                 if index == observation and 0 <= index - self._start < self.size:
@@ -43,66 +90,29 @@ class Observations:
             pass
         raise ValueError(f"the observation {shown(observation)} does not fit {self.space}")
 
+    def encode_all(self, observations: Iterable[Any]) -> NDArray[Any]:
+        encoded = np.array([self.encode(one) for one in observations], self.dtype)
+        if not np.isfinite(encoded).all():
+            raise ValueError(f"an observation must be finite, got {encoded[~np.isfinite(encoded)][0]}")
+        return encoded.reshape(-1, *self.shape)
+
+    def cast(self, numbers: Any) -> NDArray[Any]:
+        """As `dtype`. A picture's numbers must not change on the way."""
+        if self.picture is None:
+            return np.asarray(numbers, self.dtype)
+        given = np.asarray(numbers)
+        if given.dtype != np.uint8 and not np.isin(given, np.arange(256)).all():
+            raise ValueError(f"a picture holds whole numbers from 0 to 255, got {shown(numbers)}")
+        return given.astype(np.uint8, copy=False)
+
     def checked(self, encoded: Any) -> NDArray[Any]:
-        """A copy of a batch of encoded observations, if it is one."""
-        batch: NDArray[Any] = np.array(encoded, self.dtype)
-        fits = batch.ndim > 0 and batch.shape[1:] == self.shape
+        """A copy of a batch of encoded observations, if it is one. A picture may come as a flat row."""
+        batch = self.cast(encoded).copy()
+        fits = batch.ndim > 0 and batch.shape[1:] in (self.shape, () if self.discrete else (self.size,))
         if not fits or (self.discrete and ((batch < 0) | (batch >= self.size)).any()):
             wanted = f"indices below {self.size}" if self.discrete else f"rows of {self.size} numbers"
             raise ValueError(f"expected a batch of {wanted}, as from agent.encode, got {shown(encoded)}")
-        return batch
-
-
-class Actions:
-    """Networks deal in unit actions: an index from 0, or a flat vector in which [-1, 1] spans the bounds.
-
-    A dimension that lacks a bound is not rescaled.
-
-    >>> Actions(spaces.Box(0, 10, (1,))).decode(np.array([[0.0], [3.0]]))
-    [array([5.], dtype=float32), array([10.], dtype=float32)]
-    """
-
-    def __init__(self, space: spaces.Space[Any]) -> None:
-        self.space = space
-        self.discrete = isinstance(space, spaces.Discrete)
-        if isinstance(space, spaces.Discrete):
-            self._start = int(space.start)
-            self.bounded = True
-        elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-            self._low, self._high = space.low.ravel(), space.high.ravel()
-            finite = np.isfinite(self._low) & np.isfinite(self._high)
-            low, high = np.where(finite, self._low, -1), np.where(finite, self._high, 1)
-            self._centre, self._radius = low / 2 + high / 2, high / 2 - low / 2
-            self.bounded = bool(finite.all())
-        else:
-            raise ValueError(
-                f"cannot act in {space}; the action spaces accepted are Discrete and Box of floats"
-            )
-        self.size = int(spaces.flatdim(space))
-        self.shape: tuple[int, ...] = () if self.discrete else (self.size,)
-        self.dtype = np.int64 if self.discrete else np.float32
-
-    def decode(self, actions: NDArray[Any]) -> list[Any]:
-        """The environment's actions for a batch of unit actions, within its bounds."""
-        if self.discrete:
-            return list((actions + self._start if self._start else actions).tolist())
-        scaled = np.minimum(np.maximum(self._centre + self._radius * actions, self._low), self._high)
-        return list(
-            scaled.astype(self.space.dtype, copy=False).reshape(len(actions), *(self.space.shape or ()))
-        )
-
-    def encode(self, actions: Any) -> NDArray[Any]:
-        """The unit actions for a batch of the environment's actions."""
-        if self.discrete:
-            return np.asarray(actions, np.int64) - self._start
-        offsets = np.reshape(actions, (-1, self.size)) - self._centre
-        return np.asarray(offsets / np.where(self._radius > 0, self._radius, 1), np.float32)
-
-    def random(self, rng: np.random.Generator, n: int) -> NDArray[Any]:
-        """Uniform unit actions from `rng`, never from the space's own unseeded generator."""
-        if self.discrete:
-            return rng.integers(self.size, size=n)
-        return rng.uniform(-1, 1, (n, self.size)).astype(np.float32)
+        return batch.reshape(-1, *self.shape)
 
 
 def read_alike(one: spaces.Space[Any], other: spaces.Space[Any]) -> bool:

@@ -7,15 +7,19 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike, fspath
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from deep.envs.env_functions import function_name, with_options
 from deep.envs.global_generators import borrowed
+from deep.envs.masking import METHOD, Masking, offers_masks
 from deep.envs.spaces import read_alike
 from mdp_lab.envs.by_id import make_env
+from mdp_lab.envs.fidelity import NoTableError
 from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
 from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
@@ -24,11 +28,21 @@ from mdp_lab.model.mdp import MDP, require_plain
 from mdp_lab.validation import shown
 
 Env: TypeAlias = gym.Env[Any, Any]
-EnvChoice: TypeAlias = str | PathLike[str] | MDP | LQG | Env | Callable[[], Env]
+Vector: TypeAlias = "VectorEnv[Any, Any, Any]"
+EnvChoice: TypeAlias = "str | PathLike[str] | MDP | LQG | Env | Vector | Callable[[], Env | Vector]"
 
 ACCEPTED = "a Gymnasium id, a zoo name, a model file, an MDP, an LQG, or a function that makes an environment"
 NEGLIGIBLE_DISCOUNT = 1e-3
 LONGEST_DEFAULT_LIMIT = 10_000
+
+
+@dataclass(frozen=True)
+class Vectorised:
+    """A vector environment of `size` copies. One that was given ready-made `is_lent`, and is never closed."""
+
+    make: Callable[[], Vector]
+    size: int
+    is_lent: bool
 
 
 @dataclass(frozen=True)
@@ -45,11 +59,31 @@ class Task:
     gamma: float | None = None  # The discount, where the model has one of its own.
     options: dict[str, Any] = field(default_factory=dict)  # The keywords for `gym.make`, or for the function.
     function: str | None = None  # Its name, if it was given options.
+    masking: Masking = field(default_factory=Masking)
+    vector: Vectorised | None = None
+
+    def by_state(self) -> "Task":
+        """An explicit model's task, with each state shown as its index and no masks. Any other as it is."""
+        if self.mdp is None:
+            return self
+        bare = _explicit(self.mdp.with_observations(None), self.time_limit, None)
+        return replace(bare, masking=Masking())
+
+    def obeying_info(self, mask_actions: bool) -> "Task":
+        """With `info["action_mask"]` obeyed too, if that is asked for."""
+        if not mask_actions or self.mdp is not None:
+            return self
+        return replace(self, masking=replace(self.masking, reads_info=True))
 
     def table(self, gamma: float) -> MDP:
         """The model that every copy follows. Raises `NoTableError` if there is none, or if copies differ."""
         if self.mdp is not None:
+            require_plain(self.mdp, "an exact check")
             return self.mdp if self.mdp.gamma == gamma else self.mdp.with_gamma(gamma)
+        if self.masking:
+            raise NoTableError(
+                f"{self.name} has no table that holds its legal actions; see ml.from_simulator"
+            )
         from mdp_lab.envs.gym_tables import common_table
 
         with borrowed(0):
@@ -90,8 +124,15 @@ def resolve_task(
         return task
     if isinstance(env, gym.Env):
         return _simulated(partial(_make_by_call, partial(_copy, env), time_limit))
+    if _is_vector(env):
+        return _vectorised(env, partial(_itself, env), time_limit, is_lent=True)
     if callable(env):
-        task = _simulated(partial(_make_by_call, with_options(env, options), time_limit))
+        function = with_options(env, options)
+        if _is_vector(first := function()):
+            with closing(first):
+                task = _vectorised(first, function, time_limit, is_lent=False)
+        else:
+            task = _simulated(partial(_make_by_call, function, time_limit), first=_limited(first, time_limit))
         return replace(task, options=options, function=function_name(env) if options else None)
     raise _not_an_environment(env)
 
@@ -112,13 +153,13 @@ def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[
 
 
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
-    require_plain(mdp, "an agent")
     mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
     time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
-    states: gym.Space[Any] = gym.spaces.Discrete(mdp.n_states)
+    seen = gym.spaces.Discrete(mdp.n_states) if mdp.observed is None else mdp.observation_space
     actions: gym.Space[Any] = gym.spaces.Discrete(mdp.n_actions)
     make = partial(to_gym, mdp, time_limit=time_limit)
-    return Task(mdp.name, make, states, actions, time_limit, mdp=mdp, gamma=mdp.gamma)
+    masking = Masking(asks=mdp.mask is not None)
+    return Task(mdp.name, make, seen, actions, time_limit, mdp=mdp, gamma=mdp.gamma, masking=masking)
 
 
 def _effective_horizon(gamma: float) -> int:
@@ -128,13 +169,38 @@ def _effective_horizon(gamma: float) -> int:
     return min(math.ceil(math.log(NEGLIGIBLE_DISCOUNT, max(gamma, 0.9))), LONGEST_DEFAULT_LIMIT)
 
 
-def _simulated(make: Callable[[], Env], env_id: str | None = None) -> Task:
-    with closing(make()) as env:
+def _simulated(make: Callable[[], Env], env_id: str | None = None, first: Env | None = None) -> Task:
+    with closing(make() if first is None else first) as env:
         name = env_id or (env.spec.id if env.spec else type(env.unwrapped).__name__)
-        time_limit, gamma = time_limit_of(env), _own_discount(env.unwrapped)
-        return Task(
-            name, make, env.observation_space, env.action_space, time_limit, env_id=env_id, gamma=gamma
-        )
+        spaces, masking = (env.observation_space, env.action_space), Masking(asks=offers_masks(env))
+        gamma = _own_discount(env.unwrapped)
+        return Task(name, make, *spaces, time_limit_of(env), env_id=env_id, gamma=gamma, masking=masking)
+
+
+def _is_vector(env: object) -> TypeGuard[Vector]:
+    return isinstance(env, VectorEnv)
+
+
+def _vectorised(env: Vector, make: Callable[[], Any], time_limit: int | None, is_lent: bool) -> Task:
+    """Checks need a single copy. One can be had only where Gymnasium steps single copies, unwrapped."""
+    name = env.spec.id if isinstance(env.spec, EnvSpec) else type(env.unwrapped).__name__
+    if time_limit is not None:
+        raise ValueError(f"time_limit cannot be set on a vector environment: make {name} with that limit")
+    masking = Masking(asks=METHOD in dir(env) + dir(env.unwrapped))
+    task = Task(name, partial(_no_copy, name), env.single_observation_space, env.single_action_space, None)
+    if isinstance(core := env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
+        single = _simulated(core.env_fns[0])
+        task = single if core is env else replace(task, gamma=single.gamma)
+        masking = masking or single.masking
+    return replace(task, masking=masking, vector=Vectorised(make, env.num_envs, is_lent))
+
+
+def _itself(env: Vector) -> Vector:
+    return env
+
+
+def _no_copy(name: str) -> Env:
+    raise ValueError(f"the vector environment {name} gives no single copy: pass one as env")
 
 
 def _own_discount(core: Env) -> float | None:
@@ -143,8 +209,11 @@ def _own_discount(core: Env) -> float | None:
     return core.mdp.gamma if isinstance(core, MDPEnv) else None
 
 
-def _make_by_call(function: Callable[[], Env], time_limit: int | None) -> Env:
-    env = function()
+def _make_by_call(function: Callable[[], object], time_limit: int | None) -> Env:
+    return _limited(function(), time_limit)
+
+
+def _limited(env: object, time_limit: int | None) -> Env:
     if not isinstance(env, gym.Env):
         raise _not_an_environment(env)
     if time_limit is None:
@@ -169,6 +238,4 @@ def _copy(env: Env) -> Env:
 
 
 def _not_an_environment(given: object) -> ValueError:
-    if isinstance(given, gym.vector.VectorEnv):
-        return ValueError(f"{given} is a vector environment: give a function that makes one copy, and n_envs")
     return ValueError(f"an environment is {ACCEPTED}, got {shown(given)}")

@@ -1,6 +1,7 @@
 """Gather an agent's experience: from environments, or straight from an explicit model's table."""
 
 import sys
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,14 @@ from deep.agent import Agent
 from deep.envs.learned_statistics import of_normalisers
 from deep.envs.resuming import Changed
 from deep.envs.simulator_pool import SimulatorPool
-from deep.envs.simulators import Simulators
+from deep.envs.simulators import Outcomes, Position, Simulators
 from deep.envs.tasks import Task
+from deep.experience.batches import Steps
 from deep.runs.parts import Part
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.envs.object_kinds import Unsaveable
-from mdp_lab.sampling.batch import Batch
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
-STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
-TABLE_OVERHEAD = 100  # And reading the table at all costs as much as this many.
 COLLECTING = 1  # Keeps these seeds apart from those that the agent draws from the same number.
 
 
@@ -37,15 +36,15 @@ class Tally:
         self.rewards, self.lengths = [0.0] * n_envs, [0] * n_envs
         self._finished: list[FinishedEpisode] = []
 
-    def add(self, batch: Batch, n_envs: int) -> Batch:
-        """Count a batch whose rows cycle through `n_envs` environments, and return it."""
+    def add(self, batch: Steps, n_envs: int) -> Steps:
+        """Count a batch whose rows cycle through `n_envs` environments, or name theirs, and return it."""
         rewards, lengths = self.rewards, self.lengths
         ends = (batch.terminated | batch.truncated).ravel().tolist()
-        for row, reward in enumerate(batch.rewards.ravel().tolist()):
-            index = row % n_envs
+        copies = cycle(range(n_envs)) if batch.copies is None else batch.copies.tolist()
+        for index, reward, ended in zip(copies, batch.rewards.ravel().tolist(), ends, strict=False):
             rewards[index] += reward
             lengths[index] += 1
-            if ends[row]:
+            if ended:
                 self._finished.append(FinishedEpisode(rewards[index], lengths[index]))
                 rewards[index], lengths[index] = 0.0, 0
         return batch
@@ -58,11 +57,11 @@ class Tally:
 class Collector(Part):
     """N copies of the agent's environment, stepped here or by `workers` processes, with the same results.
 
-    Batches hold encoded observations, unit actions and raw rewards.
+    Batches hold encoded observations (of an explicit model, states), normalised actions and raw rewards.
     """
 
     def __init__(self, agent: Agent, n_envs: int, seed: int, workers: int = 0) -> None:
-        self.agent, self.task, self.n_envs, self.workers = agent, task_of(agent), n_envs, workers
+        self.agent, self.task, self.n_envs, self.workers = agent, task_of(agent).by_state(), n_envs, workers
         self.rng = np.random.default_rng([seed, COLLECTING])
         self._afresh: str | None = None
         self._start()
@@ -72,19 +71,26 @@ class Collector(Part):
         """Known once it has been resumed, since that is when a saved state is tested."""
         return self._afresh and f"the episodes of {self.task.name} start afresh: {self._afresh}"
 
+    @property
+    def hides_last_masks(self) -> bool:
+        """Whether `next_legal` is unknown at the end of an episode."""
+        return False
+
     def random_actions(self) -> NDArray[Any]:
-        return self.agent.actions.random(self.rng, self.n_envs)
+        model = self.agent.model
+        legal = self.position.legal if model is None else model.legal(self.position.observations)
+        return self.agent.actions.random(self.rng, self.n_envs, legal)
 
-    def step(self, actions: NDArray[Any]) -> Batch:
+    def step(self, actions: NDArray[Any]) -> Steps:
         """One step of every copy, [N]."""
-        return self.tally.add(Batch(*self._advance(actions)), self.n_envs)
+        return self.tally.add(Steps(*self._advance(actions)), self.n_envs)
 
-    def rollout(self, steps: int) -> Batch:
+    def rollout(self, steps: int) -> Steps:
         """The policy's next steps, [T, N]."""
-        rows = [self._advance(self.agent.sample(self.observations)) for _ in range(steps)]
-        return self.tally.add(Batch(*map(np.array, zip(*rows, strict=True))), self.n_envs)
+        rows = [self._advance(self.agent.sample(*self.position)) for _ in range(steps)]
+        return self.tally.add(Steps(*map(np.array, zip(*rows, strict=True))), self.n_envs)
 
-    def episodes(self) -> Batch:
+    def episodes(self) -> Steps:
         """One whole episode of every copy, end to end, [T]."""
         rows: list[tuple[NDArray[Any], ...]] = []
         masks = []
@@ -94,12 +100,10 @@ class Collector(Part):
                 raise ValueError(
                     f"an episode of {self.task.name} is past {len(rows):,} steps: set time_limit"
                 )
-            rows.append(row := self._advance(self.agent.sample(self.observations), active))
+            rows.append(row := self._advance(self.agent.sample(*self.position), active))
             masks.append(active)
-            active = active & ~(row[-2] | row[-1])
-        real = np.array(masks).T
-        columns = (np.array(column).swapaxes(0, 1)[real] for column in zip(*rows, strict=True))
-        return self.tally.add(Batch(*columns), 1)
+            active = active & ~(row[4] | row[5])  # Terminated, or truncated.
+        return self.tally.add(self._end_to_end(rows, masks), 1)
 
     def finished(self) -> list[FinishedEpisode]:
         """The episodes that ended since the last call."""
@@ -114,6 +118,7 @@ class Collector(Part):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
+        self.agent.masked = bool(task_of(self.agent).masking)  # A released run ignored its masks.
         if isinstance(restored := self.simulators.restore(state["environments"]), Unsaveable):
             self._afresh = str(restored)
             if isinstance(
@@ -123,7 +128,7 @@ class Collector(Part):
             self.simulators.close()
             self._start()  # With new seeds, so that the first episodes are not lived again.
         else:
-            self.observations = restored
+            self.position = restored
             self._share_statistics()
             self.tally.rewards, self.tally.lengths = map(list, state["tally"])
 
@@ -151,17 +156,27 @@ class Collector(Part):
             self.simulators = Simulators(self.task, seeds)
         self.tally = Tally(self.n_envs)
         try:
-            self.observations = self.simulators.reset(self.agent.learned.latest())
+            self.position = self.simulators.reset(self.agent.learned.latest())
             self._share_statistics()
         except BaseException:
             self.close()
             raise
 
+    @staticmethod
+    def _end_to_end(rows: list[tuple[NDArray[Any], ...]], real: list[Bools]) -> Steps:
+        """The real steps of each copy in turn, [T]."""
+        is_real = np.array(real).T
+        return Steps(*(np.array(column).swapaxes(0, 1)[is_real] for column in zip(*rows, strict=True)))
+
+    def _step_copies(self, actions: NDArray[Any], active: Bools | None) -> Outcomes:
+        return self.simulators.step(actions, active)
+
     def _advance(self, actions: NDArray[Any], active: Bools | None = None) -> tuple[NDArray[Any], ...]:
-        """One step, as the fields of a Batch."""
-        before = self.observations
-        *outcomes, self.observations = self.simulators.step(actions, active)
-        return before, actions, *outcomes
+        """One step, as the fields of `Steps`."""
+        (before, legal), after = self.position, self._step_copies(actions, active)
+        self.position = Position(after.observations, after.legal)
+        fields = before, actions, *after[:4]
+        return fields if legal is None or after.next_legal is None else (*fields, legal, after.next_legal)
 
 
 class TableCollector(Part):
@@ -176,11 +191,11 @@ class TableCollector(Part):
         self.agent, self.n_envs, self.tally = agent, n_envs, Tally(n_envs)
         self.sampler = Sampler(task.mdp, n_envs, seed=rng, time_limit=task.time_limit)
 
-    def rollout(self, steps: int) -> Batch:
-        return self.tally.add(self.sampler.rollout(self._policy(), steps), self.n_envs)
+    def rollout(self, steps: int) -> Steps:
+        return self.tally.add(Steps.of(self.sampler.rollout(self._policy(), steps)), self.n_envs)
 
-    def episodes(self) -> Batch:
-        return self.tally.add(self.sampler.episodes(self._policy(), self.n_envs), 1)
+    def episodes(self) -> Steps:
+        return self.tally.add(Steps.of(self.sampler.episodes(self._policy(), self.n_envs)), 1)
 
     def finished(self) -> list[FinishedEpisode]:
         return self.tally.drain()
@@ -203,17 +218,6 @@ class TableCollector(Part):
         if policy is None or not np.isfinite(policy).all():
             raise self.agent.diverged("the policy")
         return policy
-
-
-def open_collector(
-    agent: Agent, n_envs: int, rollout: int | None, seed: int, workers: int = 0
-) -> Collector | TableCollector:
-    """The quicker collector for batches of `rollout` steps per copy, or of whole episodes if that is None."""
-    task = task_of(agent)
-    steps = n_envs * (rollout or task.time_limit or 1)
-    if task.mdp is not None and not workers and TABLE_OVERHEAD + task.mdp.n_states <= STATES_PER_STEP * steps:
-        return TableCollector(agent, n_envs, seed)
-    return Collector(agent, n_envs, seed, workers)
 
 
 def task_of(agent: Agent) -> Task:

@@ -9,12 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from deep.actions.action_spaces import Actions
 from deep.configs.base import Count, checked
-from deep.envs.spaces import Actions, Observations
-from mdp_lab.arrays import Floats, Ints
+from deep.envs.spaces import Observations
+from deep.experience.batches import Steps
+from deep.experience.frame_columns import Frames
+from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.sampling.batch import Batch
 
-SUMMARY_ROWS = 2048
+SUMMARY_ROWS, SUMMARY_NUMBERS = 2048, 2**21
+SEEN = "observations", "next_observations"
+MASKS = "legal", "next_legal"
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -26,23 +31,33 @@ class Transitions(NamedTuple):
     rewards: Floats
     next_observations: NDArray[Any]
     discounts: Floats
+    legal: Bools | None = None
+    next_legal: Bools | None = None
 
 
 class ReplayBuffer:
     """The latest `capacity` steps of one environment, in arrays that are allocated once."""
 
-    def __init__(self, capacity: int, observations: Observations, actions: Actions) -> None:
+    def __init__(
+        self, capacity: int, observations: Observations, actions: Actions, masked: bool = False
+    ) -> None:
         self.capacity: int = checked("buffer", capacity, Count)
         self._spaces = observations, actions
+        self._frames = observations.picture and Frames(observations.picture)
+        seen = ((self._frames.count,), object) if self._frames else (observations.shape, observations.dtype)
         layout: dict[str, tuple[tuple[int, ...], Any]] = {
-            "observations": (observations.shape, observations.dtype),
+            "observations": seen,
             "actions": (actions.shape, actions.dtype),
             "rewards": ((), np.float64),
-            "next_observations": (observations.shape, observations.dtype),
+            "next_observations": seen,
             "terminated": ((), np.bool_),
             "truncated": ((), np.bool_),
         }
+        layout |= dict.fromkeys(MASKS if masked else (), ((actions.size,), np.bool_))
         row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
+        row += (
+            observations.size if self._frames else 0
+        )  # At the most: a stack of frames adds only its newest.
         # Pages are granted only when first written, so without this the run would be killed hours later.
         if self.capacity * row > (memory := memory_limit()):
             raise ValueError(
@@ -53,7 +68,7 @@ class ReplayBuffer:
         self.columns = {
             name: np.zeros((self.capacity, *shape), dtype) for name, (shape, dtype) in layout.items()
         }
-        self.ring = Batch(**self.columns)
+        self.ring = Steps(**self.columns)
         self.written = 0
 
     def __len__(self) -> int:
@@ -65,23 +80,31 @@ class ReplayBuffer:
 
     def add(self, steps: Batch) -> None:
         """Append [T] consecutive steps, over the oldest."""
-        start, total = 0, len(steps.rewards)
+        start, total, given = 0, len(steps.rewards), vars(steps)
+        if self._frames:
+            both = self._frames.references(
+                np.stack([given[name] for name in SEEN], 1).reshape(-1, *self._frames.picture.shape)
+            )
+            given = given | dict(zip(SEEN, (both[::2], both[1::2]), strict=True))
         while start < total:
             head = self.written % self.capacity
             count = min(total - start, self.capacity - head)
             for name, column in self.columns.items():
-                column[head : head + count] = getattr(steps, name)[start : start + count]
+                column[head : head + count] = given[name][start : start + count]
             start += count
             self.written += count
 
     def resume_at(self, observation: Any) -> None:
         """If the next step starts somewhere else than the newest one ended, no return may span the two."""
-        if self.written and not np.array_equal(self.ring.next_observations[self.newest], observation):
+        if self.written and not np.array_equal(
+            self._seen(self.ring.next_observations, self.newest), observation
+        ):
             self.ring.truncated[self.newest] |= not self.ring.terminated[self.newest]
 
-    def steps(self, rows: Ints) -> Batch:
+    def steps(self, rows: Ints) -> Steps:
         """Single steps as they were stored, with the leading shape of `rows`."""
-        return Batch(*(column.take(rows, 0) for column in self.columns.values()))
+        taken = {name: column.take(rows, 0) for name, column in self.columns.items() if name not in SEEN}
+        return Steps(**taken, **{name: self._seen(self.columns[name], rows) for name in SEEN})
 
     def transitions(self, rows: Ints, gamma: float, n: int = 1) -> Transitions:
         """Up to n steps from each row: fewer where the episode ends, or where the newest step is reached.
@@ -99,11 +122,13 @@ class ReplayBuffer:
             rewards += going * discounts * ring.rewards.take(last)
             discounts = np.where(going, discounts * gamma, discounts)
         return Transitions(
-            ring.observations.take(rows, 0),
+            self._seen(ring.observations, rows),
             ring.actions.take(rows, 0),
             rewards,
-            ring.next_observations.take(last, 0),
+            self._seen(ring.next_observations, last),
             np.where(ring.terminated.take(last), 0.0, discounts),
+            None if ring.legal is None else ring.legal.take(rows, 0),
+            None if ring.next_legal is None else ring.next_legal.take(last, 0),
         )
 
     def summary(self) -> dict[str, NDArray[Any]]:
@@ -115,16 +140,24 @@ class ReplayBuffer:
             counts = np.bincount(pairs, minlength=observations.size * actions.size)
             return {"counts": counts.reshape(observations.size, actions.size)}
         # Not every k-th row, which could fall on the same step of every episode.
-        rows = np.random.default_rng(0).choice(size, min(size, SUMMARY_ROWS), replace=False)
-        return {"observations": self.ring.observations[rows]}
+        most = max(SUMMARY_NUMBERS // observations.size, 2) if self._frames else SUMMARY_ROWS
+        rows = np.random.default_rng(0).choice(size, min(size, SUMMARY_ROWS, most), replace=False)
+        return {"observations": self._seen(self.ring.observations, rows)}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"written": self.written} | {
-            name: column[: len(self)] for name, column in self.columns.items()
-        }
+        held = {name: column[: len(self)] for name, column in self.columns.items()}
+        if self._frames:
+            held |= self._frames.pack({name: held[name] for name in SEEN})
+        return {"written": self.written} | held
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         size = min(state["written"], self.capacity)
+        if self._frames:
+            state = state | self._frames.unpack(state, SEEN)
+        # Steps that were taken without masks allowed everything.
+        state = {
+            name: np.ones_like(self.columns[name][:size]) for name in MASKS if name in self.columns
+        } | state
         for name, column in self.columns.items():
             if size < 0 or state[name].shape != column[:size].shape:
                 raise ValueError(
@@ -133,6 +166,10 @@ class ReplayBuffer:
         for name, column in self.columns.items():
             column[:size] = state[name]
         self.written = state["written"]
+
+    def _seen(self, column: NDArray[Any], rows: Ints | int) -> NDArray[Any]:
+        taken: NDArray[Any] = column.take(rows, 0)
+        return self._frames.pictures(taken) if self._frames else taken
 
 
 def memory_limit() -> float:

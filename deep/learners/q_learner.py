@@ -15,6 +15,7 @@ from deep.learners.losses import value_loss
 from deep.learners.optimisers import Adam, Optimisers, flatten
 from deep.learners.q_losses import QActorLoss
 from deep.learners.targets import NextValue, Q
+from deep.networks.interface import Inputs
 
 
 class QLearner(Learner, Generic[Q]):
@@ -57,17 +58,17 @@ class QLearner(Learner, Generic[Q]):
             self._step_all(*self._tensors(transitions))
 
     @taped
-    def _step_critics(self, *rows: Tensor) -> None:
+    def _step_critics(self, *rows: Any) -> None:
         self.apply(self.optimisers.gradients(self.losses(*rows, actor=False)))
 
     @taped
-    def _step_all(self, *rows: Tensor) -> None:
+    def _step_all(self, *rows: Any) -> None:
         self.apply(self.optimisers.gradients(self.losses(*rows)))
         for role, slow in self.slow_weights.items():
             slow.lerp_(self.optimisers[role].weights, self.config.tau)
 
     @torch.enable_grad()
-    def losses(self, x: Tensor, actions: Tensor, *outcomes: Tensor, actor: bool = True) -> dict[str, Tensor]:
+    def losses(self, x: Inputs, actions: Tensor, *outcomes: Any, actor: bool = True) -> dict[str, Tensor]:
         """What each optimiser descends."""
         targets = self._targets(self.agent.generator, *outcomes)
         losses = {
@@ -79,7 +80,7 @@ class QLearner(Learner, Generic[Q]):
 
     @torch.no_grad()
     def _targets(
-        self, generator: torch.Generator, rewards: Tensor, next_x: Tensor, discounts: Tensor
+        self, generator: torch.Generator, rewards: Tensor, next_x: Inputs, discounts: Tensor
     ) -> Tensor:
         return torch.addcmul(rewards, discounts, self.next_value(self.networks, self.slow, next_x, generator))
 
@@ -112,12 +113,12 @@ class QLearner(Learner, Generic[Q]):
         self.slow.load_state_dict(state["slow"])
         self.updates = state["updates"]
 
-    def _tensors(self, transitions: Transitions) -> tuple[Tensor, ...]:
+    def _tensors(self, transitions: Transitions) -> tuple[Inputs, Tensor, Tensor, Inputs, Tensor]:
         agent = self.agent
         return (
-            agent.inputs(transitions.observations),
+            agent.stored_inputs(transitions.observations, transitions.legal),
             agent.tensor(transitions.actions),
             agent.tensor(np.divide(transitions.rewards, agent.reward_scale, dtype=np.float32)),
-            agent.inputs(transitions.next_observations),
+            agent.stored_inputs(transitions.next_observations, transitions.next_legal),
             agent.tensor(transitions.discounts.astype(np.float32)),
         )

@@ -9,12 +9,13 @@ from torch import Generator, Tensor
 
 from deep.learners.losses import score_loss
 from deep.learners.targets import Q
+from deep.networks.interface import Inputs
 from deep.networks.q_networks import Critics, SoftActorAndCritics
 
-QActorLoss: TypeAlias = Callable[[Q, Tensor, Generator], Tensor]  # (networks, x, generator)
+QActorLoss: TypeAlias = Callable[[Q, Inputs, Generator], Tensor]  # (networks, x, generator)
 
 
-def score(networks: Critics, x: Tensor, generator: Generator, baseline: bool = False) -> Tensor:
+def score(networks: Critics, x: Inputs, generator: Generator, baseline: bool = False) -> Tensor:
     """-mean(log pi(a | s) (Q(s, a) - b(s))).
 
     The baseline is the policy's mean of Q for Discrete actions, and Q at its central action for a Box.
@@ -25,12 +26,12 @@ def score(networks: Critics, x: Tensor, generator: Generator, baseline: bool = F
     return score_loss(log_probs, log_probs, weights.detach())
 
 
-def pathwise(networks: Critics, x: Tensor, generator: Generator) -> Tensor:
+def pathwise(networks: Critics, x: Inputs, generator: Generator) -> Tensor:
     """-mean(Q(s, a)), differentiated through a. Of two critics, the first."""
     return -networks.each_q(x, networks.act(x, generator))[0].mean()
 
 
-def soft(networks: SoftActorAndCritics, x: Tensor, generator: Generator, target: float) -> Tensor:
+def soft(networks: SoftActorAndCritics, x: Inputs, generator: Generator, target: float) -> Tensor:
     """-mean(Q(s, a) - temperature log pi(a | s)), and a term that moves only the temperature.
 
     That term lowers it while the entropy is above `target`, and raises it while it is below.

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,23 +13,27 @@ from torch import Tensor
 
 from deep.agent import Agent
 from deep.configs.on_policy_configs import ActorCriticConfig
+from deep.experience.batches import Steps
 from deep.learners.estimates import Estimates
 from deep.learners.learner import Learner, taped
 from deep.learners.losses import ActorLoss, score_loss, value_loss
 from deep.learners.optimisers import SGD, Adam, Optimisers
+from deep.networks.interface import Inputs
 from deep.networks.v_networks import ActorCritic
+from deep.tape.recording import Argument, map_tensors
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.estimators.scan_inputs import Experience
 from mdp_lab.sampling.batch import Batch
 
 ADAM_EPS = 1e-5
 TINY = 1e-8
+PICTURES_AT_ONCE = 128  # More would not stay in the processor's cache.
 
 
 class Samples(NamedTuple):
     """A batch as flat rows, with what the networks made of it before they were updated."""
 
-    inputs: Tensor
+    inputs: Inputs
     actions: Tensor
     log_probs: Tensor
     advantages: Tensor
@@ -82,9 +88,10 @@ class ValueLearner(Learner):
 
     def prepare(self, batch: Batch, behaviour: Floats | None = None) -> Samples:
         """Estimate the advantages and the critic's targets."""
+        batch = Steps.of(batch)
         inputs, actions, log_probs, values, next_values = self._evaluate(batch)
         rewards = np.divide(batch.rewards, self.agent.reward_scale, dtype=np.float64)
-        steps = Experience(rewards, values, next_values, batch.terminated, batch.truncated)
+        steps = Experience(rewards, values, next_values, batch.terminated, batch.cut)
         ratios = None if behaviour is None else np.exp(_as_steps(log_probs, batch) - behaviour)
         advantages, targets = self.estimates(steps, ratios)
         if self.config.normalise_advantages and advantages.size > 1:  # A lone one would become 0.
@@ -119,16 +126,16 @@ class ValueLearner(Learner):
         return losses
 
     @taped
-    def _step_critic(self, *rows: Tensor) -> None:
+    def _step_critic(self, *rows: Any) -> None:
         self.apply(self.optimisers.gradients(self.losses(Samples(*rows), actor=False, critic=True)))
 
     @taped
-    def _step(self, *rows: Tensor) -> None:
+    def _step(self, *rows: Any) -> None:
         critic = self.trains_critic and not self.critic_steps
         self.apply(self.optimisers.gradients(self.losses(Samples(*rows), self.trains_actor, critic)))
 
     @taped
-    def _gradients(self, *rows: Tensor) -> dict[str, Tensor]:
+    def _gradients(self, *rows: Any) -> dict[str, Tensor]:
         return self.optimisers.gradients(self.losses(Samples(*rows), self.trains_actor, self.trains_critic))
 
     def gradients(self, batch: Batch, behaviour: Floats | None = None) -> dict[str, Tensor]:
@@ -137,7 +144,7 @@ class ValueLearner(Learner):
 
     def log_probs(self, batch: Batch) -> Floats:
         """log pi(a | s) of each step, as `behaviour` wants it."""
-        return _as_steps(self._evaluate(batch)[2], batch).copy()
+        return _as_steps(self._evaluate(Steps.of(batch))[2], batch).copy()
 
     @torch.no_grad()
     def metrics(self) -> dict[str, float]:
@@ -165,31 +172,61 @@ class ValueLearner(Learner):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimisers.load_state_dict(state)
 
-    def _minibatches(self, samples: Samples) -> Iterator[tuple[Tensor, ...]]:
+    def _minibatches(self, samples: Samples) -> Iterator[tuple[Argument, ...]]:
         rows = len(samples.actions)
         if self.minibatch is None or self.minibatch >= rows:
             return iter([samples])
         order = torch.randperm(rows, generator=self.agent.generator, device=self.agent.device)
-        return zip(*(part.index_select(0, order).split(self.minibatch) for part in samples), strict=True)
+        inputs, *rest = samples
+        columns = [
+            repeat(None) if part is None else part.index_select(0, order).split(self.minibatch)
+            for part in (*inputs, *rest)
+        ]
+        return zip(map(Inputs, *columns[: len(inputs)]), *columns[len(inputs) :], strict=True)
 
-    def _evaluate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Floats, Floats]:
+    def _evaluate(self, batch: Steps) -> tuple[Inputs, Tensor, Tensor, Floats, Floats]:
         """The inputs, the actions, their log probabilities, and the values before and after each step."""
-        agent = self.agent
-        both = np.concatenate((batch.observations, batch.next_observations))
-        inputs = agent.inputs(both.reshape(-1, *agent.observations.shape))
+        agent, rows = self.agent, batch.rewards.size
         actions = agent.tensor(batch.actions.reshape(-1, *agent.actions.shape))
-        log_probs, critic = self._log_probs_and_values(inputs, actions)
+        legal = None if batch.legal is None else batch.legal.reshape(rows, -1)
+        if agent.observations.picture is None:
+            both = np.concatenate((batch.observations, batch.next_observations))
+            legal = None if legal is None else np.tile(legal, (2, 1))  # No value depends on a mask.
+            inputs = agent.stored_inputs(both.reshape(-1, *agent.stored.shape), legal)
+            log_probs, critic = self._log_probs_and_values(inputs, actions)
+            inputs = map_tensors(lambda part: part[:rows], inputs)
+        else:
+            inputs = agent.stored_inputs(batch.observations.reshape(-1, *agent.stored.shape), legal)
+            log_probs, critic = self._evaluate_pictures(batch, inputs, actions)
         values = critic.numpy(force=True).astype(np.float64).reshape(2, *batch.rewards.shape)
         if not math.isfinite(critic.sum()):
             raise agent.diverged("the critic")
-        return inputs[: len(actions)], actions, log_probs, values[0], values[1]
+        return inputs, actions, log_probs, values[0], values[1]
 
     @taped
     @torch.no_grad()
-    def _log_probs_and_values(self, inputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, values = self.networks.policy_outputs(inputs[: len(actions)]), self.networks.value(inputs)
-        values = outputs.new_zeros(len(inputs)) if values is None else values
+    def _log_probs_and_values(self, both: Inputs, actions: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.networks.policy_outputs(map_tensors(lambda part: part[: len(actions)], both))
+        values = self.networks.value(both)
+        values = outputs.new_zeros(len(both.seen)) if values is None else values
         return self.networks.head.log_prob(outputs, actions), values
+
+    @torch.no_grad()
+    def _evaluate_pictures(self, batch: Steps, inputs: Inputs, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """A picture is dear, so a next value is taken from the next step wherever there is one."""
+        outputs, values = self._in_pieces(inputs)
+        following = values.view(batch.rewards.shape).roll(-1, 0)
+        is_last = batch.terminated | batch.cut
+        is_last[-1] = True
+        after = self.agent.stored_inputs(batch.next_observations[is_last])
+        following[self.agent.tensor(is_last)] = self._in_pieces(after)[1]
+        return self.networks.head.log_prob(outputs, actions), torch.cat([values, following.view(-1)])
+
+    def _in_pieces(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        starts = range(0, len(inputs.seen), PICTURES_AT_ONCE)
+        pieces = (itemgetter(slice(start, start + PICTURES_AT_ONCE)) for start in starts)
+        outputs, values = zip(*(self.networks(map_tensors(piece, inputs)) for piece in pieces), strict=True)
+        return torch.cat(outputs), torch.cat(values)
 
 
 def _optimisers(config: ActorCriticConfig, networks: ActorCritic) -> Optimisers:

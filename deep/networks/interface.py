@@ -1,33 +1,57 @@
 """What an agent asks of its networks, on a batch of inputs x."""
 
+from typing import NamedTuple
+
 from torch import Generator, Tensor, nn
 
-from deep.envs.spaces import Actions, Observations
-from deep.networks.heads import Head
+from deep.actions.heads import Head
+
+
+class Inputs(NamedTuple):
+    """A batch: what the networks see, which actions are legal, and the states that a table is read at."""
+
+    seen: Tensor
+    legal: Tensor | None = None
+    states: Tensor | None = None
+
+    @property
+    def table_rows(self) -> Tensor:
+        """Without a model that has observations, a Discrete observation is the state."""
+        return self.seen if self.states is None else self.states
 
 
 class Networks(nn.Module):
-    """The policy is `head`, over `policy_outputs`. What an agent does not have is None."""
+    """The policy is `head`, over `policy_outputs`. What an agent does not have is None.
+
+    Those outputs are masked, so that all that follows from them obeys the legal actions. A frozen table of
+    probabilities and an oracle's values are by state: they are `policy_table` and `value_table`.
+    """
 
     head: Head
 
-    def policy_outputs(self, x: Tensor) -> Tensor:
+    def policy_table(self) -> Tensor | None:
+        return None
+
+    def value_table(self) -> Tensor | None:
+        return None
+
+    def policy_outputs(self, x: Inputs) -> Tensor:
         raise NotImplementedError
 
-    def act(self, x: Tensor, generator: Generator) -> Tensor:
+    def act(self, x: Inputs, generator: Generator) -> Tensor:
         return self.head.sample(self.policy_outputs(x), generator)
 
-    def mode(self, x: Tensor) -> Tensor:
+    def mode(self, x: Inputs) -> Tensor:
         return self.head.mode(self.policy_outputs(x))
 
-    def probabilities(self, x: Tensor) -> Tensor | None:
+    def probabilities(self, x: Inputs) -> Tensor | None:
         return self.head.probabilities(self.policy_outputs(x))
 
-    def value(self, x: Tensor) -> Tensor | None:
+    def value(self, x: Inputs) -> Tensor | None:
         """[B], from a V critic."""
         return None
 
-    def q(self, x: Tensor, actions: Tensor | None = None) -> Tensor | None:
+    def q(self, x: Inputs, actions: Tensor | None = None) -> Tensor | None:
         """From a Q critic: [B, A] for Discrete actions, and [B] at the given normalised actions."""
         return None
 
@@ -42,10 +66,3 @@ class Networks(nn.Module):
 
 def trainable(*modules: nn.Module) -> list[nn.Parameter]:
     return [parameter for module in modules for parameter in module.parameters() if parameter.requires_grad]
-
-
-def require_finite_spaces(what: str, observations: Observations, actions: Actions) -> None:
-    if not (observations.discrete and actions.discrete):
-        raise ValueError(
-            f"{what} needs Discrete observations and actions, got {observations.space} and {actions.space}"
-        )

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 
-from deep.envs.global_generators import borrowed
 from deep.networks.row_probe import require_row_by_row, response
 from deep.networks.shortcuts import tanh
 from deep.tape.torch_modes import usual_modes
@@ -111,24 +110,6 @@ class UsersNetwork(nn.Module):
                 f"{[len(x), self.outputs]}, got {list(result.shape)}"
             )
         return result
-
-
-def build(
-    network: NetworkFactory | None,
-    inputs: int,
-    hidden: Sequence[int],
-    outputs: int,
-    generator: torch.Generator,
-    *,
-    discrete: bool = False,
-    device: str = "cpu",
-    **style: Any,
-) -> nn.Module:
-    """An `MLP`, or the user's network if there is one. Either way the weights come from `generator`."""
-    if network is None:
-        return MLP(inputs, hidden, outputs, generator, discrete=discrete, **style)
-    with borrowed(int(torch.randint(2**62, (), generator=generator))):
-        return UsersNetwork(network, inputs, outputs, discrete, device)
 
 
 def probe_users_networks(networks: nn.Module) -> None:

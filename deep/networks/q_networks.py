@@ -2,75 +2,57 @@
 
 import math
 from functools import partial, reduce
-from typing import Any
 
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from deep.actions.heads import Greedy, masked
 from deep.configs.off_policy_configs import SAC, QActorConfig, QConfig
-from deep.envs.spaces import Actions, Observations
-from deep.networks.heads import Categorical, Deterministic, Gaussian, Greedy, Head, Squashed
-from deep.networks.interface import Networks, require_finite_spaces, trainable
-from deep.networks.perceptrons import MLP, NetworkFactory, build
+from deep.networks.builder import Builder, rows_of
+from deep.networks.interface import Inputs, Networks, trainable
 from deep.networks.shortcuts import minimum
 
 
 class Critics(Networks):
     """Q critics alone, whose policy is greedy. For Discrete actions, a critic has one output per action."""
 
-    def __init__(
-        self,
-        config: QConfig,
-        observations: Observations,
-        actions: Actions,
-        generator: torch.Generator,
-        network: NetworkFactory | None = None,
-    ) -> None:
+    def __init__(self, config: QConfig, build: Builder) -> None:
         super().__init__()
-        config.require_space(actions.space, actions.discrete, actions.bounded)
-        self.observations, self.discrete = observations, actions.discrete
-        self._build = partial(
-            build,
-            network,
-            hidden=config.hidden,
-            generator=generator,
-            activation=torch.relu,
-            device=config.device,
-        )
-        inputs, outputs = (
-            (observations.size, actions.size) if self.discrete else (observations.size + actions.size, 1)
-        )
-        indexed = observations.discrete and self.discrete
+        actions = build.actions
+        config.require_space(actions.space, actions.serves.__name__, actions.bounded)
+        self.observations, self.lists_actions = build.observations, actions.discrete
+        self.convolves = config.convolves
+        outputs, extra = (actions.size, 0) if self.lists_actions else (1, actions.size)
         self.critics = nn.ModuleList(
-            self._build(inputs, outputs=outputs, discrete=indexed) for _ in range(config.critics)
+            build.learned(outputs, extra, activation=torch.relu) for _ in range(config.critics)
         )
         self.head = Greedy(outputs)
 
-    def each_q(self, x: Tensor, actions: Tensor | None = None) -> list[Tensor]:
-        """Every critic's values: [B] at the given actions, or [B, A] for all Discrete ones."""
-        if self.discrete:
-            tables = [critic(x) for critic in self.critics]
+    def each_q(self, x: Inputs, actions: Tensor | None = None) -> list[Tensor]:
+        """Every critic's values: [B] at the given actions, or [B, A] for all Discrete ones, legal or not."""
+        seen = x.seen
+        if self.lists_actions:
+            tables = [critic(seen) for critic in self.critics]
             return tables if actions is None else [at(table, actions) for table in tables]
         if actions is None:
             raise ValueError("a critic of Box actions needs the actions at which to read it")
         if self.observations.discrete:
-            x = (x[:, None] == torch.arange(self.observations.size, device=x.device)).float()
-        both = torch.cat([x, actions], 1)
-        return [critic(both).squeeze(1) for critic in self.critics]
+            seen = (seen[..., None] == torch.arange(self.observations.size, device=seen.device)).float()
+        both = (seen, actions) if self.convolves else (torch.cat([seen, actions], -1),)
+        return [critic(*both).squeeze(-1) for critic in self.critics]
 
-    def least_q(self, x: Tensor, actions: Tensor | None = None) -> Tensor:
+    def least_q(self, x: Inputs, actions: Tensor | None = None) -> Tensor:
         """With two critics, the lower: an error then has to be made twice to be built on."""
         return reduce(minimum, self.each_q(x, actions))
 
-    def q(self, x: Tensor, actions: Tensor | None = None) -> Tensor:
+    def q(self, x: Inputs, actions: Tensor | None = None) -> Tensor:
         """The mean of the critics."""
         return torch.stack(self.each_q(x, actions)).mean(0)
 
-    def policy_outputs(self, x: Tensor) -> Tensor:
-        return self.least_q(x)
+    def policy_outputs(self, x: Inputs) -> Tensor:
+        return masked(self.least_q(x), x.legal)
 
-    def expectations(self, critic: "Critics", x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def expectations(self, critic: "Critics", x: Inputs, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """E[Q(s, a)] by `critic`, and E[log pi(a | s)], under this policy."""
         return self.head.expectations(self.policy_outputs(x), partial(critic.least_q, x), generator)
 
@@ -83,31 +65,20 @@ class Critics(Networks):
 class ActorAndCritics(Critics):
     """Q critics and a policy."""
 
-    def __init__(
-        self,
-        config: QActorConfig,
-        observations: Observations,
-        actions: Actions,
-        generator: torch.Generator,
-        network: NetworkFactory | None = None,
-    ) -> None:
-        super().__init__(config, observations, actions, generator, network)
-        self.head = _head(config, actions)
-        if config.actor == "table":
-            require_finite_spaces("a table of probabilities", observations, actions)
-        self.actor: nn.Module
-        if config.linear or config.actor == "table":
-            self.actor = MLP(
-                observations.size, (), self.head.width, generator, discrete=observations.discrete, gain=0.0
-            )
+    def __init__(self, config: QActorConfig, build: Builder) -> None:
+        super().__init__(config, build)
+        self.head = build.actions.q_head(config.deterministic, config.linear, config.least_std)
+        self.is_table, width = config.actor == "table", self.head.width
+        if self.is_table or config.linear:
+            self.actor = build.table(width) if self.is_table else build.linear(width)
         else:
-            self.actor = self._build(
-                observations.size, outputs=self.head.width, discrete=observations.discrete
-            )
+            self.actor = build.learned(width, activation=torch.relu)
 
-    def policy_outputs(self, x: Tensor) -> Tensor:
-        outputs: Tensor = self.actor(x)
-        return outputs
+    def policy_outputs(self, x: Inputs) -> Tensor:
+        return masked(self.actor(x.table_rows if self.is_table else x.seen), x.legal)
+
+    def policy_table(self) -> Tensor | None:
+        return rows_of(self.actor) if self.is_table else None
 
     def actor_parameters(self) -> list[nn.Parameter]:
         return trainable(self.actor, self.head)
@@ -116,8 +87,8 @@ class ActorAndCritics(Critics):
 class SoftActorAndCritics(ActorAndCritics):
     """Its values count the policy's entropy as reward."""
 
-    def __init__(self, config: SAC, *arguments: Any) -> None:
-        super().__init__(config, *arguments)
+    def __init__(self, config: SAC, build: Builder) -> None:
+        super().__init__(config, build)
         start = torch.tensor(math.log(config.temperature), dtype=torch.float32)
         self.log_temperature = nn.Parameter(start, config.tune_temperature)
 
@@ -127,14 +98,4 @@ class SoftActorAndCritics(ActorAndCritics):
 
 def at(table: Tensor, actions: Tensor) -> Tensor:
     """table[b, actions[b]], as [B]."""
-    return table.gather(1, actions[:, None]).squeeze(1)
-
-
-def _head(config: QActorConfig, actions: Actions) -> Head:
-    if not isinstance(space := actions.space, Box):
-        return Categorical(actions.size)
-    if config.deterministic:
-        return Deterministic(actions.size, bounded=not config.linear)
-    if config.linear:
-        return Gaussian(actions.size, min_std=config.least_std)
-    return Squashed((space.high / 2 - space.low / 2).ravel().tolist())
+    return table.gather(-1, actions[..., None]).squeeze(-1)

@@ -5,9 +5,9 @@ So an update is written in plain torch, autograd included, and what reaches the 
 makes the same kernel calls into fixed buffers, with no graph to build, no modules and no views to take.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from deep.tape.pruning import plan
 from deep.tape.torch_internals import DispatchMode, inference_mode, map_leaves
 
 Result = TypeVar("Result")
+Argument: TypeAlias = Tensor | tuple[Tensor | None, ...]  # The tuple is a named one.
 
 MOST_TAPES = 8  # Batches of whole episodes differ in shape for ever, and each tape holds its buffers.
 
@@ -44,12 +45,13 @@ class Taped(Generic[Result]):
         self._tapes: dict[tuple[Any, ...], _Tape] = {}
         self._seen: set[tuple[Any, ...]] = set()
 
-    def __call__(self, *arguments: Tensor) -> Result:
-        key = tuple([(argument.shape, argument.dtype) for argument in arguments])
+    def __call__(self, *arguments: Argument) -> Result:
+        tensors = _tensors_in(arguments)
+        key = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
         result: Result
         may_tape = not torch.is_anomaly_enabled()  # That mode reads every gradient's values.
         if may_tape and (tape := self._tapes.get(key)) is not None:
-            result = tape.replay(arguments)
+            result = tape.replay(tensors)
         elif may_tape and key in self._seen and len(self._tapes) < MOST_TAPES:
             tape = self._tapes[key] = _Tape(self.function, arguments, self._quicker)
             result = tape.result
@@ -58,23 +60,22 @@ class Taped(Generic[Result]):
                 self._seen.add(key)
             # The same layout and kernels as a tape's, so that both ways round alike.
             with _Products(quicker=True) if self._quicker else nullcontext():
-                result = self.function(*(argument.contiguous() for argument in arguments))
+                result = self.function(*(map_tensors(Tensor.contiguous, one) for one in arguments))
             result = _aliases(result)
         return result
 
 
 class _Tape:
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Tensor, ...], quicker: bool) -> None:
-        self.inputs = [
-            argument.detach().clone(memory_format=torch.contiguous_format) for argument in arguments
-        ]
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Argument, ...], quicker: bool) -> None:
+        fixed = [map_tensors(_fixed_copy, argument) for argument in arguments]
+        self.inputs = _tensors_in(fixed)
         with _Recorder(quicker) as recorder:
-            result = function(*self.inputs)
+            result = function(*fixed)
         self.result = _aliases(result)
         self.calls = plan(recorder.operations, self.result, quicker)
 
     @np.errstate(all="ignore")  # NumPy's products would warn of an overflow, where torch's do not.
-    def replay(self, arguments: tuple[Tensor, ...]) -> Any:
+    def replay(self, arguments: list[Tensor]) -> Any:
         with inference_mode():
             for buffer, argument in zip(self.inputs, arguments, strict=True):
                 buffer.copy_(argument)
@@ -113,6 +114,27 @@ class _Recorder(_Products):
         if torch.Tag.inplace_view not in func.tags:
             self.operations.append(Operation(func, *_aliases((args, kwargs or {}, result))))
         return result
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], argument: Any) -> Any:
+    """An `Argument` like this one, with `function` applied to each tensor."""
+    if isinstance(argument, tuple):
+        return type(argument)(*[None if part is None else function(part) for part in argument])
+    return function(argument)
+
+
+def _tensors_in(arguments: Iterable[Argument]) -> list[Tensor]:
+    tensors: list[Tensor] = []
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            tensors += [part for part in argument if part is not None]
+        else:
+            tensors.append(argument)
+    return tensors
+
+
+def _fixed_copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
 def _depends_on_values(func: Any, args: Any) -> bool:

@@ -6,7 +6,6 @@ is torn or lost, and the policy lag is known exactly: the updates between those 
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from functools import partial
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
@@ -20,20 +19,21 @@ from deep.agent import Agent
 from deep.configs.on_policy_configs import RolloutConfig
 from deep.envs.learned_statistics import Statistics
 from deep.envs.processes import Workers
-from deep.experience.collectors import FinishedEpisode, open_collector
+from deep.experience.batches import Steps
+from deep.experience.collector_choice import open_collector
+from deep.experience.collectors import FinishedEpisode
 from deep.learners.value_learner import ValueLearner
 from deep.networks.v_networks import ActorCritic
 from deep.runs.parts import Part
 from deep.training.rounds import Loop, learn_from
 from mdp_lab.arrays import Floats
-from mdp_lab.sampling.batch import Batch
 
 
 class Delivery(NamedTuple):
     """A rollout made after `version` updates, with its gradients or its actions' log probabilities."""
 
     version: int
-    batch: Batch
+    batch: Steps
     episodes: list[FinishedEpisode]
     log_probs: Floats | None
     gradients: dict[str, Floats]
@@ -171,6 +171,6 @@ def shared_weights(learner: ValueLearner) -> list[Tensor]:
     return [*flat, *others, *learner.networks.buffers()]
 
 
-def _side_by_side(batches: Sequence[Batch]) -> Batch:
-    columns = ([getattr(batch, field.name) for batch in batches] for field in fields(Batch))
-    return Batch(*(np.concatenate(column, axis=1) for column in columns))
+def _side_by_side(batches: Sequence[Steps]) -> Steps:
+    columns = zip(*(batch.columns.values() for batch in batches), strict=True)
+    return Steps(*(np.concatenate(column, axis=1) for column in columns))

@@ -1,16 +1,16 @@
 """Give a new agent a fixed policy, so that training fits only its critic."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
 
 from deep.agent import Agent
 from deep.configs import configure
-from deep.configs.base import ActorConfig
+from deep.configs.base import ActorConfig, Config
 from deep.configs.on_policy_configs import ActorCriticConfig
 from deep.experience.collectors import task_of
-from deep.networks.v_networks import ActorCritic, fill_table
+from deep.networks.v_networks import ActorCritic
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy
 
@@ -21,17 +21,25 @@ def frozen_options(name: str, policy: Any, options: dict[str, Any]) -> dict[str,
     """The options of an agent that can hold `policy`: a table, or a trained agent."""
     defaults = configure(name)
     has_v_critic = isinstance(defaults, ActorCriticConfig)
-    if not (has_v_critic or (isinstance(defaults, ActorConfig) and _is_table(policy))):
+    if not (
+        has_v_critic
+        or (isinstance(defaults, ActorConfig) and (_is_table(policy) or policy.model is not None))
+    ):
         raise ValueError(f"{name} cannot hold this policy fixed; an agent with a V critic, such as a2c, can")
     needed: dict[str, Any] = {"actor": "table"}
-    if not _is_table(policy):
+    if has_v_critic and not _is_table(policy):
         config = policy.config
-        if not isinstance(config, ActorCriticConfig) or config.shared:
+        if not _has_own_actor(config):
             raise ValueError(f"only a separate on-policy actor can be frozen on {policy.observations.space}")
         needed = {
             "actor": "frozen",
             "hidden": config.hidden,
             "normalise_observations": bool(policy.standardiser),
+            "pictures": config.pictures
+            if policy.observations.picture is None
+            else "cnn"
+            if config.convolves
+            else "flat",
         }
     for option, value in needed.items():
         if not np.array_equal(options.get(option, value), value):
@@ -41,10 +49,11 @@ def frozen_options(name: str, policy: Any, options: dict[str, Any]) -> dict[str,
 
 def adopt(agent: Agent, policy: Any) -> None:
     """Copy `policy` into an agent that was made with `frozen_options`."""
-    if _is_table(policy):
-        given = policy.probabilities() if isinstance(policy, Agent) else policy
-        table = torch.tensor(as_policy(task_of(agent).mdp or _blank_model(agent), given))
-        fill_table(agent.networks.get_submodule("actor"), table.log().clamp_min(LOG_OF_ZERO))
+    if (rows := agent.networks.policy_table()) is not None:
+        mdp = task_of(agent).mdp
+        if isinstance(policy, Agent):
+            policy = policy.probabilities(np.arange(len(rows)) if mdp is None else mdp)
+        rows.copy_(torch.tensor(as_policy(mdp or _blank_model(agent), policy)).log().clamp_min(LOG_OF_ZERO))
         return
     if policy.network is not agent.network:
         raise ValueError(f"pass the same network that {policy} was trained with")
@@ -58,7 +67,16 @@ def adopt(agent: Agent, policy: Any) -> None:
 
 
 def _is_table(policy: Any) -> bool:
-    return not isinstance(policy, Agent) or (policy.observations.discrete and policy.actions.discrete)
+    """An agent's actor is copied where a table would not hold it, or would not carry over to a simulator."""
+    if not isinstance(policy, Agent):
+        return True
+    if policy.model is not None:
+        return policy.networks.policy_table() is not None or not _has_own_actor(policy.config)
+    return policy.observations.discrete and policy.actions.discrete and not policy.masked
+
+
+def _has_own_actor(config: Config) -> TypeGuard[ActorCriticConfig]:
+    return isinstance(config, ActorCriticConfig) and not config.shared
 
 
 def _blank_model(agent: Agent) -> MDP:

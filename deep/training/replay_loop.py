@@ -14,7 +14,7 @@ from deep.runs.parts import Part
 from deep.training.rounds import Loop, learn_from
 from mdp_lab.arrays import Ints
 
-Explore: TypeAlias = Callable[[Collector], NDArray[Any]]  # The unit actions to take next.
+Explore: TypeAlias = Callable[[Collector], NDArray[Any]]  # The normalised actions to take next.
 Learn: TypeAlias = Callable[[ReplayBuffer, Ints], object]  # One update, from these rows.
 
 REPLAYING = 2  # Keeps these draws apart from the collector's, which come from the same seed.
@@ -25,7 +25,9 @@ class Replay(Part):
 
     def __init__(self, config: ReplayConfig, agent: Agent, learn: Learn) -> None:
         self.agent, self.config, self._learn = agent, config, learn
-        self.buffer = ReplayBuffer(self.config.buffer, agent.observations, agent.actions)
+        self.buffer = ReplayBuffer(
+            self.config.buffer, agent.stored, agent.actions, agent.masked and agent.model is None
+        )
         self.rng = np.random.default_rng([agent.seed, REPLAYING])
         agent.replayed = self.buffer.summary
 
@@ -53,19 +55,22 @@ class Replay(Part):
 
 
 def replaying(replay: Replay, collector: Collector, explore: Explore) -> Loop:
-    """One step a round. The first `warmup` actions are uniform, and nothing is learned until they are in."""
+    """One step of each copy a round. The first `warmup` actions are uniform, and nothing is learned until they are in."""
     agent = replay.agent
-    replay.buffer.resume_at(collector.observations[0])
+    if collector.hides_last_masks:
+        raise ValueError("a target needs the mask where an episode is cut short: use another autoreset_mode")
+    replay.buffer.resume_at(collector.position.observations[0])
     while True:
         actions = collector.random_actions() if agent.steps < replay.config.warmup else explore(collector)
-        replay.buffer.add(step := collector.step(actions))
-        learn_from(agent, [(0, step)], replay.learn_if_due)
+        for copy, step in collector.step(actions).streams():
+            replay.buffer.add(step)
+            learn_from(agent, [(copy, step)], replay.learn_if_due)
         yield collector.finished()
 
 
 def on_policy(collector: Collector) -> NDArray[Any]:
     """The policy's own randomness is all the exploration."""
-    return collector.agent.sample(collector.observations)
+    return collector.agent.sample(*collector.position)
 
 
 def with_noise(collector: Collector, std: float) -> NDArray[Any]:

@@ -14,11 +14,11 @@ import torch
 
 from deep.agent import Agent
 from deep.configs.base import Count, checked
+from deep.experience.batches import Steps
 from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
 from deep.learners.learner import Learner
 from deep.networks.perceptrons import probe_users_networks
 from deep.runs.parts import Part
-from mdp_lab.sampling.batch import Batch
 
 Loop: TypeAlias = Generator[list[FinishedEpisode], None, None]
 
@@ -91,7 +91,7 @@ class Run:
 
 
 def synchronous(
-    agent: Agent, collector: Collector | TableCollector, rollout: int | None, learn: Callable[[Batch], int]
+    agent: Agent, collector: Collector | TableCollector, rollout: int | None, learn: Callable[[Steps], int]
 ) -> Loop:
     """Collect `rollout` steps of each environment, or whole episodes if that is None, and learn from them."""
     while True:
@@ -100,7 +100,7 @@ def synchronous(
         yield collector.finished()
 
 
-def learn_from(agent: Agent, batches: Sequence[tuple[int, Batch]], learn: Callable[[], int]) -> None:
+def learn_from(agent: Agent, batches: Sequence[tuple[int, Steps]], learn: Callable[[], int]) -> None:
     """Count new batches, each with the number of its collector, and `learn`, which returns its updates.
 
     Rewards are scaled by statistics that include them, so that the first one is not huge. Observations are
@@ -109,9 +109,11 @@ def learn_from(agent: Agent, batches: Sequence[tuple[int, Batch]], learn: Callab
     for stream, batch in batches:
         agent.steps += batch.rewards.size
         if agent.return_scale is not None:
-            agent.return_scale.update(batch, stream)
+            for number, part in batch.streams(stream):
+                agent.return_scale.update(part, number)
     agent.updates += learn()
     # New statistics would change a frozen policy.
     if agent.standardiser is not None and not agent.config.frozen:
         for _, batch in batches:
-            agent.standardiser.update(batch.observations)
+            stored = batch.observations
+            agent.standardiser.update(stored if agent.model is None else agent.model.encoded(stored))

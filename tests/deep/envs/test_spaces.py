@@ -5,7 +5,8 @@ import pytest
 from gymnasium import spaces
 
 import deep
-from deep.envs.spaces import Actions, Observations
+from deep.actions.action_spaces import Actions
+from deep.envs.spaces import Observations
 from mdp_lab.model.space_descriptions import describe, rebuild
 from tests.support.toy_envs import Aim, Cue
 
@@ -55,13 +56,13 @@ def test_an_observation_outside_its_space_is_refused(kind, observation):
 
 
 def test_discrete_actions_keep_their_start():
-    actions = Actions(spaces.Discrete(3, start=-1))
+    actions = Actions.of(spaces.Discrete(3, start=-1))
     assert actions.decode(np.arange(3)) == [-1, 0, 1]
     assert actions.encode([-1, 0, 1]).tolist() == [0, 1, 2]
 
 
 def test_box_actions_are_centred_and_clipped_where_they_are_bounded():
-    actions = Actions(spaces.Box(np.float32([0, -np.inf, 2]), np.float32([10, np.inf, np.inf])))
+    actions = Actions.of(spaces.Box(np.float32([0, -np.inf, 2]), np.float32([10, np.inf, np.inf])))
     decoded = actions.decode(np.float32([[0, 0, 3], [7, -7, -7]]))
     np.testing.assert_array_equal(decoded, [[5, 0, 3], [10, -7, 2]])
     np.testing.assert_array_equal(actions.encode(decoded[:1]), [[0, 0, 3]])
@@ -79,4 +80,4 @@ def test_other_spaces_are_refused_with_those_accepted():
         Observations(spaces.Tuple([spaces.Text(3)]))
     for space in (spaces.MultiDiscrete([2, 2]), spaces.Box(0, 3, (1,), np.int64)):
         with pytest.raises(ValueError, match="Discrete and Box"):
-            Actions(space)
+            Actions.of(space)

@@ -4,7 +4,8 @@ from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deep.envs.spaces import Actions, Observations
+from deep.actions.action_spaces import Actions
+from deep.envs.spaces import Observations
 from deep.experience import replay_buffer
 from deep.experience.replay_buffer import ReplayBuffer
 from mdp_lab.sampling.batch import Batch
@@ -12,7 +13,7 @@ from mdp_lab.sampling.batch import Batch
 
 def ring(capacity, rewards=(), ends=None, chunk=1):
     """Step t goes from state t to t + 1. An end is "terminated", "truncated" or "both"."""
-    buffer = ReplayBuffer(capacity, Observations(Discrete(100)), Actions(Discrete(2)))
+    buffer = ReplayBuffer(capacity, Observations(Discrete(100)), Actions.of(Discrete(2)))
     t, ends = np.arange(len(rewards)), np.array(ends or [""] * len(rewards))
     flags = (np.isin(ends, [kind, "both"]) for kind in ("terminated", "truncated"))
     columns = t, t % 2, np.array(rewards, float), t + 1, *flags
@@ -78,7 +79,7 @@ def test_a_saved_buffer_of_another_size_changes_nothing():
 
 def test_a_containers_limit_counts_as_the_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(replay_buffer, "CONTAINER_LIMIT", limit := tmp_path / "memory.max")
-    spaces = Observations(Box(0, 1, (1000,))), Actions(Discrete(2))
+    spaces = Observations(Box(0, 1, (1000,))), Actions.of(Discrete(2))
     limit.write_text("max\n")
     assert ReplayBuffer(2000, *spaces).capacity == 2000
     limit.write_text("8018000\n")

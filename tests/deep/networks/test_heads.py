@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.distributions import AffineTransform, Normal, TanhTransform, TransformedDistribution
 
-from deep.networks.heads import Deterministic, Squashed
+from deep.actions.heads import Deterministic, Squashed
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import torch
 from torch.distributions import Categorical as TorchCategorical
 from torch.distributions import Independent, Normal
 
+from deep.actions.heads import Categorical, Gaussian
 from deep.learners.losses import clipped_loss, value_loss
-from deep.networks.heads import Categorical, Gaussian
 from deep.networks.perceptrons import MLP, build
 from deep.networks.shortcuts import tanh
 

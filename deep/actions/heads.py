@@ -1,4 +1,4 @@
-"""Action distributions over a network's outputs [B, width]. Both learners see only `Head`.
+"""Action distributions over a network's outputs [..., width]. Both learners see only `Head`.
 
 They skip the checks and the objects of `torch.distributions`, which cost more than a small network does.
 """
@@ -17,6 +17,10 @@ QOfActions: TypeAlias = Callable[[Tensor | None], Tensor]
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 LOG_STD_RANGE = -5.0, 2.0
 DISCRETE_ENTROPY_SHARE = 0.25
+ILLEGAL = (
+    -1e30
+)  # The output for an illegal action. Its chance is 0, and unlike -inf it can be multiplied by that.
+LEAST_UNIFORM = 1e-30
 
 
 class Entropies(NamedTuple):
@@ -67,7 +71,7 @@ class Head(nn.Module):
     def typical_value(self, outputs: Tensor, q: QOfActions) -> Tensor:
         """E[Q(a)] if the actions can be listed, and otherwise Q at the mode."""
         probabilities = self.probabilities(outputs)
-        return q(self.mode(outputs)) if probabilities is None else (probabilities * q(None)).sum(1)
+        return q(self.mode(outputs)) if probabilities is None else (probabilities * q(None)).sum(-1)
 
     def smoothed(self, outputs: Tensor, generator: Generator, std: float, limit: float) -> Tensor:
         """The mode plus Gaussian noise that is cut off at `limit`."""
@@ -99,12 +103,13 @@ class Categorical(Greedy):
         self.entropies = Entropies(0.0, math.log(n), DISCRETE_ENTROPY_SHARE * math.log(n))
 
     def sample(self, outputs: Tensor, generator: Generator) -> Tensor:
-        """The Gumbel-max trick."""
+        """The Gumbel-max trick. A draw of exactly 0 would rule out an action, perhaps the only legal one."""
         noise = torch.rand(outputs.shape, generator=generator, dtype=outputs.dtype, device=outputs.device)
-        return (outputs - noise.log_().neg_().log_()).argmax(-1)
+        return (outputs - noise.clamp_min_(LEAST_UNIFORM).log_().neg_().log_()).argmax(-1)
 
     def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        return -F.nll_loss(self.log_probabilities(outputs), actions, reduction="none")
+        log_probs = self.log_probabilities(outputs).flatten(0, -2)
+        return -F.nll_loss(log_probs, actions.flatten(), reduction="none").view_as(actions)
 
     def entropy(self, outputs: Tensor) -> Tensor:
         log_probs = self.log_probabilities(outputs)
@@ -120,7 +125,39 @@ class Categorical(Greedy):
         """Exact, as sums over the actions."""
         log_probs = self.log_probabilities(outputs)
         chances = log_probs.exp()
-        return (chances * q(None).detach()).sum(1), (chances * log_probs).sum(1)
+        return (chances * q(None).detach()).sum(-1), (chances * log_probs).sum(-1)
+
+
+class MultiCategorical(Head):
+    """Independent choices, whose logits lie end to end. Actions are [..., parts]."""
+
+    slots: Tensor
+    is_real: Tensor
+
+    def __init__(self, counts: list[int]) -> None:
+        super().__init__()
+        self.width, self.part = sum(counts), Categorical(max(counts))
+        is_real = torch.arange(max(counts)) < torch.tensor(counts)[:, None]
+        self.register_buffer("is_real", is_real, persistent=False)
+        self.register_buffer("slots", is_real.flatten().cumsum(0) - 1, persistent=False)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return self.part.mode(self._parts(outputs))
+
+    def sample(self, outputs: Tensor, generator: Generator) -> Tensor:
+        return self.part.sample(self._parts(outputs), generator)
+
+    def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        return self.part.log_prob(self._parts(outputs), actions).sum(-1)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        return self.part.entropy(self._parts(outputs)).sum(-1)
+
+    def _parts(self, outputs: Tensor) -> Tensor:
+        """[..., parts, the most choices], where a shorter part is filled up with illegal ones."""
+        if len(self.slots) == self.width:
+            return outputs.unflatten(-1, self.is_real.shape)
+        return masked(outputs.index_select(-1, self.slots).unflatten(-1, self.is_real.shape), self.is_real)
 
 
 class Gaussian(Head):
@@ -145,7 +182,7 @@ class Gaussian(Head):
         return (noise * noise).sum(-1) * -0.5 - (self.log_std + HALF_LOG_TWO_PI).sum()
 
     def entropy(self, outputs: Tensor) -> Tensor:
-        return (self.log_std + (0.5 + HALF_LOG_TWO_PI)).sum().expand(len(outputs))
+        return (self.log_std + (0.5 + HALF_LOG_TWO_PI)).sum().expand(outputs.shape[:-1])
 
     def constrain(self) -> None:
         if self.min_std:
@@ -207,6 +244,11 @@ class Deterministic(Head):
     def smoothed(self, outputs: Tensor, generator: Generator, std: float, limit: float) -> Tensor:
         actions = super().smoothed(outputs, generator, std, limit)
         return actions.clamp(-1, 1) if self.bounded else actions
+
+
+def masked(outputs: Tensor, legal: Tensor | None) -> Tensor:
+    """Logits or values with which no illegal action is drawn or preferred, and none gets a gradient."""
+    return outputs if legal is None else torch.where(legal, outputs, ILLEGAL)
 
 
 def _normal_like(tensor: Tensor, generator: Generator) -> Tensor:

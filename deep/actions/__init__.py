@@ -1,0 +1,1 @@
+"""Each kind of action space, and the distributions over them."""

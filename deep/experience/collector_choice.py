@@ -1,0 +1,29 @@
+"""Pick the quickest collector for an agent's task."""
+
+from deep.agent import Agent
+from deep.experience.collectors import Collector, TableCollector, task_of
+from deep.experience.vector_collector import VectorCollector
+
+STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
+TABLE_OVERHEAD = 100  # And reading the table at all costs as much as this many.
+
+
+def open_collector(
+    agent: Agent, n_envs: int, rollout: int | None, seed: int, workers: int = 0
+) -> Collector | TableCollector:
+    """For batches of `rollout` steps per copy, or of whole episodes if that is None."""
+    task = task_of(agent)
+    if task.mdp is not None and not workers:
+        cost = TABLE_OVERHEAD + task.mdp.n_states
+        if agent.model is not None and agent.observations.picture:  # Each is as dear as a step.
+            cost += STATES_PER_STEP * len(agent.model.looks[0])
+        if cost <= STATES_PER_STEP * n_envs * (rollout or task.time_limit or 1):
+            return TableCollector(agent, n_envs, seed)
+    return open_stepper(agent, n_envs, seed, workers)
+
+
+def open_stepper(agent: Agent, n_envs: int, seed: int, workers: int = 0) -> Collector:
+    """One that can take a single step, with any actions. A vector environment has its own number of copies."""
+    if (vector := task_of(agent).vector) is not None:
+        return VectorCollector(agent, vector.size, seed)
+    return Collector(agent, n_envs, seed, workers)
