@@ -17,6 +17,7 @@ from deep.training.frozen_policy import adopt, frozen_options
 from deep.training.recorder import recording
 from deep.training.rounds import Run
 from deep.training.schedule import schedule_run
+from deep.training.task_options import settled
 from mdp_lab.model.space_descriptions import describe, rebuild
 
 
@@ -93,8 +94,7 @@ def _started(
     if network is not None:
         config.refuse_ignored("the network is your own", "hidden")
     task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
-    if task.gamma is not None and "gamma" not in options:
-        config = replace(config, gamma=task.gamma)
+    config = settled(config, task, options, resumes.options if resumes else None, network is not None)
     if isinstance(policy, Agent):
         task = require_spaces(task, policy.observations.space, policy.actions.space)
     # Equal Dicts may list their keys in another order, and the weights go by the saved one.

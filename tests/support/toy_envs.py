@@ -9,21 +9,21 @@ class Counter(gym.Env):
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (1,))
 
-    def __init__(self, length=3, spoil=None, action_space=None):
+    def __init__(self, length=3, spoil=None, action_space=None, info=None):
         self.length, self.spoil, self.total = length, spoil, 0
         self.action_space = action_space or gym.spaces.Discrete(2)
-        self.taken = []
+        self.taken, self.info = [], info or {}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.time = 0
-        return np.zeros(1, np.float32), {}
+        return np.zeros(1, np.float32), self.info
 
     def step(self, action):
         self.taken.append(action)
         self.time += 1
         self.total += 1
-        outcome = [np.full(1, self.time, np.float32), 1.0, self.time == self.length, False, {}]
+        outcome = [np.full(1, self.time, np.float32), 1.0, self.time == self.length, False, self.info]
         if self.spoil:
             self.spoil(self.total, outcome)
         return tuple(outcome)

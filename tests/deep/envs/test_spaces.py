@@ -78,6 +78,6 @@ def test_a_gaussian_policy_finds_an_action_off_centre():
 def test_other_spaces_are_refused_with_those_accepted():
     with pytest.raises(ValueError, match="Discrete, Box, MultiDiscrete"):
         Observations(spaces.Tuple([spaces.Text(3)]))
-    for space in (spaces.MultiDiscrete([2, 2]), spaces.Box(0, 3, (1,), np.int64)):
-        with pytest.raises(ValueError, match="Discrete and Box"):
+    for space in (spaces.Tuple([spaces.Discrete(2)]), spaces.Box(0, 3, (1,), np.int64)):
+        with pytest.raises(ValueError, match="Discrete, MultiDiscrete, MultiBinary, Box"):
             Actions.of(space)

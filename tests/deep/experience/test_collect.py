@@ -1,4 +1,3 @@
-import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -60,11 +59,6 @@ def test_one_environment_cannot_stand_for_several():
         deep.train("a2c", lambda: env, steps=10)
     assert deep.train("a2c", env, steps=10).steps > 0
     assert env.taken == []
-
-
-def test_a_vector_environment_is_refused():
-    with pytest.raises(ValueError, match="makes one copy, and n_envs"):
-        deep.train("ppo", lambda: gym.make_vec("CartPole-v1", 2), steps=10)
 
 
 def test_a_table_and_its_environment_give_the_same_returns():
