@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from deep.envs.tasks import Env
+from deep.envs.tasks import Env, with_generators
 from mdp_lab.envs.births import Birth
 from mdp_lab.envs.gym_internals import freeze_statistics, may_learn
 from mdp_lab.envs.keepers import Keeper, generators
@@ -45,7 +45,7 @@ class TrainedMaker:
     def __call__(self) -> Env:
         env = self.make()
         if statistics := self.learned.latest():
-            for wrapper in teach(Birth(env), statistics):
+            for wrapper in teach(Birth(with_generators(env)), statistics):
                 freeze_statistics(wrapper)
         return env
 

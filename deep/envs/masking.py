@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from deep.actions.action_spaces import Actions
 from mdp_lab.arrays import Bools
@@ -40,6 +41,15 @@ class Masking:
         """The mask [size] of an environment that has just returned `info`."""
         legal: Bools = self.legal(actions, ask(env) if self.asks else None, info)[0]
         return legal
+
+    def allowed(self, actions: Actions, env: gym.Env[Any, Any], info: dict[str, Any], action: Any) -> Any:
+        """`action`, or a legal one in its place. It is for experiments that play at random."""
+        if not self:
+            return action
+        legal = self.of(env, actions, info)[None]
+        if actions.allows(actions.encode([action]), legal)[0]:
+            return action
+        return actions.decode(actions.random(np.random.default_rng(0), 1, legal))[0]
 
     def mention_unused(self, name: str, actions: Actions, info: dict[str, Any]) -> None:
         if not self and actions.maskable and KEY in info:

@@ -12,14 +12,14 @@ from typing import Any
 
 from deep.envs.env_signatures import made_of
 from deep.envs.global_generators import borrowed
-from deep.envs.tasks import Env
+from deep.envs.tasks import Env, with_generators
 from deep.envs.version_1_states import restore_version_1
-from mdp_lab.envs.births import Birth
+from mdp_lab.envs.births import Birth, births_of
 from mdp_lab.envs.keepers import Common, Keeper, SavesItself
 from mdp_lab.envs.object_graph import Reader
 from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.envs.plain_snapshots import digest, from_plain, to_plain, used_by
-from mdp_lab.envs.rewinding import snapshot_fault, wander
+from mdp_lab.envs.rewinding import Allowed, snapshot_fault, wander
 from mdp_lab.envs.special_kinds import CHANCE, Code
 
 COMPARED = 3  # Copies, at least, that must agree on a value for it to be left out of a checkpoint.
@@ -32,8 +32,9 @@ class Changed(Unsaveable):
 class Archivist:
     """Saves and restores some copies of one environment."""
 
-    def __init__(self, make: Callable[[], Env], births: Sequence[Birth]) -> None:
-        self.make, self.births = make, births
+    def __init__(self, make: Callable[[], Env], envs: Sequence[Env], allowed: Allowed) -> None:
+        self.make, self.allowed = make, allowed
+        self.births = births = births_of([with_generators(env) for env in envs])
         self.offers = any(isinstance(layer, SavesItself) for layer in births[0].layers.values())
 
     def save(self) -> list[dict[str, Any]]:
@@ -62,7 +63,7 @@ class Archivist:
                     spares, own
                 )
                 if fault is None:
-                    wander(spares[0].env)
+                    wander(spares[0].env, self.allowed)
                     seen = [Birth(spares[0].env), self.births[0]]
                     keepers = self._keepers(self.births, self.common, own)
                     for keeper, snapshot in zip(keepers, from_plain(states, seen), strict=True):
@@ -74,7 +75,7 @@ class Archivist:
         with self._spares(3) as spares:
             if fault := self._fault(spares[:2], own=False):
                 raise Unsaveable(f"its state cannot be saved ({fault})")
-            wander(spares[0].env)
+            wander(spares[0].env, self.allowed)
             for birth, state in zip(self.births, states, strict=True):
                 restore_version_1(birth.env, state, spares[0].env, spares[2].env)
 
@@ -103,7 +104,7 @@ class Archivist:
 
     def _fault(self, spares: Sequence[Birth], own: bool) -> str | None:
         source, target = self._keepers(spares, Common(spares), own)
-        return snapshot_fault(source, target)
+        return snapshot_fault(source, target, allowed=self.allowed)
 
     def _surroundings(self) -> str:
         """A digest of its code, the globals which that reads, and what its copies share, as they are now."""
@@ -123,7 +124,8 @@ class Archivist:
     @contextmanager
     def _spares(self, count: int) -> Iterator[list[Birth]]:
         with borrowed(0), ExitStack() as stack:
-            yield [Birth(stack.enter_context(closing(self.make())), self.births[0]) for _ in range(count)]
+            envs = (stack.enter_context(closing(self.make())) for _ in range(count))
+            yield [Birth(with_generators(env), self.births[0]) for env in envs]
 
 
 def _attribute(path: str) -> str:

@@ -5,6 +5,7 @@ They are not put in one of Gymnasium's vector environments, which by default add
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from deep.envs.resuming import Archivist
 from deep.envs.spaces import Observations
 from deep.envs.tasks import Task
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.envs.births import births_of
 from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.validation import shown
 
@@ -53,11 +53,11 @@ class Simulators:
         self.envs = [task.make() for _ in seeds]
         if len({id(env.unwrapped) for env in self.envs}) < len(seeds):
             raise ValueError(f"the function that makes {self.name} must make a new environment at each call")
-        self._archivist = Archivist(task.make, births_of(self.envs))
         self._observations, self._actions = (
             Observations(task.observation_space),
             Actions.of(task.action_space),
         )
+        self._archivist = Archivist(task.make, self.envs, partial(task.masking.allowed, self._actions))
         self._current = np.zeros((len(seeds), *self._observations.shape), self._observations.dtype)
         self._steps, self._masking = [0] * len(seeds), task.masking
         self._legal = np.ones((len(seeds), self._actions.size), bool) if task.masking else None

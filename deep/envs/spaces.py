@@ -32,8 +32,8 @@ class Picture:
         if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4):
             return None
         shape, row_axis = space.shape, len(space.shape) - 2
-        if row_axis and (shape[-1] < shape[-3] if shape[-3] != shape[-2] else shape[-1] != shape[-2]):
-            row_axis -= 1
+        if row_axis and shape[-1] != shape[-2] and (shape[-3] == shape[-2] or shape[-1] < shape[-3]):
+            row_axis -= 1  # The channels are not one of two equal sides, and are otherwise the shorter end.
         picture = Picture(shape, row_axis, max(int(space.high.max()), 1))
         return picture if min(picture.sides) >= SHORTEST_SIDE else None
 

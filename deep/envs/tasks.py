@@ -28,8 +28,8 @@ from mdp_lab.model.mdp import MDP, require_plain
 from mdp_lab.validation import shown
 
 Env: TypeAlias = gym.Env[Any, Any]
-Vector: TypeAlias = "VectorEnv[Any, Any, Any]"
-EnvChoice: TypeAlias = "str | PathLike[str] | MDP | LQG | Env | Vector | Callable[[], Env | Vector]"
+Vector: TypeAlias = VectorEnv
+EnvChoice: TypeAlias = str | PathLike[str] | MDP | LQG | Env | Vector | Callable[[], Env | Vector]
 
 ACCEPTED = "a Gymnasium id, a zoo name, a model file, an MDP, an LQG, or a function that makes an environment"
 NEGLIGIBLE_DISCOUNT = 1e-3
@@ -63,11 +63,10 @@ class Task:
     vector: Vectorised | None = None
 
     def by_state(self) -> "Task":
-        """An explicit model's task, with each state shown as its index and no masks. Any other as it is."""
+        """An explicit model's task, with each state shown as its index. Any other as it is."""
         if self.mdp is None:
             return self
-        bare = _explicit(self.mdp.with_observations(None), self.time_limit, None)
-        return replace(bare, masking=Masking())
+        return _explicit(self.mdp.with_observations(None), self.time_limit, None)
 
     def obeying_info(self, mask_actions: bool) -> "Task":
         """With `info["action_mask"]` obeyed too, if that is asked for."""
@@ -150,6 +149,12 @@ def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[
             f"but {task.name} has {given} and {task.action_space}"
         )
     return replace(task, observation_space=observations)
+
+
+def with_generators(env: Env) -> Env:
+    """A space makes its generator on first use, so one that an earlier run used would seem to have changed."""
+    _ = env.observation_space.np_random, env.action_space.np_random
+    return env
 
 
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:

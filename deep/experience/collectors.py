@@ -77,9 +77,7 @@ class Collector(Part):
         return False
 
     def random_actions(self) -> NDArray[Any]:
-        model = self.agent.model
-        legal = self.position.legal if model is None else model.legal(self.position.observations)
-        return self.agent.actions.random(self.rng, self.n_envs, legal)
+        return self.agent.actions.random(self.rng, self.n_envs, self.position.legal)
 
     def step(self, actions: NDArray[Any]) -> Steps:
         """One step of every copy, [N]."""

@@ -11,7 +11,7 @@ A search that needs speed uses `rewinder.keepers[0]`: `save`, `restore` and `Sna
 import copy
 import random
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +28,7 @@ from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.envs.special_kinds import CHANCE
 
 Env: TypeAlias = gym.Env[Any, Any]
+Allowed: TypeAlias = Callable[[Env, dict[str, Any], Any], Any]
 
 LEADS = 1, 4, 13, 30  # Steps before each snapshot that is tested.
 STEPS = 16  # Steps that are compared after it.
@@ -141,7 +142,14 @@ class Rewinder:
         )
 
 
-def snapshot_fault(source: Keeper, target: Keeper, across_resets: bool = True) -> str | None:
+def as_drawn(env: Env, info: dict[str, Any], action: Any) -> Any:
+    """What to play for a random action, after this info. Where some are illegal, give another such function."""
+    return action
+
+
+def snapshot_fault(
+    source: Keeper, target: Keeper, across_resets: bool = True, allowed: Allowed = as_drawn
+) -> str | None:
     """Restore snapshots of one copy into another, and step both alike. None if they always agree.
 
     Both copies are played in. If they can be saved, they are then put back as they were.
@@ -150,22 +158,32 @@ def snapshot_fault(source: Keeper, target: Keeper, across_resets: bool = True) -
     try:
         with _chance_put_back(first, second), _left_as_found([source, target]):
             for seed, lead in enumerate(LEADS):
-                _play(second, _actions(first, seed + 100, lead + 2), seed + 100)
-                *_, last = _play(first, _actions(first, seed + 200, lead), seed)
-                if last[-1]:
-                    first.reset()
+                _roam(second, _actions(first, seed + 100, lead + 2), seed + 100, allowed)
+                is_over, info = _roam(first, _actions(first, seed + 200, lead), seed, allowed)
+                if is_over:
+                    info = first.reset()[1]
                 snapshot = source.save()
                 _restore(target, snapshot)
-                if not _agree(first, second, seed, across_resets):
+                if not _agree(first, second, seed, across_resets, allowed, info):
                     return "a restored copy went on differently"
     except Unsaveable as error:
         return str(error)
     return None
 
 
-def wander(env: Env) -> None:
+def wander(env: Env, allowed: Allowed = as_drawn) -> None:
     """Play a little, so that it holds what it makes as it runs."""
-    _play(env, _actions(env, 0, STEPS), seed=0)
+    _roam(env, _actions(env, 0, STEPS), 0, allowed)
+
+
+def _roam(env: Env, actions: Sequence[Any], seed: int, allowed: Allowed) -> tuple[bool, dict[str, Any]]:
+    """Play a new episode, and return whether it is over, and the last info."""
+    info = env.reset(seed=seed)[1]
+    for action in actions:
+        outcome, info = _step(env, allowed(env, info, action))
+        if outcome[-1]:
+            return True, info
+    return False, info
 
 
 def _restore(keeper: Keeper, snapshot: Snapshot) -> None:
@@ -175,15 +193,18 @@ def _restore(keeper: Keeper, snapshot: Snapshot) -> None:
         raise Unsaveable(f"restoring it failed: {error}") from error
 
 
-def _agree(first: Env, second: Env, seed: int, across_resets: bool) -> bool:
+def _agree(
+    first: Env, second: Env, seed: int, across_resets: bool, allowed: Allowed, info: dict[str, Any]
+) -> bool:
     """They take turns, which exposes any state that they share."""
     outside = _outside(first, second)
-    for step, action in enumerate(_actions(first, seed, 2 * STEPS if across_resets else STEPS)):
+    for step, drawn in enumerate(_actions(first, seed, 2 * STEPS if across_resets else STEPS)):
+        action = allowed(first, info, drawn)
         _pin(outside, step)
-        outcome = _step(first, action)
+        outcome, info = _step(first, action)
         _pin(outside, step)
         try:
-            if _step(second, action) != outcome:
+            if _step(second, action)[0] != outcome:
                 return False
         except Exception as error:  # The original took this step, so the snapshot is to blame.
             raise Unsaveable(f"a restored copy raised {error!r}") from error
@@ -191,7 +212,8 @@ def _agree(first: Env, second: Env, seed: int, across_resets: bool) -> bool:
             if not across_resets:
                 break
             _pin(outside, step)
-            start = _frozen(first.reset()[0])
+            start, info = first.reset()
+            start = _frozen(start)
             _pin(outside, step)
             if _frozen(second.reset()[0]) != start:
                 raise Unsaveable("a restored copy began its next episode differently")
@@ -246,10 +268,10 @@ def _actions(env: Env, seed: int, count: int) -> list[Any]:
     return [space.sample() for _ in range(count)]
 
 
-def _step(env: Env, action: Any) -> tuple[Hashable, ...]:
-    """What it showed and paid, and last whether the episode is over."""
-    observation, reward, terminated, truncated, _ = env.step(copy.copy(action))
-    return _frozen(observation), _frozen(reward), bool(terminated), bool(terminated or truncated)
+def _step(env: Env, action: Any) -> tuple[tuple[Hashable, ...], dict[str, Any]]:
+    """What it showed and paid, and last whether the episode is over. Then the info."""
+    observation, reward, terminated, truncated, info = env.step(copy.copy(action))
+    return (_frozen(observation), _frozen(reward), bool(terminated), bool(terminated or truncated)), info
 
 
 def _play(env: Env, actions: Sequence[Any], seed: int | None = None) -> list[tuple[Hashable, ...]]:
@@ -258,7 +280,7 @@ def _play(env: Env, actions: Sequence[Any], seed: int | None = None) -> list[tup
         env.reset(seed=seed)
     outcomes = []
     for action in actions:
-        outcomes.append(_step(env, action))
+        outcomes.append(_step(env, action)[0])
         if outcomes[-1][-1]:
             break
     return outcomes

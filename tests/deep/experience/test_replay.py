@@ -45,7 +45,7 @@ def test_n_step_returns_equal_sums_over_the_latest_steps(ends, capacity, n, chun
     buffer = ring(capacity, rewards, ends, chunk)
     found = buffer.transitions(np.arange(len(buffer)), 0.9, n)
     assert sorted(found.observations) == list(range(len(ends)))[-capacity:]
-    for first, action, reward, after, discount in zip(*found, strict=True):
+    for first, action, reward, after, discount in zip(*found[:5], strict=True):
         span = list(range(first, len(ends)))[:n]
         last = next((t for t in span if ends[t]), span[-1])
         assert reward == pytest.approx(sum(0.9 ** (t - first) * rewards[t] for t in range(first, last + 1)))
