@@ -15,6 +15,10 @@ SYMBOLIC = 16  # A smaller picture is often a grid of codes such as 1, 2 and 5, 
 USUAL_WIDTH = 64
 
 
+def layers_for(side: int) -> tuple[tuple[int, int, int], ...]:
+    return next(layers for least, layers in LAYERS.items() if side >= least)
+
+
 class ConvNet(nn.Module):
     """Two convolutions, then `top(features + extra inputs)`. Large pictures get those of Mnih et al. (2013).
 
@@ -23,8 +27,7 @@ class ConvNet(nn.Module):
 
     def __init__(self, picture: Picture, top: Callable[[int], nn.Module], generator: torch.Generator) -> None:
         super().__init__()
-        self.picture, side = picture, min(picture.sides)
-        layers = next(layers for least, layers in LAYERS.items() if side >= least)
+        self.picture, layers = picture, layers_for(min(picture.sides))
         self.strides = [stride for *_, stride in layers]
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         channels, sides = picture.channels, picture.sides

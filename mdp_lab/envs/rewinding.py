@@ -94,7 +94,7 @@ class Rewinder:
                 if _frozen(first.reset(seed=seed)[0]) != _frozen(second.reset(seed=seed)[0]):
                     return False
                 for action in _actions(first, seed, STEPS):
-                    if (outcome := _step(first, action)) != _step(second, action):
+                    if (outcome := _step(first, action)[0]) != _step(second, action)[0]:
                         return False
                     if outcome[-1]:
                         break
