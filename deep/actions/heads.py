@@ -156,7 +156,7 @@ class MultiCategorical(Head):
     def _parts(self, outputs: Tensor) -> Tensor:
         """[..., parts, the most choices], where a shorter part is filled up with illegal ones."""
         if len(self.slots) == self.width:
-            return outputs.unflatten(-1, self.is_real.shape)
+            return torch.unflatten(outputs, -1, self.is_real.shape)
         return masked(outputs.index_select(-1, self.slots).unflatten(-1, self.is_real.shape), self.is_real)
 
 

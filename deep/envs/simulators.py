@@ -1,6 +1,6 @@
 """Stepping and resetting copies of a single environment.
 
-They are not put in one of Gymnasium's vector environments, which by default add a filler step to each episode.
+They are not put in a vector environment, which by default adds a filler step to each episode.
 """
 
 import math

@@ -52,7 +52,7 @@ class Picture:
 
 
 class Observations:
-    """A Discrete observation is encoded as its index from 0, and a picture as it is. Gymnasium flattens the rest.
+    """A Discrete observation is encoded as its index from 0, a picture as it is, and any other flattened.
 
     `n_states` is the number of rows that a table by state has, if there can be one.
 

@@ -152,8 +152,14 @@ def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[
 
 
 def with_generators(env: Env) -> Env:
-    """A space makes its generator on first use, so one that an earlier run used would seem to have changed."""
-    _ = env.observation_space.np_random, env.action_space.np_random
+    """A space makes its generator on first use, so one that was used before would seem to have changed."""
+    spaces = [env.observation_space, env.action_space]
+    for space in spaces:
+        if isinstance(space, gym.spaces.Tuple | gym.spaces.Dict):
+            gym.Space.seed(space, 0)  # Only its own generator, which does nothing but seed its parts.
+            spaces += space.values() if isinstance(space, gym.spaces.Dict) else space
+        else:
+            _ = space.np_random
     return env
 
 

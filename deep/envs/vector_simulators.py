@@ -73,7 +73,7 @@ class VectorSimulators:
             self.env.close()
 
     def _require_filler(self, rewards: NDArray[Any], ended: Bools, info: dict[str, Any]) -> None:
-        """A step that is dropped must look like filler. Where the mode is declared, a wrapper may pay for it."""
+        """A step that is dropped must look like filler. If the mode is known, a wrapper may pay for it."""
         real = self.filler & (ended | (rewards != 0) if self._is_guess else ended)
         if real.any() or "final_obs" in info:
             raise self._refusal(

@@ -23,7 +23,7 @@ def open_collector(
 
 
 def open_stepper(agent: Agent, n_envs: int, seed: int, workers: int = 0) -> Collector:
-    """One that can take a single step, with any actions. A vector environment has its own number of copies."""
+    """One that takes single steps, with any actions. A vector environment has its own number of copies."""
     if (vector := task_of(agent).vector) is not None:
         return VectorCollector(agent, vector.size, seed)
     return Collector(agent, n_envs, seed, workers)

@@ -18,6 +18,8 @@ class VectorCollector(Collector):
     A copy cannot be held still while another is reset, so copies take unequal numbers of steps.
     """
 
+    _waiting: tuple[tuple[NDArray[Any], ...], Bools] | None
+
     @property
     def inexact(self) -> str:
         return f"the episodes of {self.task.name} start afresh: a vector environment's state is not saved"
@@ -75,7 +77,7 @@ class VectorCollector(Collector):
 
     def _reseed(self) -> None:
         self.tally, self.position = Tally(self.n_envs), self.vector.reset(int(self.rng.integers(2**30)))
-        self._waiting: tuple[tuple[NDArray[Any], ...], Bools] | None = None
+        self._waiting = None
 
     def _step_copies(self, actions: NDArray[Any], active: Bools | None) -> Outcomes:
         return self.vector.step(actions)

@@ -92,12 +92,12 @@ class QLearner(Learner, Generic[Q]):
     def metrics(self) -> dict[str, float]:
         if self._latest is None:
             return {}
-        x, actions, *outcomes = self._tensors(self._latest)
+        x, actions, rewards, next_x, discounts = self._tensors(self._latest)
         generator, scale = torch.Generator(self.agent.device).manual_seed(0), self.agent.reward_scale
         q = self.networks.q(x, actions)
         metrics = {
             "q": q.mean() * scale,
-            "critic_loss": value_loss(q, self._targets(generator, *outcomes)) * scale**2,
+            "critic_loss": value_loss(q, self._targets(generator, rewards, next_x, discounts)) * scale**2,
         }
         if (temperature := self.networks.temperature()) is not None:
             metrics["temperature"] = temperature * scale

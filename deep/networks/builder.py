@@ -8,10 +8,9 @@ from torch import Tensor, nn
 
 from deep.actions.action_spaces import Actions
 from deep.configs.base import Config
-from deep.envs.global_generators import borrowed
 from deep.envs.spaces import Observations
 from deep.networks.convolutions import ConvNet
-from deep.networks.perceptrons import MLP, NetworkFactory, UsersNetwork
+from deep.networks.perceptrons import MLP, NetworkFactory, users_network
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,7 @@ class Builder:
         config, observations, generator = self.config, self.observations, self.generator
         inputs, discrete = observations.size + extra, observations.discrete and not extra
         if self.network is not None:
-            with borrowed(int(torch.randint(2**62, (), generator=generator))):
-                return UsersNetwork(self.network, inputs, outputs, discrete, config.device)
+            return users_network(self.network, inputs, outputs, generator, discrete, config.device)
         if config.convolves and observations.picture is not None:
             style |= {"activation": torch.relu}
             return ConvNet(

@@ -52,7 +52,7 @@ class ConvNet(nn.Module):
         x = x.permute(0, 3, 1, 2)
         for weight, bias, stride in zip(self.weights, self.biases, self.strides, strict=True):
             x = F.conv2d(x, weight, bias, stride).relu_()
-        # Adam moves every weight about as far, so without this a wide layer would learn too fast to be stable.
+        # Adam moves every weight about as far, so without this a wide layer would learn unstably fast.
         x = x.permute(0, 2, 3, 1).reshape(-1, self.features) * min((USUAL_WIDTH / self.features) ** 0.5, 1)
         outputs: Tensor = self.top(x if extra is None else torch.cat([x, extra], -1))
         return outputs

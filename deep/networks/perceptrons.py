@@ -8,6 +8,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor, nn
 
+from deep.envs.global_generators import borrowed
 from deep.networks.row_probe import require_row_by_row, response
 from deep.networks.shortcuts import tanh
 from deep.tape.torch_modes import usual_modes
@@ -110,6 +111,19 @@ class UsersNetwork(nn.Module):
                 f"{[len(x), self.outputs]}, got {list(result.shape)}"
             )
         return result
+
+
+def users_network(
+    network: NetworkFactory,
+    inputs: int,
+    outputs: int,
+    generator: torch.Generator,
+    discrete: bool = False,
+    device: str = "cpu",
+) -> UsersNetwork:
+    """Its first weights come from `generator`, though it draws them from torch's global one."""
+    with borrowed(int(torch.randint(2**62, (), generator=generator))):
+        return UsersNetwork(network, inputs, outputs, discrete, device)
 
 
 def probe_users_networks(networks: nn.Module) -> None:

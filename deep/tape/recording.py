@@ -119,7 +119,8 @@ class _Recorder(_Products):
 def map_tensors(function: Callable[[Tensor], Tensor], argument: Any) -> Any:
     """An `Argument` like this one, with `function` applied to each tensor."""
     if isinstance(argument, tuple):
-        return type(argument)(*[None if part is None else function(part) for part in argument])
+        kind: Any = type(argument)
+        return kind(*[None if part is None else function(part) for part in argument])
     return function(argument)
 
 

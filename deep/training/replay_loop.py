@@ -55,7 +55,7 @@ class Replay(Part):
 
 
 def replaying(replay: Replay, collector: Collector, explore: Explore) -> Loop:
-    """One step of each copy a round. The first `warmup` actions are uniform, and nothing is learned until they are in."""
+    """A step of each copy a round. The first `warmup` actions are uniform, and learning waits for them."""
     agent = replay.agent
     if collector.hides_last_masks:
         raise ValueError("a target needs the mask where an episode is cut short: use another autoreset_mode")

@@ -143,7 +143,7 @@ class Rewinder:
 
 
 def as_drawn(env: Env, info: dict[str, Any], action: Any) -> Any:
-    """What to play for a random action, after this info. Where some are illegal, give another such function."""
+    """What to play for a random action, after this info. It serves where none is illegal."""
     return action
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 
 class Doors(gym.Env):
-    """Door k pays k, and the door that is shown is locked, as are all above it. Episodes are cut at 3 steps."""
+    """Door k pays k, and all from the one that is shown are locked. Episodes are cut at 3 steps."""
 
     observation_space = gym.spaces.Discrete(3, start=1)
     action_space = gym.spaces.Discrete(4)

@@ -105,5 +105,5 @@ def test_a_mode_that_is_not_the_declared_one_is_refused():
     [("ppo", {"n_envs": 2}), ("a3c", {}), ("dqn", {"n_step": 2}), ("a2c", {"time_limit": 5})],
 )
 def test_what_cannot_be_done_is_refused(name, options):
-    with pytest.raises(ValueError, match="copies|vector environment"):
+    with pytest.raises(ValueError, match=r"copies|vector environment"):
         deep.train(name, counters(), steps=10, **options)

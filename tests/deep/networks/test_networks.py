@@ -5,7 +5,7 @@ from torch.distributions import Independent, Normal
 
 from deep.actions.heads import Categorical, Gaussian
 from deep.learners.losses import clipped_loss, value_loss
-from deep.networks.perceptrons import MLP, build
+from deep.networks.perceptrons import MLP, users_network
 from deep.networks.shortcuts import tanh
 
 
@@ -30,9 +30,9 @@ def test_a_row_lookup_is_a_one_hot_input(generator):
 
 def test_a_users_network_of_the_wrong_shape_is_refused(generator):
     with pytest.raises(ValueError, match=r"must map \[2, 3\] to \[2, 2\], got \[2, 7\]"):
-        build(lambda inputs, outputs: torch.nn.Linear(inputs, 7), 3, (), 2, generator)
+        users_network(lambda inputs, outputs: torch.nn.Linear(inputs, 7), 3, 2, generator)
     with pytest.raises(ValueError, match="must be a function"):
-        build(torch.nn.Linear(3, 2), 3, (), 2, generator)
+        users_network(torch.nn.Linear(3, 2), 3, 2, generator)
 
 
 def test_heads_agree_with_torchs_distributions(generator):

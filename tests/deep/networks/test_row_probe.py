@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import deep
 from deep.envs.global_generators import global_state
-from deep.networks.perceptrons import UsersNetwork, build
+from deep.networks.perceptrons import UsersNetwork, users_network
 from tests.support.runs import blank_curves, same_weights  # noqa: F401
 
 WIDTH = 8
@@ -74,7 +74,7 @@ SOUND = {
 def test_a_network_that_is_no_function_of_one_row_is_refused(name, gated, discrete):
     mix, reason = FAULTY[name]
     with pytest.raises(ValueError, match=reason):
-        build(partial(Around, mix, gated), 5, (), 2, torch.Generator().manual_seed(0), discrete=discrete)
+        users_network(partial(Around, mix, gated), 5, 2, torch.Generator().manual_seed(0), discrete=discrete)
 
 
 @pytest.mark.parametrize("name", SOUND)
@@ -114,7 +114,7 @@ def test_a_network_is_first_called_on_its_own_device(monkeypatch):
     monkeypatch.setattr(UsersNetwork, "probe", lambda _: None)  # These tensors have no values.
     layer, seen = nn.Linear(3, 2), []
     layer.register_forward_pre_hook(lambda _, given: seen.append(given[0].device.type))
-    build(lambda *_: layer, 3, (), 2, torch.Generator(), device="meta")
+    users_network(lambda *_: layer, 3, 2, torch.Generator(), device="meta")
     assert seen == ["meta"]
 
 

@@ -168,3 +168,11 @@ def test_an_agent_trained_on_narrow_integers_is_loaded_with_them(tmp_path):
 
     train(Narrow, out=tmp_path)
     assert deep.load(tmp_path, Narrow).act(0) == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_maker_may_reuse_one_space_object(tmp_path):
+    make = cue(["bit", "blank"])
+    train(make, out=tmp_path)
+    resumed = train(make, steps=40, out=tmp_path, resume=True)
+    assert same_weights(resumed, train(cue(["bit", "blank"]), steps=40))
