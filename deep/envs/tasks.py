@@ -121,10 +121,10 @@ def resolve_task(
         if spec := gym.registry.get(env.rpartition(":")[2]):  # The id may be registered anew later on.
             task = replace(task, make=partial(gym.make, spec, **defaults | options))
         return task
+    if _is_vector(env):  # First, since EnvPool's is an Env too.
+        return _vectorised(env, partial(_itself, env), time_limit, is_lent=True)
     if isinstance(env, gym.Env):
         return _simulated(partial(_make_by_call, partial(_copy, env), time_limit))
-    if _is_vector(env):
-        return _vectorised(env, partial(_itself, env), time_limit, is_lent=True)
     if callable(env):
         function = with_options(env, options)
         if _is_vector(first := function()):

@@ -40,6 +40,8 @@ class VectorSimulators:
 
     def reset(self, seed: int | None = None) -> Position:
         observations, info = self.env.reset(seed=seed)
+        if len(info.get("env_id", self.filler)) < self.size:
+            raise ValueError(f"{self.name} steps only some copies at a time: leave batch_size at num_envs")
         if seed is not None:
             self._masking.mention_unused(self.name, self._actions, info)
         self.filler = np.zeros(self.size, bool)

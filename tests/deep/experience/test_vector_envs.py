@@ -82,6 +82,7 @@ def test_a_native_one_is_seeded_and_resumes_with_new_episodes(tmp_path):
         assert deep.train("a2c", make, steps=512, out=tmp_path, resume=True).steps == 512
 
 
+@pytest.mark.filterwarnings("ignore:EnvPool seeds")
 def test_envpool_serves():
     env = pytest.importorskip("envpool").make_gymnasium("CartPole-v1", num_envs=4)
     with start("a2c", env) as run:

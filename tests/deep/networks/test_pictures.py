@@ -109,9 +109,9 @@ def test_the_buffer_gives_back_what_it_took_also_once_saved(shape):
 @pytest.mark.parametrize(("new_frames", "most"), [(1, 8_000), (4, 30_000)])
 def test_a_frame_is_stored_once(new_frames, most):
     frames = np.random.default_rng(0).integers(256, size=(808, 84, 84), dtype=np.uint8)
-    no = np.zeros(1, bool)
+    no, seen = np.zeros(1, bool), Observations(box((4, 84, 84)))
     tracemalloc.start()
-    buffer = ReplayBuffer(200, Observations(box((4, 84, 84))), Actions.of(spaces.Discrete(2)))
+    buffer = ReplayBuffer(200, seen, Actions.of(spaces.Discrete(2)))
     for t in range(0, 200 * new_frames, new_frames):
         buffer.add(Batch(frames[None, t : t + 4], no, no, frames[None, t + new_frames :][:, :4], no, no))
     used = tracemalloc.get_traced_memory()[0]

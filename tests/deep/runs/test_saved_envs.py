@@ -154,8 +154,9 @@ def test_the_order_of_keys_and_the_width_of_integers_change_nothing(tmp_path, ot
         deep.check(deep.load(tmp_path / "run", other)).j == deep.check(agent, other).j == deep.check(agent).j
     )
     shutil.copytree(tmp_path / "run", tmp_path / "copy")
-    pairs = (other, "run"), (usual, "copy")
-    assert same_weights(*(train(env, steps=440, out=tmp_path / name, resume=True) for env, name in pairs))
+    pairs = (other, "run"), (cue(["bit", "blank"], np.int16), "copy")
+    with pytest.warns(UserWarning, match="start afresh"):  # Neither is the very environment that was saved.
+        assert same_weights(*(train(env, steps=440, out=tmp_path / name, resume=True) for env, name in pairs))
 
 
 @pytest.mark.skipif(

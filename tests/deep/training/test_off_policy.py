@@ -158,7 +158,7 @@ def half_open():
         *((name, lqg.LQGEnv, {}, "is unbounded.*linear=True") for name in ("q-ac", *CONTINUOUS)),
         ("sac", half_open, {}, "is unbounded"),
         ("sac", "Pendulum-v1", {"linear": True}, "needs an unbounded Box"),
-        ("sac", lambda: Counter(action_space=gym.spaces.MultiBinary(2)), {}, "Discrete and Box"),
+        ("sac", lambda: Counter(action_space=gym.spaces.MultiBinary(2)), {}, "the on-policy agents"),
         ("q-ac", "Pendulum-v1", {"next_action": "expected"}, "sums over Discrete actions"),
         ("sac", "Pendulum-v1", {"buffer": 10**13}, "buffer=10,000,000,000,000 needs 380,000.0 GB"),
         ("sac", "CartPole-v1", {"target_entropy": -1}, "between 0 and 0.6931"),

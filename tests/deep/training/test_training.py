@@ -175,8 +175,8 @@ def test_a_run_says_when_its_environment_cannot_be_saved():
 
     with start("a2c", opaque, n_envs=2, rollout=8) as run:
         list(run.advance(100))
-        assert "Counter cannot be saved" in run.inexact
         run.load_state_dict(run.state_dict())
+        assert "Counter.engine cannot be looked into" in run.inexact
         assert {episode.length for report in run.advance(400) for episode in report.episodes} == {3}
 
 
@@ -211,7 +211,7 @@ def test_divergence_is_an_error_that_says_so(env):
         ("reinforce", FOREST, {"shared": True}, "shared=True would have no effect"),
         ("a2c", "CartPole-v1", {"critic": "oracle"}, "needs Discrete observations"),
         ("a2c", "CartPole-v1", {"workers": 17}, "more than the 16 environments"),
-        ("a2c", lambda: Counter(action_space=gym.spaces.MultiBinary(2)), {}, "Discrete and Box"),
+        ("a2c", lambda: Counter(action_space=gym.spaces.Text(2)), {}, "MultiBinary, Box"),
     ],
 )
 def test_bad_input_is_refused_with_what_is_accepted(name, env, options, message):
