@@ -170,7 +170,7 @@ def test_a_copy_of_an_agent_acts_with_its_own_weights():
 def test_a_run_says_when_its_environment_cannot_be_saved():
     def opaque():
         env = Counter()
-        env.engine = object()
+        env.engine = (step for step in range(3))
         return env
 
     with start("a2c", opaque, n_envs=2, rollout=8) as run:
