@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import json
-import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -78,7 +77,7 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
 
 def packed(value: Any) -> bytes:
     """As bytes, which pass through a scheduler without its importing anything."""
-    return pickle.dumps(CloudpickleWrapper(value))
+    return bytes(CloudpickleWrapper(value).__getstate__())
 
 
 def _short_digest(deciding: list[Any]) -> str:

@@ -1,5 +1,6 @@
 """One run of a sweep, as a worker does it, and the record that comes back."""
 
+import io
 import pickle
 import traceback
 from bisect import bisect_left
@@ -46,9 +47,35 @@ class Job:
 def perform(packed_job: bytes, packed_env: bytes) -> Record:
     """Train, and turn any failure into a record."""
     try:
-        return _trained(pickle.loads(packed_job).fn, pickle.loads(packed_env).fn)
+        with ExitStack() as stack:
+            return _trained(*(_Unpacker(packed, stack).load() for packed in (packed_job, packed_env)))
     except (Exception, SystemExit) as error:
         return Record(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+
+
+class _Unpacker(pickle.Unpickler):
+    """Gives the classes that it overwrites their own attributes back, when `stack` closes.
+
+    In the process that packed a script's class, cloudpickle fills that very class with copies of its methods.
+    Those have globals of their own, so they would never see a later edit to the script's.
+    """
+
+    def __init__(self, packed: bytes, stack: ExitStack) -> None:
+        super().__init__(io.BytesIO(packed))
+        self.stack = stack
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+
+        def fill(cls: type, state: Any) -> Any:
+            before = dict(vars(cls))
+            filled = found(cls, state)
+            for key, value in before.items():
+                if vars(cls).get(key) is not value:
+                    self.stack.callback(setattr, cls, key, value)
+            return filled
+
+        return fill if name == "_class_setstate" else found
 
 
 def _trained(job: Job, source: Any) -> Record:

@@ -62,10 +62,11 @@ def test_a_run_resumes_as_if_it_had_not_stopped(name, tmp_path):
     assert_as_recorded(weights(agent), f"{name} resumed")
 
 
-@pytest.mark.skipif(not gym.__version__.startswith("1.4."), reason="the runs name CartPole by its source")
 @pytest.mark.usefixtures("blank_plots")
 def test_a_sweep_is_reused(tmp_path):
     folder = shutil.copytree(SAVED / "sweep", tmp_path / "sweep")
-    assert deep.sweep(SWEEP, out=folder, jobs=0).reused == 4
-    before, after = (read_table(place / "results.csv") for place in (SAVED / "sweep", folder))
+    reused = deep.sweep(SWEEP, out=folder, jobs=0).reused
+    # The forest's runs come first. The others name CartPole by its source, which another release may change.
+    assert reused in ((4,) if gym.__version__.startswith("1.4.") else (2, 4))
+    before, after = (read_table(place / "results.csv")[:reused] for place in (SAVED / "sweep", folder))
     assert [{key: new[key] for key in old} for old, new in zip(before, after, strict=True)] == before

@@ -153,3 +153,18 @@ def test_runs_on_an_environment_that_never_repeats_are_not_reused_silently(tmp_p
     first = sweep(grid, out=tmp_path)
     with pytest.warns(UserWarning, match="play differently"):
         assert sweep(grid, out=tmp_path).rows == first.rows
+
+
+def test_a_sweep_in_this_process_leaves_a_notebooks_class_reading_its_globals(tmp_path):
+    notebook = {"__name__": "__main__", "PRIZE": 1.0}
+    cell = """import gymnasium as gym\nclass Paid(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(2)
+        def reset(self, seed=None, options=None): return 0, {}
+        def step(self, action): return 0, PRIZE, True, False, {}
+    """
+    exec(cell, notebook)
+    grid = {"agents": "a2c", "envs": [notebook["Paid"]], "seeds": 1, "steps": 40, "check_every": 0}
+    for prize, reused in (1.0, 0), (5.0, 0), (5.0, 1):
+        notebook["PRIZE"] = prize
+        result = deep.sweep(grid, out=tmp_path, jobs=0)
+        assert (result.rows[0]["return"], result.reused) == (prize, reused)
