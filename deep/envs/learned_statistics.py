@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from deep.envs.tasks import Env, with_generators
+from deep.envs.wrapper_parameters import keep_new_parameters, made_with
 from mdp_lab.envs.births import Birth
 from mdp_lab.envs.gym_internals import freeze_statistics, may_learn
 from mdp_lab.envs.keepers import Keeper, generators
@@ -55,7 +56,8 @@ def statistics_of(birth: Birth) -> Statistics:
     for name, layer in birth.layers.items():
         if may_learn(layer):
             try:
-                found[name] = to_plain(Keeper(birth, only=[name]).save()) | {"numbers": _numbers(birth, name)}
+                saved = to_plain(Keeper(birth, only=[name]).save())
+                found[name] = saved | {"made_with": made_with(birth, name)}
             except Unsaveable as error:
                 found[name] = str(error)
     return found
@@ -93,12 +95,4 @@ def _teach_one(birth: Birth, name: str, saved: dict[str, Any] | str) -> None:
         raise
     except (ValueError, LookupError) as error:
         raise ValueError(f"{name} is not the wrapper that this agent was trained with: {error!r}") from error
-    # A number that it is now made with, and was not before, is a new parameter and must stand.
-    for attribute, value in _numbers(birth, name).items():
-        if saved["numbers"].get(attribute) != value:
-            vars(birth.layers[name])[attribute] = value
-
-
-def _numbers(birth: Birth, name: str) -> dict[str, float]:
-    layer = birth.originals["born", name, type(birth.layers[name]).__name__]
-    return {key: x for key, x in zip(layer.label, layer.children, strict=True) if type(x) in (int, float)}
+    keep_new_parameters(birth, name, saved["made_with"])

@@ -311,3 +311,21 @@ def test_a_version_1_state_does_not_overwrite_a_parameter():
     with pytest.raises(ValueError, match="prize is not as it was"):
         restore_version_1(env, [{"prize": ("plain", 1)}], played, new)
     assert env.prize == 5
+
+
+@pytest.mark.parametrize("rebinds", [False, True])
+def test_an_edited_parameter_stands_beside_the_statistics_in_its_container(rebinds, tmp_path):
+    class Scaled(gym.RewardWrapper):
+        def __init__(self, scale):
+            super().__init__(Pay(1))
+            self.held = {"steps": 0, "scale": scale, "limits": [0, scale]}
+
+        def reward(self, reward):
+            self.held = copy.deepcopy(self.held) if rebinds else self.held
+            self.held["steps"] += 1
+            self.held["limits"][0] -= 1
+            return reward * self.held["scale"]
+
+    train(lambda: Scaled(1.0), 14).save(tmp_path)
+    held = deep.load(tmp_path, lambda: Scaled(7.0)).task.make().held
+    assert held == {"steps": 7, "scale": 7.0, "limits": [-7, 7.0]}
