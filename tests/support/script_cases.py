@@ -44,6 +44,10 @@ SOUND = {
         case("flat_ppo --mode NextStep --env Acrobot-v1", NORMALISE, "pass"),
         [GAE, "not norm"],
     ),
+    "ppo-zero-critic": (
+        case("flat_ppo", "agent = Agent()", "agent = Agent()\nagent.value_head.weight.data *= 0"),
+        [GAE],
+    ),
     "ppo-one-env": (case("flat_ppo --envs 1 --steps 200", "tensor(reward)", "tensor(reward + 8) / 8"), [GAE]),
     "reinforce": (case("episodic reinforce"), ["rewards-to-go, gamma 0.95", "1 x the sum"]),
     "reinforce-standardised": (case("episodic standardised"), ["rewards-to-go, gamma 0.95; normalised"]),

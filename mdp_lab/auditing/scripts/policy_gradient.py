@@ -40,6 +40,11 @@ def judge_policy_gradient(dossier: Dossier, training: Training) -> None:
             "No network gives logits or Gaussian means for the actions, and none is regressed on a value."
         )
         return
+    if critics and np.concatenate([output.call.outputs for output in critics]).std() < 1e-4:
+        dossier.doubt(
+            "The critic gives every state one value, which hides its use.", "Start it from random weights."
+        )
+        return
     sound = _check_gradients(dossier, training, policies, critics)
     critic = critics[0].call.net if critics else None
     attempts: list[tuple[Dossier, Ints]] = []

@@ -13,6 +13,7 @@ from mdp_lab.auditing.scripts.record import is_q
 from mdp_lab.auditing.scripts.regression import solve
 from mdp_lab.auditing.scripts.updates_seen import Output, Training
 
+SETTLING = 2  # Updates after the kick, during which the outputs are still being levelled.
 ACTOR_BY_HAND = (
     "Its loss should be -Q(s, a), plus the temperature times log pi(a | s) for SAC, with no other term."
 )
@@ -39,6 +40,7 @@ def judge_q_learning(dossier: Dossier, training: Training) -> None:
     temperatures = []
     for index, net in enumerate(dict.fromkeys(output.call.net for output in critics)):
         own = [output for output in critics if output.call.net == net and output.backward.kicks]
+        own = own[SETTLING:]
         if not own:
             dossier.doubt("The script made too few updates.", "Let it train for longer.")
             return

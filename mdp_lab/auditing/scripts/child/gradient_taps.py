@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
+from mdp_lab.auditing.scripts.child.contrast import noise_like
 from mdp_lab.auditing.scripts.child.declared import declared_settings
 from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps, Tap, ancestors
 from mdp_lab.auditing.scripts.child.own_optimiser import OwnOptimiser
@@ -19,8 +20,8 @@ from mdp_lab.auditing.scripts.child.probe_env import Stage
 from mdp_lab.auditing.scripts.child.slopes import differentiate
 from mdp_lab.auditing.scripts.record import Backward, Delivery, Ending
 
-KICK = 0.8
 MOST_UNSTEPPED = 600  # Passes with no optimiser's step, after which none is awaited.
+RECORDED = "The update is being recorded, and its replays cannot be read. For `deep`, pass tape=False."
 IN_WORKERS = "The script trains in worker processes. Audit it with the learner in its main process."
 
 
@@ -84,6 +85,8 @@ class GradientTaps:
             self.stage.stop(Ending("unreadable", IN_WORKERS))
         if self._unstepped > MOST_UNSTEPPED:
             self.stage.stop(Ending("enough"))
+        if torch._C._len_torch_dispatch_stack():
+            self.stage.stop(Ending("unreadable", RECORDED))
         if self._pace is None:
             self._pace = Pace(self.stage)
             self.stage.journal.write(declared_settings())
@@ -156,6 +159,7 @@ class GradientTaps:
                     self.stage.journal.write(delivery)
                 self.stage.stop(Ending("enough"))
         elif self._pace.take_kick():
+            self.networks.leveller.is_on = self._pace.learns_q
             # A V critic stays still, since some scripts estimate the advantages afresh in each epoch.
             nets = self._heads.keys() if self._pace.learns_q else self._heads.keys() & self._pace.policies
             self._kick({_last_matrix(self._heads[net]): None for net in sorted(nets) if self._heads[net]})
@@ -164,7 +168,7 @@ class GradientTaps:
         """Each kick takes back the one before, so the weights never wander far."""
         with torch._C._DisableFuncTorch():
             for matrix in matrices:
-                noise = torch.randn(matrix.shape, generator=self._generator) * KICK / max(matrix.shape) ** 0.5
+                noise = noise_like(matrix, self._generator)
                 matrix.data += noise - self._kicks.get(matrix, 0)
                 self._kicks[matrix] = noise
 

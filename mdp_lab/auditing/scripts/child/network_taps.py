@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch._C import _functorch
 from torch.distributions import MultivariateNormal, Normal
 
+from mdp_lab.auditing.scripts.child.contrast import Leveller, wake
 from mdp_lab.auditing.scripts.child.probe_env import Stage
 from mdp_lab.auditing.scripts.record import SIGNATURE, Array, Call, Ending, Spaces
 
@@ -59,6 +60,7 @@ class NetworkTaps:
         self.stage = stage
         self.live: deque[Tap] = deque(maxlen=MOST_LIVE)
         self.before_network: Callable[[], None] = lambda: None
+        self.leveller = Leveller()
         self._source: Source | None = None
         self._depth, self._numbers, self._nets = 0, count(), count()
         self._names: WeakKeyDictionary[nn.Module, tuple[str, Any]] = WeakKeyDictionary()
@@ -78,6 +80,9 @@ class NetworkTaps:
         if isinstance(module, nn.RNNBase | nn.RNNCellBase):
             self.stage.stop(Ending("unreadable", RECURRENT))
         spaces = self.stage.known_spaces()
+        is_new = type(module) is nn.Linear and module not in self._names
+        if spaces and is_new and module.out_features in (1, spaces.action_size):
+            wake(module)  # type: ignore[arg-type]
         if spaces and args and isinstance(args[0], Tensor | np.ndarray) and args[0].ndim:
             self._note_input(spaces, args)
 
@@ -136,6 +141,14 @@ class NetworkTaps:
             return
         else:
             self._last = output, self._last[1]
+        is_q = width == n if spaces.low is None else source.actions is not None
+        if (
+            is_q
+            and type(module) is nn.Linear
+            and module.bias is not None
+            and module.bias is _plain(module.bias)
+        ):
+            self.leveller.level(module.bias, output)
         # One layer may give the policy and then the value.
         is_shared = width == n + 1 and source.actions is None and (spaces.low is None or n > 1)
         columns = {"": slice(n), " value": slice(n, None)} if is_shared else {"": slice(None)}

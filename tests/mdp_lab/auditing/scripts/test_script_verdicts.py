@@ -12,7 +12,7 @@ from tests.support.script_cases import LIBRARIES, PLANTED, SOUND, case
 
 pytestmark = pytest.mark.usefixtures("warm")
 SOUND_SAMPLE = """ppo ppo-gaussian ppo-wrapped-workers ppo-next-step reinforce-standardised reinforce-baseline
-    own-ascent dqn-double-3 td3
+    ppo-zero-critic own-ascent dqn-double-3 td3
     td3-counting sac sb3-a2c sb3-sac deep-ppo-CartPole deep-sac-Pendulum""".split()  # noqa: SIM905
 PLANTED_SAMPLE = """trace-crosses-truncation last-step-not-bootstrapped filler-steps wrong-discount
     broadcast-targets one-advantage advantage-not-detached clipped-action entropy-sign wrong-clip
@@ -73,6 +73,7 @@ def test_a_fault_with_no_name_is_shown_on_one_row(tmp_path):
             case("episodic reinforce", 'gym.make("Acrobot-v1")', 'gym.make("Acrobot-v1")\nsys.exit()'),
             "gymnasium.make",
         ),
+        (case("on_deep ppo CartPole-v1", " tape=False,", ""), "tape=False"),
         (case("episodic never", "range(1000)", "range(3)"), "never trained"),
         (case("episodic reinforce", "range(1000)", "range(8)"), "train for longer"),
         (case("episodic reinforce", "optimiser.step()", "1 / 0"), "ZeroDivisionError"),
