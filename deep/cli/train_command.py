@@ -40,8 +40,12 @@ def _train(
     out: Path | None = None,
     resume: Flag = False,
     overwrite: Flag = False,
+    init: Path | None = None,
     check_every: int | None = None,
     checkpoint_every: int | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int | None = None,
+    goal: float | None = None,
     option: Options = None,
     network: str | None = None,
     as_json: JsonFlag = False,
@@ -63,10 +67,18 @@ def _train(
         Go on from the folder's last checkpoint, with its options. With no checkpoint, start.
     overwrite
         Replace the run that the folder holds.
+    init
+        A trained run's folder, whose weights and options this run starts from.
     check_every
         Log J, the critic's error and the gradient's cosine every so many steps.
     checkpoint_every
         Steps between checkpoints. By default they come about every 10 seconds.
+    eval_every
+        Evaluate the agent every so many steps, and keep the best in the folder OUT/best.
+    eval_episodes
+        Episodes per evaluation: 20 if not given.
+    goal
+        Stop once an evaluation's mean return is at least this.
     network
         MODULE:FUNCTION, which takes the input and output widths and makes a torch module.
     """
@@ -91,8 +103,12 @@ def _train(
             out=folder,
             resume=resume,
             overwrite=overwrite,
+            init=init,
             check_every=check_every,
             checkpoint_every=checkpoint_every,
+            eval_every=eval_every,
+            eval_episodes=eval_episodes,
+            goal=goal,
             progress=True,
             env_options=parse_options(option),
             network=own_code(stack, network),
@@ -155,3 +171,7 @@ def _report(agent: "Agent", folder: Path, seconds: float, as_json: bool) -> None
     print(printable(f"{agent.name} on {env}, seed {agent.seed}: {agent.steps:,} steps ({seconds:.1f} s)"))
     if episodes:
         print(f"return {total / episodes:.4g} (undiscounted, over the last {episodes:,} training episodes)")
+    if evaluated := [row for row in agent.history if "eval_return" in row]:
+        best = max(evaluated, key=lambda row: row["eval_return"])
+        place = printable(folder / "best")
+        print(f"the best evaluation was {best['eval_return']:.4g}, at step {best['steps']:,}: see {place}")

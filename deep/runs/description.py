@@ -72,6 +72,10 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     own_estimators: str | None = None  # A digest of their code and data.
     check_every: int | None = None
     checkpoint_every: int | None = None
+    eval_every: int | None = None
+    eval_episodes: int | None = None
+    goal: float | None = None
+    init: str | None = None  # The agent that it started from.
     resumable: bool = False
     inexact: str | None = None
     resumed: list[Resumption] = []

@@ -22,7 +22,7 @@ CURVE = "curve.png"
 
 # A panel's title, and the label of each metric on it. A panel with nothing to show is left out.
 PANELS = {
-    "Return per episode (undiscounted)": {"return": "while training"},
+    "Return per episode (undiscounted)": {"return": "while training", "eval_return": "evaluated"},
     "J (discounted)": {"j": "exact", "critic_j": "the critic's opinion", "sampled_j": "Monte Carlo"},
     "Critic RMSE": {"critic_rmse": "exact", "sampled_critic_rmse": "Monte Carlo"},
     "Cosine to the true gradient": {"gradient_cosine": "with gamma^t", "undiscounted_cosine": "without"},

@@ -21,6 +21,7 @@ from mdp_lab.reporting.atomic import replacing
 CHECKPOINT = "checkpoint.safetensors"
 CONFIG = "config.json"
 MODEL = "mdp.json"
+BEST = "best"
 FILES = (CHECKPOINT, CONFIG, MODEL, METRICS, EVENTS, CURVE)
 
 
@@ -28,6 +29,11 @@ class RunFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.checkpoint = self.path / CHECKPOINT
+
+    @property
+    def best(self) -> "RunFolder":
+        """Where the checkpoint with the best evaluation is kept."""
+        return RunFolder(self.path / BEST)
 
     def description(self) -> Description:
         return self.read()[0]
@@ -54,7 +60,7 @@ class RunFolder:
                 f"{self.path} already holds a run. Choose another folder, go on with it (--resume, or "
                 "resume=True in deep.train), or replace it (--overwrite, or overwrite=True)"
             )
-        if taken := [name for name in FILES if (self.path / name).exists()]:
+        if taken := [name for name in (*FILES, f"{BEST}/{CHECKPOINT}") if (self.path / name).exists()]:
             raise ValueError(
                 f"{self.path} holds no run, but has a {taken[0]} that a run would replace. "
                 "Choose another folder, or allow that (--overwrite, or overwrite=True)"
@@ -89,16 +95,24 @@ class RunFolder:
         with replacing(self.path / CONFIG) as scratch:
             scratch.write_bytes(msgspec.json.format(msgspec.json.encode(plain)) + b"\n")
 
+    def write_model(self, task: Task | None) -> None:
+        from mdp_lab.model.model_file import save
+
+        if task is not None and task.mdp is not None:
+            save(task.mdp, self.path / MODEL)
+
+    def clear(self) -> None:
+        """Remove a run's own files, and no others."""
+        for name in FILES:
+            (self.path / name).unlink(missing_ok=True)
+
     @contextmanager
     def logging(
         self, description: Description, task: Task | None, history: list[Row]
     ) -> Iterator[MetricsLog]:
         """Bring the other files into line with a new checkpoint. The curve comes last, and marks the end."""
-        from mdp_lab.model.model_file import save
-
         (self.path / CURVE).unlink(missing_ok=True)
-        if task is not None and task.mdp is not None:
-            save(task.mdp, self.path / MODEL)
+        self.write_model(task)
         with closing(MetricsLog(self.path, history, bool(description.resumed))) as log:
             yield log
         from mdp_lab.plots import save_figure

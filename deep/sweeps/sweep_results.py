@@ -1,5 +1,6 @@
 """What a sweep found: a row for each run, and means across seeds with their intervals."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from deep.sweeps.job import CHECKED, Record
+from deep.sweeps.seed_statistics import interquartile_mean, paired_difference
 from mdp_lab.reporting.display import Displayed, printable
-from mdp_lab.reporting.intervals import across_seeds
+from mdp_lab.reporting.intervals import Interval, across_seeds
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.validation import one_of, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,11 +35,13 @@ HEADINGS = {
     "sampled_critic_rmse": "sampled critic RMSE",
 }
 ERRORS_SHOWN = 5
+SEEDS_SHOWN = 11
+SCORES = "j", "sampled_j", "return"  # Settings are compared by the first that all on an environment have.
 
 
 @dataclass(frozen=True, repr=False)
 class SweepResults(Displayed):
-    """`rows`, `summary` and `curves` are lists of dicts, which `pandas.DataFrame` takes as they are.
+    """`rows`, `summary`, `differences`, `curves` and `seed_curves` are lists of dicts, for `pandas.DataFrame`.
 
     `reused` counts the runs whose records were in the folder `out` already.
     """
@@ -66,25 +71,68 @@ class SweepResults(Displayed):
 
     @cached_property
     def summary(self) -> list[Row]:
-        """For each setting and metric, the final mean across the seeds that have it, and its interval."""
-        return [_cells(setting) | row for setting, rows in self._summaries for row in rows]
+        """For each setting and metric, the final mean and interquartile mean across seeds, with intervals."""
+        found = []
+        for setting, rows in self._summaries:
+            for row in rows:
+                values = list(self._finals(setting, row["metric"]).values())
+                iqm = _ends(interquartile_mean(values), "iqm", "iqm_low", "iqm_high")
+                found.append(_cells(setting) | row | iqm | {"min": min(values), "max": max(values)})
+        return found
+
+    @cached_property
+    def differences(self) -> list[Row]:
+        """For each setting and metric, its mean less that of the first setting on the same environment."""
+        found = []
+        for first, *others in self._by_env:
+            for setting, metric in itertools.product(others, METRICS):
+                finals = self._finals(setting, metric), self._finals(first, metric)
+                if seeds := len(finals[0].keys() & finals[1].keys()):
+                    head = {"baseline": self._label(first), "metric": metric, "seeds": seeds}
+                    found.append(_cells(setting) | head | _ends(paired_difference(*finals)))
+        return found
+
+    def difference(self, one: Row, other: Row, metric: str | None = None) -> Interval[float]:
+        """The final mean of one setting less another's. Each is picked by some cells, as {"lr": 0.01}."""
+        settings = [self._picked(one), self._picked(other)]
+        metric = metric or self._score(settings)
+        one_of(metric, "metric", *METRICS)
+        first, second = (self._finals(setting, metric) for setting in settings)
+        if not first.keys() & second.keys():
+            raise ValueError(f"no seed has a {metric} in both settings")
+        return paired_difference(first, second)
 
     @cached_property
     def curves(self) -> list[Row]:
         """As `summary`, at each `step` along the way."""
         return [_cells(setting) | row for setting, rows in self._curves for row in rows]
 
+    @cached_property
+    def seed_curves(self) -> list[Row]:
+        """Each run's `value` of each metric, at each `step`."""
+        return [
+            _cells(setting) | {"seed": seed, "metric": metric, "step": step, "value": value}
+            for setting in self.settings
+            for seed, run in self._finished(setting).items()
+            for step, figures in run.curve.items()
+            for metric, value in figures.items()
+        ]
+
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
-        """The curves: a row of panels for each environment, and a line for each setting."""
-        from deep.sweeps.curves_picture import draw_curves
+        """The curves: a row of panels for each environment, a line for each setting, a faint one for each seed."""
+        from deep.sweeps.curves_picture import Curves, draw_curves
         from mdp_lab.plots import save_figure
 
-        lines = [(setting.columns["env"], self._label(setting), rows) for setting, rows in self._curves]
+        lines = []
+        for setting, rows in self._curves:
+            seeds = [run.curve for run in self._finished(setting).values()]
+            lines.append((setting.columns["env"], self._label(setting), Curves(rows, seeds)))
         return save_figure(draw_curves(lines, HEADINGS), path)
 
     def to_json(self) -> dict[str, Any]:
         out = self.out and str(self.out)
-        return {"out": out, "reused": self.reused, "rows": self.rows, "summary": self.summary}
+        tables = {"rows": self.rows, "summary": self.summary, "differences": self.differences}
+        return {"out": out, "reused": self.reused, **tables}
 
     def __str__(self) -> str:
         metrics = [name for name in HEADINGS if any(row["metric"] == name for row in self.summary)]
@@ -95,6 +143,8 @@ class SweepResults(Displayed):
             head = [setting.columns["env"], self._label(setting), f"{seeds}/{len(self.seeds)}"]
             table.append([*head, *(cells.get(name, "") for name in metrics)])
         lines = [str(ResultTable(["env", "agent", "seeds", *(HEADINGS[name] for name in metrics)], table))]
+        if len(self.seeds) > 1:
+            lines += [f"\n{table}" for table in map(self._comparison, self._by_env) if table.rows] + [""]
         counts = Counter(row["status"] for row in self.rows)
         tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         earlier = f" ({self.reused:,} from earlier)" if self.reused else ""
@@ -103,23 +153,64 @@ class SweepResults(Displayed):
             lines.append(printable(f"{count:,} failed with: {error}"))
         return "\n".join(lines)
 
+    def _comparison(self, settings: list["Setting"]) -> ResultTable:
+        metric, rows = self._score(settings), []
+        first = self._finals(settings[0], metric)
+        for setting in settings:
+            if finals := self._finals(setting, metric):
+                is_paired = setting is not settings[0] and finals.keys() & first.keys()
+                gap = _text(_ends(paired_difference(finals, first))) if is_paired else ""
+                values = sorted(finals.values())
+                rows.append(
+                    [self._label(setting), _text(_ends(interquartile_mean(values))), gap, _each(values)]
+                )
+        seeds = "each seed" if len(self.seeds) <= SEEDS_SHOWN else "the seeds' deciles"
+        header = ["agent", "interquartile mean", f"mean, less that of {self._label(settings[0])}", seeds]
+        return ResultTable(header, rows, f"{HEADINGS[metric]} on {settings[0].columns['env']}")
+
+    def _score(self, settings: list["Setting"]) -> str:
+        ran = [setting for setting in settings if self._finished(setting)]
+        return next((name for name in SCORES if all(self._finals(one, name) for one in ran)), SCORES[-1])
+
+    def _picked(self, cells: Row) -> "Setting":
+        wanted = {name: _cell(value) for name, value in cells.items()}
+        found = [setting for setting in self.settings if wanted.items() <= _cells(setting).items()]
+        if len(found) != 1:
+            columns = ", ".join(self.settings[0].columns)
+            raise ValueError(
+                f"{shown(cells)} fits {len(found)} settings, not one; their columns are {columns}"
+            )
+        return found[0]
+
+    def _finals(self, setting: "Setting", metric: str) -> dict[int, float]:
+        runs = self._finished(setting).items()
+        return {seed: run.final[metric] for seed, run in runs if metric in run.final}
+
+    @cached_property
+    def _by_env(self) -> list[list["Setting"]]:
+        groups = defaultdict(list)
+        for setting in self.settings:
+            groups[setting.columns["env"]].append(setting)
+        return list(groups.values())
+
     @cached_property
     def _summaries(self) -> list[tuple["Setting", list[Row]]]:
-        return [
-            (setting, [row for _, row in _across([{0: run.final} for run in self._finished(setting)])])
-            for setting in self.settings
-        ]
+        def rows(setting: "Setting") -> list[Row]:
+            return [row for _, row in _across([{0: run.final} for run in self._finished(setting).values()])]
+
+        return [(setting, rows(setting)) for setting in self.settings]
 
     @cached_property
     def _curves(self) -> list[tuple["Setting", list[Row]]]:
         def rows(setting: "Setting") -> list[Row]:
-            return [{"step": at} | row for at, row in _across([run.curve for run in self._finished(setting)])]
+            curves = [run.curve for run in self._finished(setting).values()]
+            return [{"step": at} | row for at, row in _across(curves)]
 
         return [(setting, rows(setting)) for setting in self.settings]
 
-    def _finished(self, setting: "Setting") -> list[Record]:
-        found = (self.records.get(setting.run_name(seed)) for seed in sorted(self.seeds))
-        return [record for record in found if record is not None and record.error is None]
+    def _finished(self, setting: "Setting") -> dict[int, Record]:
+        found = ((seed, self.records.get(setting.run_name(seed))) for seed in sorted(self.seeds))
+        return {seed: record for seed, record in found if record is not None and record.error is None}
 
     @cached_property
     def _varied(self) -> dict[str, list[str]]:
@@ -139,13 +230,14 @@ class SweepResults(Displayed):
 
 
 def _cells(setting: "Setting") -> Row:
+    return {name: _cell(value) for name, value in setting.columns.items()}
+
+
+def _cell(value: object) -> object:
     """Widths as 64x64, and an option that is switched off as it is written in the grid."""
-
-    def cell(value: object) -> object:
-        text = "x".join(map(str, value)) if isinstance(value, tuple) else value
-        return "none" if value is None or value == () else text
-
-    return {name: cell(value) for name, value in setting.columns.items()}
+    if isinstance(value, tuple | list):
+        return "x".join(map(str, value)) or "none"
+    return "none" if value is None else value
 
 
 def _across(curves: Sequence[Mapping[int, Mapping[str, float]]]) -> Iterator[tuple[int, Row]]:
@@ -159,11 +251,24 @@ def _across(curves: Sequence[Mapping[int, Mapping[str, float]]]) -> Iterator[tup
     for seeds in {len(sample) for sample in samples.values()}:
         keys = [key for key, sample in samples.items() if len(sample) == seeds]
         for key, *ends in zip(keys, *across_seeds(np.transpose([samples[key] for key in keys])), strict=True):
-            mean, low, high = (float(end) if math.isfinite(end) else None for end in ends)
-            found[key] = {"metric": key[0], "seeds": seeds, "mean": mean, "low": low, "high": high}
+            found[key] = {"metric": key[0], "seeds": seeds} | _ends(ends)
     return ((key[1], found[key]) for key in sorted(found))
 
 
+def _ends(interval: Sequence[float], *names: str) -> Row:
+    values = (float(end) if math.isfinite(end) else None for end in interval)
+    return dict(zip(names or Interval._fields, values, strict=True))
+
+
+def _each(ordered: list[float]) -> str:
+    if len(ordered) > SEEDS_SHOWN:
+        ordered = np.quantile(ordered, np.linspace(0, 1, SEEDS_SHOWN), method="nearest").tolist()
+    return " ".join(f"{value:.3g}" for value in ordered)
+
+
+def _text(row: Row) -> str:
+    return f"{row['mean']:.3g}" + ("" if row["low"] is None else f" [{row['low']:.3g}, {row['high']:.3g}]")
+
+
 def _interval(row: Row, seeds: int) -> str:
-    ends = "" if row["low"] is None else f" [{row['low']:.3g}, {row['high']:.3g}]"
-    return f"{row['mean']:.3g}{ends}" + ("" if row["seeds"] == seeds else f" of {row['seeds']} seeds")
+    return _text(row) + ("" if row["seeds"] == seeds else f" of {row['seeds']} seeds")

@@ -1,16 +1,21 @@
-"""The body of the training loop: metrics, checks, checkpoints and the progress bar."""
+"""The body of the training loop: metrics, checks, evaluations, checkpoints and the progress bar."""
 
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
 from statistics import fmean
 
+import msgspec
+
 from deep.envs.global_generators import global_state, set_global_state
+from deep.evaluation.evaluator import EPISODES
 from deep.runs.description import Resumption
 from deep.runs.metrics import CURVE, MetricsLog, Row
 from deep.runs.run_folder import RunFolder
+from deep.training.best_keeper import SCORE, BestKeeper, evaluation
 from deep.training.rounds import Progress, Run
 from deep.training.schedule import Schedule
 
@@ -22,11 +27,10 @@ class InexactResume(UserWarning):
     """The resumed run is sound, but it is not bit for bit the run that was never stopped."""
 
 
-@contextmanager
-def recording(run: Run, schedule: Schedule, progress: bool = False) -> Iterator[Callable[[Progress], None]]:
-    """Restore `run` if the schedule resumes one, and yield the function to call with each of its reports."""
+def train_and_record(run: Run, schedule: Schedule, progress: bool = False, init: str | None = None) -> None:
+    """Restore `run` if the schedule resumes one, and train it to its last step or its goal."""
     with ExitStack() as stack:
-        recorder = _Recorder(run, schedule)
+        recorder = _Recorder(run, schedule, init)
         if schedule.folder is not None:
             stack.enter_context(schedule.folder.locked())
             recorder.keep_in(schedule.folder, stack)
@@ -34,31 +38,39 @@ def recording(run: Run, schedule: Schedule, progress: bool = False) -> Iterator[
             recorder.begin()
         if progress:
             recorder.show_progress(stack)
-        yield recorder.record
+        reports = run.advance(schedule.steps, every=schedule.report_every)
+        while not recorder.is_over:
+            recorder.record(next(reports))
 
 
 class _Recorder:
-    def __init__(self, run: Run, schedule: Schedule) -> None:
-        self.run, self.agent, self.schedule = run, run.agent, schedule
+    def __init__(self, run: Run, schedule: Schedule, init: str | None) -> None:
+        self.run, self.agent, self.schedule, self.stops = run, run.agent, schedule, schedule.stops
+        self.init = schedule.resumes.init if schedule.resumes else init
         self.log: MetricsLog | None = None
         self.show: Callable[[Row], None] = lambda row: None
         self.check: Callable[[], Row] | None = None
-        if schedule.check_every:
+        if self.stops.check_every:
             from deep.checking.agent_check import curve_points
 
             self.check = curve_points(self.agent)
         self.last_step = 0
         self.started = self.next_checkpoint = time.monotonic()
 
+    @property
+    def is_over(self) -> bool:
+        return self.agent.steps >= self.schedule.steps or any(map(self._meets_goal, self.agent.history[-1:]))
+
     def begin(self) -> None:
-        if self.check:
-            self.agent.history.append({"steps": 0, "updates": 0, **self.check()})
+        """A trained agent is evaluated before it learns more, since it may never be as good again."""
+        first = (self.check() if self.check else {}) | (self._evaluation() if self.init else {})
+        if first:
+            self.agent.history.append({"steps": 0, "updates": 0, **first})
 
     def keep_in(self, folder: RunFolder, stack: ExitStack) -> None:
-        self.description, self.generators = self.agent.description(), global_state()
+        self.description = msgspec.structs.replace(self.agent.description(), **asdict(self.stops))
+        self.description.init, self.generators = self.init, global_state()
         self.description.planned_steps, self.description.resumable = self.schedule.steps, True
-        self.description.check_every = self.schedule.check_every
-        self.description.checkpoint_every = self.schedule.checkpoint_every
         self.description.inexact = self.run.inexact
         if self.schedule.resumes is None:
             if not self.schedule.overwrite:
@@ -66,8 +78,11 @@ class _Recorder:
             self.begin()
         else:
             self._restore(folder)
-            if self.agent.steps >= self.schedule.steps and (folder.path / CURVE).exists():
+            if self.is_over and (folder.path / CURVE).exists():
                 return
+        self.best = BestKeeper(folder, is_resumed=self.schedule.resumes is not None)
+        if self.agent.history:
+            self.best.offer(self.agent, self.description)
         self._checkpoint(folder)
         self.log = stack.enter_context(folder.logging(self.description, self.agent.task, self.agent.history))
 
@@ -91,16 +106,28 @@ class _Recorder:
             row["return"] = fmean(episode.reward for episode in progress.episodes)
             row["length"] = fmean(episode.length for episode in progress.episodes)
         row |= {name: float(value) for name, value in progress.metrics.items() if math.isfinite(value)}
-        if self.check and self._is_due(self.schedule.check_every):
+        if self.agent.config.has_schedule:
+            optimisers = self.run.learner.optimisers
+            row["lr"] = float(optimisers[min(optimisers)].lr)  # The actor's, if it learns.
+        if self._is_due(self.stops.eval_every):
+            row |= self._evaluation()
+        if self.check and (self._meets_goal(row) or self._is_due(self.stops.check_every)):
             row |= self.check()
         self.agent.history.append(row)
         if self.schedule.folder is not None and self.log is not None:
             self.log.write(row)
-            is_late = self.schedule.checkpoint_every is None and time.monotonic() >= self.next_checkpoint
-            if is_late or self._is_due(self.schedule.checkpoint_every):
+            self.best.offer(self.agent, self.description)
+            is_late = self.stops.checkpoint_every is None and time.monotonic() >= self.next_checkpoint
+            if is_late or self.is_over or self._is_due(self.stops.checkpoint_every):
                 self._checkpoint(self.schedule.folder)
         self.show(row)
         self.last_step = progress.steps
+
+    def _evaluation(self) -> Row:
+        return evaluation(self.agent, self.stops.eval_episodes or EPISODES) if self.stops.eval_every else {}
+
+    def _meets_goal(self, row: Row) -> bool:
+        return self.stops.goal is not None and row.get(SCORE, -math.inf) >= self.stops.goal
 
     def _is_due(self, every: int | None) -> bool:
         """Whether a multiple of `every` has just gone by, or training has ended."""
@@ -130,11 +157,11 @@ class _Recorder:
             self.agent.history[:] = state["history"]
         self.last_step, self.description.resumed = self.agent.steps, saved.resumed
         self.started -= saved.seconds or 0
-        if self.agent.steps < self.schedule.steps:
+        if not self.is_over:
             inexact = "; ".join(filter(None, [self.run.inexact, *saved.drift(self.description)])) or None
             self.description.resumed.append(Resumption(self.agent.steps, inexact))
             if inexact:
                 message = (
                     f"from step {self.agent.steps:,} on, this run is not bit-identical to an unbroken one"
                 )
-                warnings.warn(f"{message}: {inexact}", InexactResume, stacklevel=6)
+                warnings.warn(f"{message}: {inexact}", InexactResume, stacklevel=5)

@@ -13,10 +13,11 @@ from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Description
 from deep.tape.torch_modes import own_torch_settings
+from deep.training.fine_tuning import InitChoice, as_agent, inherit, inherited_options
 from deep.training.frozen_policy import adopt, frozen_options
-from deep.training.recorder import recording
+from deep.training.recorder import train_and_record
 from deep.training.rounds import Run
-from deep.training.schedule import schedule_run
+from deep.training.schedule import Stops, schedule_run
 from deep.training.task_options import settled
 from mdp_lab.model.space_descriptions import describe, rebuild
 
@@ -30,8 +31,12 @@ def train(
     out: str | PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    init: InitChoice | None = None,
     check_every: int | None = None,
     checkpoint_every: int | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int | None = None,
+    goal: float | None = None,
     progress: bool = False,
     env_options: dict[str, Any] | None = None,
     network: NetworkFactory | None = None,
@@ -43,20 +48,24 @@ def train(
     `out` is a folder for the config, metrics and checkpoints. One that holds a run already is refused,
     unless `resume` goes on with that run or `overwrite` replaces it. On resuming, whatever is not given is
     as it was. `check_every` steps, the truth is added to `agent.history`, which leaves training unchanged.
-    Checkpoints come about every 10 seconds, or `checkpoint_every` steps. `env_options` go to `gym.make`.
+    Checkpoints come about every 10 seconds, or `checkpoint_every` steps. `env_options` go to `gym.make`,
+    or to the function that makes the environment.
+
+    `eval_every` steps, `eval_episodes` (20) are played, which also leaves training unchanged. The agent with
+    the best mean return is kept in the folder `best` inside `out`, and one that reaches `goal` ends the run.
+    `init` is a trained agent or its folder, whose weights and options this run starts from, at step 0.
     """
-    schedule = schedule_run(out, resume, overwrite, steps, check_every, checkpoint_every)
+    stops = Stops(check_every, checkpoint_every, eval_every, eval_episodes, goal)
+    schedule = schedule_run(out, resume, overwrite, steps, stops)
     if schedule.resumes is not None:
         seed = schedule.resumes.seed if seed is None else seed
         env_options = schedule.resumes.env_options(env, env_options)
         options = schedule.resumes.options_for(agent) | options
+        init = init if isinstance(init, Agent) else None  # The checkpoint has all that its folder could give.
+    first = None if init is None else as_agent(init, network)
     seed = 0 if seed is None else seed
-    with (
-        _started(agent, env, seed, env_options, network, policy, options, schedule.resumes) as run,
-        recording(run, schedule, progress) as record,
-    ):
-        for report in run.advance(schedule.steps, every=schedule.report_every):
-            record(report)
+    with _started(agent, env, seed, env_options, network, policy, first, options, schedule.resumes) as run:
+        train_and_record(run, schedule, progress, first and repr(first).strip("<>"))
     return run.agent
 
 
@@ -68,6 +77,7 @@ def start(
     env_options: dict[str, Any] | None = None,
     network: NetworkFactory | None = None,
     policy: Any = None,
+    init: InitChoice | None = None,
     **options: Any,
 ) -> AbstractContextManager[Run]:
     """A new run, for a loop of your own. Its environments and workers are closed when the block ends.
@@ -76,7 +86,8 @@ def start(
     ...     [progress.steps for progress in run.advance(400, every=200)]
     [200, 400]
     """
-    return _started(agent, env, seed, env_options, network, policy, options)
+    first = None if init is None else as_agent(init, network)
+    return _started(agent, env, seed, env_options, network, policy, first, options)
 
 
 @contextmanager
@@ -87,16 +98,25 @@ def _started(
     env_options: dict[str, Any] | None,
     network: NetworkFactory | None,
     policy: Any,
+    init: Agent | None,
     options: dict[str, Any],
     resumes: Description | None = None,
 ) -> Iterator[Run]:
+    if isinstance(policy, str) and policy.endswith("Policy"):
+        raise ValueError(f"leave out policy={policy!r}: the networks follow from the spaces, and from hidden")
+    given = options
+    if init is not None:
+        if policy is not None:
+            raise ValueError("init and policy exclude each other: policy is held fixed, and init learns on")
+        options, network = inherited_options(agent, init) | given, network or init.network
     config = configure(agent, **(options if policy is None else frozen_options(agent, policy, options)))
     if network is not None:
         config.refuse_ignored("the network is your own", "hidden")
     task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
-    config = settled(config, task, options, resumes.options if resumes else None, network is not None)
-    if isinstance(policy, Agent):
-        task = require_spaces(task, policy.observations.space, policy.actions.space)
+    chosen = {name: value for name, value in options.items() if name in given or name == "gamma"}
+    config = settled(config, task, chosen, resumes.options if resumes else None, network is not None)
+    if trained := policy if isinstance(policy, Agent) else init:
+        task = require_spaces(task, trained.observations.space, trained.actions.space)
     # Equal Dicts may list their keys in another order, and the weights go by the saved one.
     if resumes and describe(task.observation_space) != resumes.observation_space:
         saved = rebuild(resumes.observation_space)
@@ -106,5 +126,7 @@ def _started(
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
         if policy is not None:
             adopt(made, policy)
+        if init is not None and resumes is None:
+            inherit(made, init, given)
         with closing(resolve_name(config.recipe)(config, made)) as run:
             yield run

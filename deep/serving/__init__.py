@@ -1,0 +1,1 @@
+"""An agent for other programs: stable-baselines3's tools, torch.export and ONNX."""
