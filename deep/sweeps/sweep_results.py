@@ -41,7 +41,7 @@ SCORES = "j", "sampled_j", "return"  # Settings are compared by the first that a
 
 @dataclass(frozen=True, repr=False)
 class SweepResults(Displayed):
-    """`rows`, `summary`, `differences`, `curves` and `seed_curves` are lists of dicts, for `pandas.DataFrame`.
+    """`rows`, `summary`, `differences`, `curves` and `seed_curves` are lists of dicts, as pandas takes them.
 
     `reused` counts the runs whose records were in the folder `out` already.
     """
@@ -119,7 +119,7 @@ class SweepResults(Displayed):
         ]
 
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
-        """The curves: a row of panels for each environment, a line for each setting, a faint one for each seed."""
+        """The curves: a row of panels for each environment, with a line for each setting and each seed."""
         from deep.sweeps.curves_picture import Curves, draw_curves
         from mdp_lab.plots import save_figure
 
@@ -177,9 +177,7 @@ class SweepResults(Displayed):
         found = [setting for setting in self.settings if wanted.items() <= _cells(setting).items()]
         if len(found) != 1:
             columns = ", ".join(self.settings[0].columns)
-            raise ValueError(
-                f"{shown(cells)} fits {len(found)} settings, not one; their columns are {columns}"
-            )
+            raise ValueError(f"{shown(cells)} fits {len(found)} settings, not one; the columns are {columns}")
         return found[0]
 
     def _finals(self, setting: "Setting", metric: str) -> dict[int, float]:

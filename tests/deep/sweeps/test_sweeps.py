@@ -8,7 +8,7 @@ from filelock import FileLock
 import deep
 import mdp_lab as ml
 from deep.envs.env_signatures import made_of
-from deep.sweeps.curves_picture import draw_curves
+from deep.sweeps.curves_picture import Curves, draw_curves
 from deep.sweeps.job import curve_of
 from mdp_lab.reporting.intervals import across_seeds
 from tests.support.runs import blank_curves  # noqa: F401
@@ -199,7 +199,7 @@ def test_a_record_that_cannot_be_trusted_is_named(tmp_path, text):
 
 def test_a_crowded_plot_shows_the_best_and_keeps_names_as_text(tmp_path):
     def rows(mean):
-        return [{"step": 1, "metric": "return", "mean": mean, "low": None, "high": None}]
+        return Curves([{"step": 1, "metric": "return", "mean": mean, "low": None, "high": None}], [])
 
     figure = draw_curves([(r"$\bad$", f"a{mean}", rows(mean)) for mean in range(10)], {"return": "return"})
     figure.savefig(tmp_path / "plot.png")
