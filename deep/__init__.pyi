@@ -1,6 +1,7 @@
 from .agent import Agent as Agent
 from .checking.agent_check import check as check
 from .checking.agent_check import network_scores as network_scores
+from .evaluation.evaluator import evaluate as evaluate
 from .experience.batches import Steps as Steps
 from .loading import load as load
 from .studies.experiments import study as study

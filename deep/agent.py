@@ -28,8 +28,12 @@ from deep.networks.perceptrons import NetworkFactory, refuse_common_weights, use
 from deep.runs.description import Description, describe_run
 from deep.runs.parts import Part
 from deep.runs.run_folder import RunFolder
+from deep.serving.batched_observations import each_observation
+from deep.serving.exported_policy import Encoder, ExportedPolicy
+from deep.serving.policy_files import write_policy
+from deep.serving.wrapper_statistics import normalisation
 from deep.tape.recording import Taped
-from deep.tape.torch_modes import without_autocast
+from deep.tape.torch_modes import usual_modes, without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.model.mdp import MDP
 
@@ -124,6 +128,33 @@ class Agent(Part, Generic[Kind]):
     def act(self, observation: Any, deterministic: bool = False, mask: Any = None) -> Any:
         """An action for one observation, both as the environment has them. `mask` marks the legal actions."""
         return self.actions.decode(self.choose(self.encode([observation]), deterministic, masks=mask))[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """(actions, state) for one observation or a batch, as stable-baselines3's tools ask for them."""
+        each, is_batch = each_observation(self.observations.space, observation)
+        actions = self.actions.to_env(self.choose(self.encode(each), deterministic, masks=action_masks))
+        return actions if is_batch else actions[0], state
+
+    def export(self, path: str | PathLike[str] | None = None, *, wrappers: bool = True) -> ExportedPolicy:
+        """A torch module from a batch of raw observations to the environment's deterministic actions.
+
+        It is also written to `path`, which ends in .pt2 or .onnx. With `wrappers`, it includes what
+        NormalizeObservation learned, and takes the observations from beneath that.
+        """
+        with usual_modes():
+            wrapper = normalisation(self.untrained_task, self.learned) if wrappers else None
+            encoder = Encoder(self.observations, wrapper, self.standardiser, self.config.convolves)
+            policy = ExportedPolicy(self.networks, encoder, self.actions, self.masked, self.model)
+            if path is not None:
+                write_policy(policy, path)
+        return policy
 
     def encode(self, observations: Iterable[Any]) -> NDArray[Any]:
         """A batch of the environment's observations as indices [B], flat rows [B, D] or pictures [B, ...]."""

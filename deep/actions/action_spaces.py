@@ -183,16 +183,16 @@ class BoxActions(Actions):
         self._low, self._high = space.low.ravel(), space.high.ravel()
         finite = np.isfinite(self._low) & np.isfinite(self._high)
         low, high = np.where(finite, self._low, -1), np.where(finite, self._high, 1)
-        self._centre, self._radius = low / 2 + high / 2, high / 2 - low / 2
+        self.centre, self.radius = low / 2 + high / 2, high / 2 - low / 2
         self.shape, self.bounded = (self.size,), bool(finite.all())
 
     def to_env(self, actions: NDArray[Any]) -> NDArray[Any]:
-        scaled = np.minimum(np.maximum(self._centre + self._radius * actions, self._low), self._high)
+        scaled = np.minimum(np.maximum(self.centre + self.radius * actions, self._low), self._high)
         return _as_members(scaled, self.space)
 
     def encode(self, actions: Any) -> NDArray[Any]:
-        offsets = np.reshape(actions, (-1, self.size)) - self._centre
-        return np.asarray(offsets / np.where(self._radius > 0, self._radius, 1), np.float32)
+        offsets = np.reshape(actions, (-1, self.size)) - self.centre
+        return np.asarray(offsets / np.where(self.radius > 0, self.radius, 1), np.float32)
 
     def random(self, rng: np.random.Generator, n: int, legal: Bools | None = None) -> NDArray[Any]:
         return rng.uniform(-1, 1, (n, self.size)).astype(np.float32)
@@ -203,7 +203,7 @@ class BoxActions(Actions):
     def q_head(self, deterministic: bool, linear: bool, min_std: float) -> Head:
         if deterministic:
             return Deterministic(self.size, bounded=not linear)
-        return self.head(min_std=min_std) if linear else Squashed(self._radius.tolist())
+        return self.head(min_std=min_std) if linear else Squashed(self.radius.tolist())
 
 
 def _any_of(legal: Bools, rng: np.random.Generator) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from deep.agent import Agent
 from deep.configs import on_policy_configs as configs
 from deep.experience.collector_choice import open_collector
 from deep.experience.collectors import task_of
-from deep.learners.losses import clipped_loss
+from deep.learners.losses import clipped_loss, clipping_figures
 from deep.learners.value_learner import ValueLearner
 from deep.networks.v_networks import ActorCritic
 from deep.training.asynchronous_loops import Team, pooling_gradients, pooling_transitions
@@ -39,7 +39,14 @@ def a2c(config: configs.A2C, agent: VAgent) -> Run:
 def ppo(config: configs.PPO, agent: VAgent) -> Run:
     loss = partial(clipped_loss, clip=config.clip)
     learner = ValueLearner(
-        config, agent, actor_loss=loss, critic_steps=0, epochs=config.epochs, minibatch=config.minibatch
+        config,
+        agent,
+        actor_loss=loss,
+        critic_steps=0,
+        epochs=config.epochs,
+        minibatch=config.minibatch,
+        target_kl=config.target_kl,
+        actor_figures=partial(clipping_figures, clip=config.clip),
     )
     return _in_lockstep(config, learner, config.n_envs, config.rollout)
 

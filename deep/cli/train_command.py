@@ -45,6 +45,7 @@ def _train(
     checkpoint_every: int | None = None,
     eval_every: int | None = None,
     eval_episodes: int | None = None,
+    eval_env: str | None = None,
     goal: float | None = None,
     option: Options = None,
     network: str | None = None,
@@ -77,6 +78,8 @@ def _train(
         Evaluate the agent every so many steps, and keep the best in the folder OUT/best.
     eval_episodes
         Episodes per evaluation: 20 if not given.
+    eval_env
+        The environment to evaluate in, if it is not ENV.
     goal
         Stop once an evaluation's mean return is at least this.
     network
@@ -108,6 +111,7 @@ def _train(
             checkpoint_every=checkpoint_every,
             eval_every=eval_every,
             eval_episodes=eval_episodes,
+            eval_env=eval_env and own_environment(stack, eval_env),
             goal=goal,
             progress=True,
             env_options=parse_options(option),

@@ -72,7 +72,7 @@ OTHER_MEANING = {
 }
 OF_TRAIN = (
     *("steps", "seed", "out", "resume", "overwrite", "init", "check_every", "checkpoint_every"),
-    *("eval_every", "eval_episodes", "goal", "progress", "env_options", "network"),
+    *("eval_every", "eval_episodes", "eval_env", "goal", "progress", "env_options", "network"),
 )
 LEAST_LIKENESS = 0.7
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from deep.configs.base import ActorConfig, Count, Fraction, NonNegative, Positive, Rate
+from deep.configs.base import ActorConfig, Count, Fraction, NonNegative, Positive, Rate, later
 from mdp_lab.validation import whole_number
 
 if TYPE_CHECKING:
@@ -246,6 +246,13 @@ class PPO(RolloutConfig):
     """Steps per update."""
     clip: Positive = 0.1
     """How far a probability ratio may move from 1 and still be rewarded."""
+    target_kl: Positive | None = later(None)
+    """Stop learning from a batch once the policy has moved by 1.5 times this KL divergence."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frozen:
+            self.refuse_ignored("the actor is frozen", "target_kl")
 
 
 @dataclass(frozen=True, kw_only=True)

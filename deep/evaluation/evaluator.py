@@ -11,7 +11,7 @@ import torch
 
 from deep.agent import Agent
 from deep.envs.global_generators import borrowed
-from deep.envs.simulators import Simulators
+from deep.envs.simulators import Outcomes, Position, Simulators
 from deep.envs.tasks import LONGEST_DEFAULT_LIMIT, Env, EnvChoice, Task, require_spaces, resolve_task
 from deep.evaluation.score import Score
 from deep.evaluation.video import filming
@@ -47,7 +47,7 @@ def evaluate(
     seed = whole_number(seed, "seed", 0, 2**62)
     time_limit = None if time_limit is None else whole_number(time_limit, "time_limit")
     with own_torch_settings(agent.config.threads), borrowed(seed), ExitStack() as stack:
-        task = _task(agent, env, env_options, time_limit)
+        task = evaluation_task(agent, env, env_options, time_limit)
         film = [] if video is None else [stack.enter_context(filming(video))]
         meters: list[_Meter] = []
 
@@ -58,7 +58,8 @@ def evaluate(
             return film.pop()(made) if film else made
 
         first, *seeds = np.random.default_rng([seed, EVALUATING]).integers(2**31, size=1 + COPIES).tolist()
-        with closing(Simulators(replace(task, make=make), seeds[:episodes])) as copies:
+        # Only a copy numbered 0 speaks of an unused mask, which a run has done already.
+        with closing(Simulators(replace(task, make=make), seeds[:episodes], first=1)) as copies:
             generator = torch.Generator(agent.device).manual_seed(first)
             returns, lengths = _play(agent, copies, meters, episodes, deterministic, generator)
     notes = []
@@ -103,19 +104,18 @@ def _play(
     """Each copy's episodes are fixed beforehand. Taking the first to end would favour the short ones."""
     n = len(copies.envs)
     returns, lengths, playing = [0.0] * episodes, np.zeros(episodes, int), np.arange(n)
-    observations = copies.reset()
+    now: Position | Outcomes = copies.reset()
     while (active := playing < episodes).any():
-        outcomes = copies.step(agent.choose(observations, deterministic, generator), active)
+        now = copies.step(agent.choose(now.observations, deterministic, generator, now.legal), active)
         lengths[playing[active]] += 1
-        for index in np.flatnonzero(outcomes.terminated | outcomes.truncated):
+        for index in np.flatnonzero(now.terminated | now.truncated):
             returns[playing[index]] = meters[index].take()
             playing[index] += n
-        observations = outcomes.observations
     return returns, lengths.tolist()
 
 
-def _task(
-    agent: Agent, env: EnvChoice | None, options: dict[str, Any] | None, time_limit: int | None
+def evaluation_task(
+    agent: Agent, env: EnvChoice | None, options: dict[str, Any] | None = None, time_limit: int | None = None
 ) -> Task:
     own = agent.untrained_task
     if env is None:
@@ -128,5 +128,6 @@ def _task(
         env = own.env_id or own.mdp or own.make
         options = own.options | (options or {}) if own.env_id else None
     task = resolve_task(env, time_limit or agent.config.time_limit, agent.config.gamma, options)
+    task = task.obeying_info(agent.config.mask_actions)
     require_normaliser(task, agent.learned)
     return require_spaces(agent.with_statistics(task), agent.observations.space, agent.actions.space)

@@ -1,11 +1,13 @@
 """The losses of a policy and a V critic. Every argument is [B], and advantages and targets are constants."""
 
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import torch
 from torch import Tensor
 
 from deep.networks.shortcuts import minimum_with_flat
+
+Figures: TypeAlias = dict[str, float]
 
 
 class ActorLoss(Protocol):
@@ -22,6 +24,19 @@ def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, c
     ratios = (log_probs - old_log_probs).exp()
     clipped = ratios.clamp(1 - clip, 1 + clip)
     return -minimum_with_flat(ratios * advantages, clipped * advantages).mean()
+
+
+def clipping_figures(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float) -> Figures:
+    """The share of steps whose ratio is outside the clip, and the loss."""
+    is_outside = (log_probs - old_log_probs).expm1().abs() > clip
+    loss = clipped_loss(log_probs, old_log_probs, advantages, clip)
+    return {"clip_fraction": float(is_outside.float().mean()), "policy_loss": float(loss)}
+
+
+def kl_estimate(log_probs: Tensor, old_log_probs: Tensor) -> Tensor:
+    """KL(old || new), as the mean of r - 1 - log r over the old policy's actions."""
+    change = log_probs - old_log_probs
+    return (change.expm1() - change).mean()
 
 
 def value_loss(values: Tensor, targets: Tensor) -> Tensor:

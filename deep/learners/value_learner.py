@@ -1,7 +1,7 @@
 """Learn a policy and a V critic from a batch of experience."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import repeat
 from operator import itemgetter
@@ -16,7 +16,7 @@ from deep.configs.on_policy_configs import ActorCriticConfig
 from deep.experience.batches import Steps
 from deep.learners.estimates import Estimates
 from deep.learners.learner import Learner, taped
-from deep.learners.losses import ActorLoss, score_loss, value_loss
+from deep.learners.losses import ActorLoss, Figures, kl_estimate, score_loss, value_loss
 from deep.learners.optimisers import SGD, Adam, Optimisers
 from deep.networks.interface import Inputs
 from deep.networks.v_networks import ActorCritic
@@ -27,6 +27,7 @@ from mdp_lab.sampling.batch import Batch
 
 ADAM_EPS = 1e-5
 TINY = 1e-8
+KL_SLACK = 1.5  # As in Spinning Up and stable-baselines3, so that a target tuned there means the same here.
 PICTURES_AT_ONCE = 128  # More would not stay in the processor's cache.
 
 
@@ -57,11 +58,14 @@ class ValueLearner(Learner):
         critic_steps: int = 1,
         epochs: int = 1,
         minibatch: int | None = None,
+        target_kl: float | None = None,
+        actor_figures: Callable[[Tensor, Tensor, Tensor], Figures] | None = None,
         per_episode: bool = False,
         discount_visits: bool = False,
     ) -> None:
         self.config, self.agent, self.networks, self.actor_loss = config, agent, agent.networks, actor_loss
         self.epochs, self.minibatch = epochs, minibatch
+        self.target_kl, self.actor_figures = target_kl, actor_figures
         self.per_episode, self.discount_visits = per_episode, discount_visits
         self.estimates = Estimates(config.advantage_estimator, config.target_estimator, config.gamma)
         self.trains_actor, self.trains_critic = not config.frozen, config.critic == "learned"
@@ -82,6 +86,8 @@ class ValueLearner(Learner):
         samples, updates = self.prepare(batch, behaviour), 0
         for _ in range(self.epochs):
             for minibatch in self._minibatches(samples):
+                if self.target_kl and updates and self._kl(*minibatch) > KL_SLACK * self.target_kl:
+                    return updates
                 self._step(*minibatch)
                 updates += 1
         return updates
@@ -135,6 +141,12 @@ class ValueLearner(Learner):
         self.apply(self.optimisers.gradients(self.losses(Samples(*rows), self.trains_actor, critic)))
 
     @taped
+    @torch.no_grad()
+    def _kl(self, inputs: Inputs, actions: Tensor, old_log_probs: Tensor, *_: Tensor) -> Tensor:
+        outputs = self.networks.policy_outputs(inputs)
+        return kl_estimate(self.networks.head.log_prob(outputs, actions), old_log_probs)
+
+    @taped
     def _gradients(self, *rows: Any) -> dict[str, Tensor]:
         return self.optimisers.gradients(self.losses(Samples(*rows), self.trains_actor, self.trains_critic))
 
@@ -153,11 +165,13 @@ class ValueLearner(Learner):
             return {}
         samples, values = self._latest
         outputs = self.networks.policy_outputs(samples.inputs)
-        change = self.networks.head.log_prob(outputs, samples.actions) - samples.log_probs
+        log_probs = self.networks.head.log_prob(outputs, samples.actions)
         metrics = {
             "entropy": float(self.networks.head.entropy(outputs).mean()),
-            "kl": float((change.expm1() - change).mean()),
+            "kl": float(kl_estimate(log_probs, samples.log_probs)),
         }
+        if self.actor_figures:
+            metrics |= self.actor_figures(log_probs, samples.log_probs, samples.advantages)
         if self.config.critic != "none":
             targets = samples.targets.numpy(force=True)
             errors = targets - values

@@ -25,7 +25,7 @@ class Standardiser:
         self.load_state_dict({"count": 0, "mean": np.zeros(size), "variance": np.ones(size)})
 
     def __call__(self, rows: Floats) -> Floats:
-        scaled: Floats = (rows - self._shift) * self._factor
+        scaled: Floats = (rows - self.shift) * self.factor
         np.minimum(np.maximum(scaled, -MOST_DEVIATIONS, out=scaled), MOST_DEVIATIONS, out=scaled)
         return scaled
 
@@ -43,8 +43,8 @@ class Standardiser:
         self.count: int = state["count"]
         self.mean: Floats = state["mean"]
         self.variance: Floats = state["variance"]
-        self._shift = self.mean.astype(np.float32)
-        self._factor = ((self.variance + TINY) ** -0.5).astype(np.float32)
+        self.shift = self.mean.astype(np.float32)
+        self.factor = ((self.variance + TINY) ** -0.5).astype(np.float32)
 
 
 class ReturnScale:

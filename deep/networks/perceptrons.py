@@ -105,7 +105,7 @@ class UsersNetwork(nn.Module):
                 f"network({self.inputs}, {self.outputs}) must return one tensor, got a "
                 f"{type(result).__name__}; recurrent networks are not supported"
             )
-        if result.shape != (len(x), self.outputs):
+        if result.shape != (x.shape[0], self.outputs):
             raise ValueError(
                 f"network({self.inputs}, {self.outputs}) must map {list(x.shape)} to "
                 f"{[len(x), self.outputs]}, got {list(result.shape)}"

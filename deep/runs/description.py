@@ -74,6 +74,7 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     checkpoint_every: int | None = None
     eval_every: int | None = None
     eval_episodes: int | None = None
+    eval_env: str | None = None  # Its name, if it is not the one for training.
     goal: float | None = None
     init: str | None = None  # The agent that it started from.
     resumable: bool = False
@@ -129,6 +130,8 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
             found.append(f"{self.env.name} now makes another environment: {difference}")
         if not found and self.had_other_network(new.network_response):
             found.append("your network computed something else")
+        if self.eval_every and self.eval_env != new.eval_env:
+            found.append(f"eval_env was {self.eval_env}, not {new.eval_env}")
         if self.env.table != new.env.table:
             found.append("the model's table was another")
         return found

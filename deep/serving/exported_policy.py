@@ -9,13 +9,13 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from deep.actions.action_spaces import Actions, BoxActions
+from deep.envs.model_views import ModelView
 from deep.envs.spaces import Observations
 from deep.networks import shortcuts
 from deep.networks.interface import Inputs, Networks
 from deep.networks.normalisers import MOST_DEVIATIONS, Standardiser
 from deep.networks.perceptrons import MLP
 from deep.serving.wrapper_statistics import Normalisation
-from mdp_lab.arrays import Bools
 
 
 class ExportedPolicy(nn.Module):
@@ -30,10 +30,17 @@ class ExportedPolicy(nn.Module):
         encoder: "Encoder",
         actions: Actions,
         masked: bool,
-        legal_by_state: Bools | None,
+        model: ModelView | None,
     ) -> None:
         super().__init__()
-        self.encoder, self.networks, self.decoder = encoder, copy.deepcopy(networks).cpu(), _Decoder(actions)
+        shows_states = model is None or model.mdp.observed is None
+        if not shows_states and networks.policy_table() is not None:
+            raise ValueError(
+                "this policy is a table by state, and the model's observations are not its states"
+            )
+        legal_by_state = model.mdp.mask if model is not None and shows_states else None
+        self.encoder, self.networks, space = encoder, copy.deepcopy(networks).cpu(), actions.space
+        self.decoder = _Bounded(space) if isinstance(space, spaces.Box) else _Indices(actions)
         self.observation_space, self.mask_width = encoder.space, actions.size
         self.needs_masks = masked and legal_by_state is None
         self.legal_by_state = None if legal_by_state is None else _constant(legal_by_state)
@@ -98,25 +105,29 @@ class _Scaling(nn.Module):
         return ((rows - self.shift) * self.factor).float().maximum(self.low).minimum(self.high)
 
 
-class _Decoder(nn.Module):
-    """`Actions.to_env`, in torch."""
+class _Indices(nn.Module):
+    """`Actions.to_env` in torch, for actions that are counted from a start."""
 
     def __init__(self, actions: Actions) -> None:
         super().__init__()
-        self.shape, space = actions.space.shape or (), actions.space
-        self.origin = _constant(actions.to_env(np.zeros((1, *actions.shape), actions.dtype)))
-        self.radius = None
-        if isinstance(actions, BoxActions) and isinstance(space, spaces.Box):
-            self.origin, self.radius = (
-                _constant(x.reshape(self.shape)) for x in (actions.centre, actions.radius)
-            )
-            self.low, self.high = _constant(space.low), _constant(space.high)
+        self.start = _constant(actions.to_env(np.zeros((1, *actions.shape), actions.dtype)))
 
     def forward(self, actions: Tensor) -> Tensor:
-        actions = actions.reshape(-1, *self.shape)
-        if self.radius is None:
-            return (actions + self.origin.long()).to(self.origin.dtype)
-        return (self.origin + self.radius * actions).to(self.low.dtype).maximum(self.low).minimum(self.high)
+        return (actions.reshape(-1, *self.start.shape[1:]) + self.start.long()).to(self.start.dtype)
+
+
+class _Bounded(nn.Module):
+    """`BoxActions.to_env` in torch."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        super().__init__()
+        actions = BoxActions(space)
+        self.centre, self.radius = _constant(actions.centre), _constant(actions.radius)
+        self.low, self.high = _constant(space.low), _constant(space.high)
+
+    def forward(self, actions: Tensor) -> Tensor:
+        scaled = (self.centre + self.radius * actions).to(self.low.dtype)
+        return scaled.reshape(-1, *self.low.shape).maximum(self.low).minimum(self.high)
 
 
 def _flattened(space: spaces.Space[Any], batch: Any) -> Tensor:

@@ -75,7 +75,7 @@ def _program(policy: ExportedPolicy) -> torch.export.ExportedProgram:
     for _, tensor in _leaves("", examples):
         shapes[tensor] = {0: batch}
     try:
-        return torch.export.export(policy, examples, dynamic_shapes=shapes)
+        return torch.export.export(policy, examples, dynamic_shapes=shapes.dynamic_shapes(policy, examples))
     except RuntimeError as error:
         raise ValueError(
             "torch.export cannot trace this policy for every batch size. A network of your own must not "

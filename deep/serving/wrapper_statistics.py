@@ -14,7 +14,7 @@ from deep.actions.action_spaces import Actions
 from deep.envs.global_generators import borrowed
 from deep.envs.learned_statistics import Learned, TrainedMaker, of_normalisers
 from deep.envs.simulators import Outcomes, Position, Simulators
-from deep.envs.tasks import Env, Task
+from deep.envs.tasks import Env, Task, Vector
 from mdp_lab.envs.births import named_layers
 
 NORMALISER = "NormalizeObservation"
@@ -47,6 +47,11 @@ def require_normaliser(task: Task, learned: Learned) -> None:
 def normalisation(task: Task | None, learned: Learned) -> Normalisation | None:
     """What NormalizeObservation learned, if it is there. Refuses other wrappers whose learning matters."""
     statistics = {name: saved for name, saved in learned.latest().items() if name != "NormalizeReward"}
+    if task is not None and task.vector is not None and task.vector.is_lent:
+        _refuse_vector_normaliser(task.vector.make())
+    elif task is not None and task.vector is not None:
+        with borrowed(0), closing(task.vector.make()) as vector:
+            _refuse_vector_normaliser(vector)
     if not statistics:
         return None
     if task is None:
@@ -73,6 +78,13 @@ def normalisation(task: Task | None, learned: Learned) -> Normalisation | None:
         raise ValueError(f"cannot export what {NORMALISER} learned: {problem}. {WITHOUT}")
     std = np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
     return Normalisation(wrapper.env.observation_space, wrapper.obs_rms.mean, std, *_clipping(taught))
+
+
+def _refuse_vector_normaliser(env: Vector) -> None:
+    while isinstance(env, gym.vector.VectorWrapper):
+        if isinstance(env, gym.wrappers.vector.NormalizeObservation):
+            raise ValueError(f"the agent does not keep what a vector {NORMALISER} learned. {WITHOUT}")
+        env = env.env
 
 
 def _clipping(task: Task) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -5,6 +5,7 @@ import math
 import msgspec
 
 from deep.agent import Agent
+from deep.envs.tasks import EnvChoice
 from deep.evaluation.evaluator import evaluate
 from deep.runs.description import Description
 from deep.runs.metrics import Row
@@ -16,8 +17,8 @@ SCORE = "eval_return"
 FIRST_SEED = 2**61
 
 
-def evaluation(agent: Agent, episodes: int) -> Row:
-    score = evaluate(agent, episodes=episodes, seed=FIRST_SEED + agent.seed // 2)
+def evaluation(agent: Agent, env: EnvChoice | None, episodes: int) -> Row:
+    score = evaluate(agent, env, episodes, seed=FIRST_SEED + agent.seed // 2)
     row = {SCORE: score.mean, f"{SCORE}_low": score.low, f"{SCORE}_high": score.high}
     row["eval_length"] = float(score.lengths.mean())
     return {name: value for name, value in row.items() if math.isfinite(value)}

@@ -16,7 +16,7 @@ from mdp_lab.validation import shown
 InitChoice: TypeAlias = Agent | str | PathLike[str]
 
 # The weights mean nothing under other values of these.
-FIXED = "hidden", "shared", "linear", "normalise_observations", "normalise_rewards"
+FIXED = "hidden", "shared", "linear", "pictures", "normalise_observations", "normalise_rewards"
 # An agent of another name takes these too. Its rates and batches are its own.
 OF_THE_TASK = "gamma", "time_limit", "mask_actions"
 # Options that give a weight its first value.
@@ -33,16 +33,22 @@ def as_agent(init: InitChoice, network: NetworkFactory | None) -> Agent:
 
 def inherited_options(name: str, init: Agent) -> dict[str, Any]:
     """Those of `init` that differ from the defaults of the agent called `name`, and that it should keep."""
-    defaults, given = configure(name), vars(init.config)
+    defaults, given = configure(name), _options(init)
     names = {field.name for field in fields(defaults)} & given.keys() - {*MACHINE_OPTIONS}
     if name != init.name:
         names &= {*FIXED, *OF_THE_TASK}
     return {option: given[option] for option in names if given[option] != vars(defaults)[option]}
 
 
+def _options(agent: Agent) -> dict[str, Any]:
+    """Where pictures is still auto, the networks read flat rows."""
+    is_flat = agent.observations.picture is not None and not agent.config.convolves
+    return vars(agent.config) | ({"pictures": "flat"} if is_flat else {})
+
+
 def inherit(agent: Agent, init: Agent, given: dict[str, Any]) -> None:
     """Copy `init` into a new agent. `given` are the options that the caller chose."""
-    new, old = vars(agent.config), vars(init.config)
+    new, old = _options(agent), _options(init)
     for option in FIXED:
         if option in new and option in old and new[option] != old[option]:
             raise ValueError(f"init was trained with {option}={old[option]!r}, which its weights need")

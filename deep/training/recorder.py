@@ -10,8 +10,8 @@ from statistics import fmean
 
 import msgspec
 
-from deep.envs.global_generators import global_state, set_global_state
-from deep.evaluation.evaluator import EPISODES
+from deep.envs.global_generators import borrowed, global_state, set_global_state
+from deep.evaluation.evaluator import EPISODES, evaluation_task
 from deep.runs.description import Resumption
 from deep.runs.metrics import CURVE, MetricsLog, Row
 from deep.runs.run_folder import RunFolder
@@ -54,6 +54,15 @@ class _Recorder:
             from deep.checking.agent_check import curve_points
 
             self.check = curve_points(self.agent)
+        self.eval_name = None
+        if self.stops.eval_every:
+            with borrowed(0):  # An environment that cannot serve is refused before any training.
+                task = evaluation_task(self.agent, schedule.eval_env)
+                try:
+                    task.make().close()
+                except ValueError as error:
+                    raise ValueError(f"eval_every needs a single environment as eval_env: {error}") from error
+            self.eval_name = None if schedule.eval_env is None else task.name
         self.last_step = 0
         self.started = self.next_checkpoint = time.monotonic()
 
@@ -69,7 +78,8 @@ class _Recorder:
 
     def keep_in(self, folder: RunFolder, stack: ExitStack) -> None:
         self.description = msgspec.structs.replace(self.agent.description(), **asdict(self.stops))
-        self.description.init, self.generators = self.init, global_state()
+        self.description.init, self.description.eval_env = self.init, self.eval_name
+        self.generators = global_state()
         self.description.planned_steps, self.description.resumable = self.schedule.steps, True
         self.description.inexact = self.run.inexact
         if self.schedule.resumes is None:
@@ -124,7 +134,8 @@ class _Recorder:
         self.last_step = progress.steps
 
     def _evaluation(self) -> Row:
-        return evaluation(self.agent, self.stops.eval_episodes or EPISODES) if self.stops.eval_every else {}
+        episodes = self.stops.eval_episodes or EPISODES
+        return evaluation(self.agent, self.schedule.eval_env, episodes) if self.stops.eval_every else {}
 
     def _meets_goal(self, row: Row) -> bool:
         return self.stops.goal is not None and row.get(SCORE, -math.inf) >= self.stops.goal

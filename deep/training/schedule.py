@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Annotated
 
 from deep.configs.base import Count, checked
+from deep.envs.tasks import EnvChoice
 from deep.runs.description import Description
 from deep.runs.run_folder import RunFolder
 from mdp_lab.validation import finite
@@ -48,6 +49,7 @@ class Schedule:
     overwrite: bool
     resumes: Description | None
     stops: Stops
+    eval_env: EnvChoice | None
 
     @property
     def report_every(self) -> int:
@@ -56,7 +58,12 @@ class Schedule:
 
 
 def schedule_run(
-    out: str | PathLike[str] | None, resume: bool, overwrite: bool, steps: int | None, stops: Stops
+    out: str | PathLike[str] | None,
+    resume: bool,
+    overwrite: bool,
+    steps: int | None,
+    stops: Stops,
+    eval_env: EnvChoice | None,
 ) -> Schedule:
     """Refuse what cannot work before anything is built or written. With nothing to resume, a run starts."""
     if resume and overwrite:
@@ -79,4 +86,7 @@ def schedule_run(
     steps = checked("steps", DEFAULT_STEPS if steps is None else steps, Count)
     if saved and steps < min(saved.steps, saved.planned_steps):
         raise ValueError(f"cannot resume {out} up to {steps:,} steps: it has had {saved.steps:,} already")
-    return Schedule(steps, folder, overwrite, saved, stops.settled(saved))
+    stops = stops.settled(saved)
+    if eval_env is not None and not stops.eval_every:
+        raise ValueError("eval_env needs eval_every, the steps between evaluations")
+    return Schedule(steps, folder, overwrite, saved, stops, eval_env)

@@ -36,6 +36,7 @@ def train(
     checkpoint_every: int | None = None,
     eval_every: int | None = None,
     eval_episodes: int | None = None,
+    eval_env: EnvChoice | None = None,
     goal: float | None = None,
     progress: bool = False,
     env_options: dict[str, Any] | None = None,
@@ -51,12 +52,12 @@ def train(
     Checkpoints come about every 10 seconds, or `checkpoint_every` steps. `env_options` go to `gym.make`,
     or to the function that makes the environment.
 
-    `eval_every` steps, `eval_episodes` (20) are played, which also leaves training unchanged. The agent with
-    the best mean return is kept in the folder `best` inside `out`, and one that reaches `goal` ends the run.
+    `eval_every` steps, `eval_episodes` (20) are played in `env` or `eval_env`, which also leaves training
+    unchanged. The best agent is kept in `out`/best, and a mean return that reaches `goal` ends the run.
     `init` is a trained agent or its folder, whose weights and options this run starts from, at step 0.
     """
     stops = Stops(check_every, checkpoint_every, eval_every, eval_episodes, goal)
-    schedule = schedule_run(out, resume, overwrite, steps, stops)
+    schedule = schedule_run(out, resume, overwrite, steps, stops, eval_env)
     if schedule.resumes is not None:
         seed = schedule.resumes.seed if seed is None else seed
         env_options = schedule.resumes.env_options(env, env_options)
@@ -65,7 +66,7 @@ def train(
     first = None if init is None else as_agent(init, network)
     seed = 0 if seed is None else seed
     with _started(agent, env, seed, env_options, network, policy, first, options, schedule.resumes) as run:
-        train_and_record(run, schedule, progress, first and repr(first).strip("<>"))
+        train_and_record(run, schedule, progress, None if first is None else repr(first).strip("<>"))
     return run.agent
 
 

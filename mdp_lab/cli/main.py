@@ -19,6 +19,8 @@ COMMANDS = {
     "estimators": ("mdp_lab.cli.estimators_command:estimators", "Exact bias and variance, side by side."),
     "train": ("deep.cli.train_command:train", "Train an agent."),
     "check": ("deep.cli.check_command:check", "Set a trained agent against the truth."),
+    "evaluate": ("deep.cli.evaluate_command:evaluate", "Play episodes of a trained agent, and film one."),
+    "export": ("deep.cli.export_command:export", "Write a trained policy for torch.export or ONNX."),
     "audit": ("mdp_lab.cli.audit_command:audit", "Test your own advantage code, and name its bug."),
     "prove": ("proofs.prove_command:prove", "Prove the identities symbolically."),
     "study": ("deep.cli.study_command:study", "Test the rules of thumb of actor-critic, and write a report."),
