@@ -10,6 +10,10 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 ANSWERS = {
     "audit_my_gae.py": ["truncation-as-termination", "correct"],
     "check_sb3_on_taxi.py": ["RMSE", "gradient"],
+    "compare_settings.py": ["interquartile mean", "less that of a2c lr=0.001"],
+    "export_policy.py": ["torque: tensor([["],
+    "fine_tune.py": ["mean of 200 episodes"],
+    "keep_the_best.py": ["mean of 50 episodes"],
     "my_estimator.py": ["action bias", "interval over 8 seeds"],
     "ppo_to_audit.py": ["mean episode length"],
     "stop_and_resume_sac.py": ["never stopped: True"],

@@ -23,7 +23,7 @@ def untrained(env, **options):
 
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_the_mean_is_near_the_exact_return(deterministic):
-    arrays = np.random.default_rng(0).dirichlet(np.ones(3), (3, 2)), [[0, 1], [2, 0], [0, 5]]
+    arrays = np.random.default_rng(0).dirichlet(np.ones(3), (3, 2)), [[0, 1], [2, 3], [4, 6]]
     mdp = ml.MDP.from_arrays(*arrays, gamma=0.9)
     agent = untrained(mdp, time_limit=4)
     policy = agent.probabilities()
