@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+import re
 from dataclasses import fields
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -101,7 +102,7 @@ class Description(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     def env_options(self, env: object, given: dict[str, Any] | None = None) -> dict[str, Any]:
         """`given`, over the saved keywords if `env` is the id, zoo name or function that they went with."""
         given = given or {}
-        is_same = env == self.env.name if isinstance(env, str) else self.env.was_made_by(env)
+        is_same = _is_one_id(env, self.env.name) if isinstance(env, str) else self.env.was_made_by(env)
         saved = self.env.options if is_same else {}
         for key, value in saved.items():
             if self._has_plain_options and key not in given and may_have_lost_types(value):
@@ -232,3 +233,9 @@ def _versions() -> dict[str, str]:
         except PackageNotFoundError:  # It runs from a checkout.
             found[package] = "unknown"
     return found
+
+
+def _is_one_id(first: str, second: str) -> bool:
+    """Either may name the module that registers it, or leave out the version."""
+    short, long = sorted(name.rpartition(":")[2] for name in (first, second))
+    return re.fullmatch(rf"{re.escape(short)}(-v\d+)?", long) is not None

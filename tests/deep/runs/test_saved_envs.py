@@ -177,3 +177,10 @@ def test_a_maker_may_reuse_one_space_object(tmp_path):
     train(make, out=tmp_path)
     resumed = train(make, steps=40, out=tmp_path, resume=True)
     assert same_weights(resumed, train(cue(["bit", "blank"]), steps=40))
+
+
+@pytest.mark.filterwarnings("ignore:.*latest versioned")
+@pytest.mark.parametrize("name", ["FrozenLake", "gymnasium.envs:FrozenLake-v1"])
+def test_another_spelling_of_the_id_keeps_its_options(name, tmp_path):
+    deep.train("a2c", "FrozenLake-v1", 1, gamma=0.9, env_options={"is_slippery": False}).save(tmp_path)
+    assert deep.check(deep.load(tmp_path, name)).optimal_j == pytest.approx(0.9**5)
