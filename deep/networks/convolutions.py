@@ -22,7 +22,7 @@ def layers_for(side: int) -> tuple[tuple[int, int, int], ...]:
 class ConvNet(nn.Module):
     """Two convolutions, then `top(features + extra inputs)`. Large pictures get those of Mnih et al. (2013).
 
-    It takes bytes in the picture's shape, or floats that are already standardised.
+    It takes bytes in the picture's shape, flat rows that are standardised, or what `planes` made of either.
     """
 
     def __init__(self, picture: Picture, top: Callable[[int], nn.Module], generator: torch.Generator) -> None:
@@ -38,26 +38,35 @@ class ConvNet(nn.Module):
             channels, sides = filters, [-(-(side - kernel) // stride) + 1 for side in sides]
         self.features = channels * math.prod(sides)
         self.top = top(self.features)
+        self.is_symbolic = min(picture.sides) < SYMBOLIC
+        self.unit = 1 if self.is_symbolic else picture.highest
+        # Adam moves every weight about as far, so without this a wide layer would learn unstably fast.
+        self.damping = min((USUAL_WIDTH / self.features) ** 0.5, 1)
         # Zeros at the far edges, so that the strides leave no pixel unseen.
         for _, kernel, stride in reversed(layers):
             sides = [(side - 1) * stride + kernel for side in sides]
         self.padding = 0, 0, 0, sides[1] - picture.sides[1], 0, sides[0] - picture.sides[0]
 
     def forward(self, pictures: Tensor, extra: Tensor | None = None) -> Tensor:
-        x = self._channels_last(pictures.reshape(-1, *self.picture.shape))
-        x = (F.pad(x, self.padding) if any(self.padding) else x).contiguous()
-        if not x.is_floating_point():
-            is_symbolic = min(self.picture.sides) < SYMBOLIC
-            x = x.float().log1p_() if is_symbolic else x.float().mul_(1 / self.picture.highest)
-        x = x.permute(0, 3, 1, 2)
-        for weight, bias, stride in zip(self.weights, self.biases, self.strides, strict=True):
-            x = F.conv2d(x, weight, bias, stride).relu_()
-        # Adam moves every weight about as far, so without this a wide layer would learn unstably fast.
-        x = x.permute(0, 2, 3, 1).reshape(-1, self.features) * min((USUAL_WIDTH / self.features) ** 0.5, 1)
+        x = self.planes(pictures)
+        (first, second), (first_bias, second_bias) = self.weights, self.biases
+        # Factors go on the weights, which are far fewer than the numbers that they multiply.
+        x = F.conv2d(x, first / self.unit, first_bias, self.strides[0]).relu_()
+        x = F.conv2d(x, second * self.damping, second_bias * self.damping, self.strides[1]).relu_()
+        x = x.permute(0, 2, 3, 1).reshape(-1, self.features)
         outputs: Tensor = self.top(x if extra is None else torch.cat([x, extra], -1))
         return outputs
 
-    def _channels_last(self, x: Tensor) -> Tensor:
-        """[B, H, W, channels], the layout that the processor's convolutions are quickest on."""
+    def planes(self, pictures: Tensor) -> Tensor:
+        """Floats [B, channels, H, W], with the channels last in memory, where convolutions are quickest."""
+        if pictures.is_floating_point() and pictures.ndim == 4:
+            return pictures
         rows = 1 + self.picture.row_axis
-        return x.movedim((rows, rows + 1), (1, 2)).reshape(-1, *self.picture.sides, self.picture.channels)
+        x = pictures.reshape(-1, *self.picture.shape).movedim((rows, rows + 1), (1, 2))
+        x = x.reshape(-1, *self.picture.sides, self.picture.channels)
+        x = (F.pad(x, self.padding) if any(self.padding) else x).contiguous()
+        if x.is_floating_point():
+            x = x * self.unit
+        else:
+            x = x.float().log1p_() if self.is_symbolic else x.float()
+        return x.permute(0, 3, 1, 2)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from deep.actions.heads import masked
 from deep.configs.on_policy_configs import ActorCriticConfig
 from deep.networks.builder import Builder, rows_of
+from deep.networks.convolutions import ConvNet
 from deep.networks.interface import Inputs, Networks, trainable
 
 ACTOR_GAIN = 0.01  # The first policy is nearly uniform.
@@ -32,6 +33,8 @@ class ActorCritic(Networks):
         if self.shared:
             outputs, values = self.actor(x.seen).split(self.head.width, -1)
             return masked(outputs, x.legal), values.squeeze(-1)
+        if isinstance(self.actor, ConvNet):  # Both networks start from the same floats.
+            x = x._replace(seen=self.actor.planes(x.seen))
         outputs, values = self.policy_outputs(x), self.value(x)
         return outputs, outputs.new_zeros(outputs.shape[:-1]) if values is None else values
 
