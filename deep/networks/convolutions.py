@@ -66,7 +66,6 @@ class ConvNet(nn.Module):
         x = x.reshape(-1, *self.picture.sides, self.picture.channels)
         x = (F.pad(x, self.padding) if any(self.padding) else x).contiguous()
         if x.is_floating_point():
-            x = x * self.unit
-        else:
-            x = x.float().log1p_() if self.is_symbolic else x.float()
+            return (x * self.unit).permute(0, 3, 1, 2)
+        x = x.float().log1p_() if self.is_symbolic else x.float()
         return x.permute(0, 3, 1, 2)

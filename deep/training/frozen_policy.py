@@ -35,12 +35,11 @@ def frozen_options(name: str, policy: Any, options: dict[str, Any]) -> dict[str,
             "actor": "frozen",
             "hidden": config.hidden,
             "normalise_observations": bool(policy.standardiser),
-            "pictures": config.pictures
-            if policy.observations.picture is None
-            else "cnn"
-            if config.convolves
-            else "flat",
         }
+        if policy.observations.picture is not None:
+            needed["pictures"] = "cnn" if config.convolves else "flat"
+        if config.mask_actions and policy.model is None:
+            needed["mask_actions"] = True
     for option, value in needed.items():
         if not np.array_equal(options.get(option, value), value):
             raise ValueError(f"this policy needs {option}={value!r}, got {options[option]!r}")

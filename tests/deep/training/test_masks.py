@@ -104,3 +104,9 @@ def test_acting_ignores_a_callers_autocast():
     with torch.autocast("cpu"):
         assert agent.act([1, 0, 0], True) == usual
         assert agent.act([1, 0, 0]).dtype == np.float32
+
+
+def test_a_frozen_policy_keeps_its_masks():
+    policy = deep.train("a2c", Doors, steps=40, mask_actions=True, **small("a2c"))
+    frozen = deep.train("a2c", Doors, steps=40, policy=policy, **small("a2c"))
+    np.testing.assert_array_equal(frozen.probabilities(masks=MASKS), policy.probabilities(masks=MASKS))
