@@ -1,12 +1,11 @@
 """An agent: its networks and normalisers, how it acts, and what it believes, in the environment's units."""
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pkgutil import resolve_name
-from typing import Any, Generic, NamedTuple, TypeAlias
+from typing import Any, Generic
 
 import gymnasium as gym
 import numpy as np
@@ -15,14 +14,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
-from deep.actions.action_spaces import Actions
 from deep.configs.base import Config, Whole, checked
 from deep.envs.learned_statistics import VERSION_1, Learned, TrainedMaker
-from deep.envs.model_views import ModelView
-from deep.envs.spaces import Observations, read_alike
 from deep.envs.tasks import Task
 from deep.networks.builder import Builder
-from deep.networks.interface import Inputs, Networks
+from deep.networks.feeding import Feed, Where
+from deep.networks.interface import Networks
 from deep.networks.normalisers import ReturnScale, Standardiser
 from deep.networks.perceptrons import NetworkFactory, refuse_common_weights, users_response
 from deep.runs.description import Description, describe_run
@@ -35,35 +32,18 @@ from deep.serving.wrapper_statistics import normalisation
 from deep.tape.recording import Taped
 from deep.tape.torch_modes import usual_modes, without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
-from mdp_lab.model.mdp import MDP
 
 Result = TypeVar("Result")
 Kind = TypeVar("Kind", bound=Networks, default=Networks, covariant=True)
 
-Where: TypeAlias = NDArray[Any] | MDP | None
 
-# Per forward pass, so that reading a large table takes little memory.
-READ_OUT_ROWS, READ_OUT_NUMBERS = 8192, 2**22
-
-
-class Rows(NamedTuple):
-    """A batch to be read in pieces. Row `order[k]` is the k-th that was asked for."""
-
-    size: int
-    inputs: Callable[[slice], Inputs]
-    order: Ints | None = None
-
-
-class Agent(Part, Generic[Kind]):
+class Agent(Feed, Part, Generic[Kind]):
     """What `deep.train` and `deep.load` return.
 
     `act` takes one of the environment's observations. The batch methods take encoded observations (see
     `encode`), or an `MDP` for a row per state, with that model's observations and legal actions. None stands
     for the states of the model that it trained on, or else for all of a Discrete space. Only `sample` affects
     training. The networks stay in evaluation mode, so that the policy that acts is the one that is trained.
-
-    `model` is set if it trains on an `MDP` with observations or legal actions. Its experience then holds
-    states, which `stored` describes. An agent that is `masked` has never learned what illegal actions do.
     """
 
     def __init__(
@@ -76,22 +56,14 @@ class Agent(Part, Generic[Kind]):
         task: Task | None = None,
         network: NetworkFactory | None = None,
     ) -> None:
-        self.config, self.name, self.network = config, config.name, network
+        self.name, self.network = config.name, network
         self.learned = Learned()
         if task is not None and isinstance(task.make, TrainedMaker):
             self.learned.latest = task.make.learned.latest().copy
             task = replace(task, make=task.make.make)
         self.untrained_task = task = task and task.obeying_info(config.mask_actions)
         self.seed: int = checked("seed", seed, Whole)
-        mdp = None if task is None else task.mdp
-        mdp = None if mdp is None or (mdp.observed is None and mdp.mask is None) else mdp
-        self.observations = Observations(observation_space, None if mdp is None else mdp.n_states)
-        self.actions, self.masked = Actions.of(action_space), bool(task and task.masking)
-        self.model = None if mdp is None else ModelView(mdp, self.observations)
-        self.stored = self.observations if mdp is None else Observations(gym.spaces.Discrete(mdp.n_states))
-        if self.observations.discrete:
-            config.refuse_ignored("a Discrete observation is an index", "normalise_observations")
-        self.device = _device(config.device)
+        super().__init__(config, observation_space, action_space, task)
         first, training, acting = np.random.SeedSequence(self.seed).generate_state(3).tolist()
         weights = torch.Generator().manual_seed(first)
         self.generator = torch.Generator(self.device).manual_seed(training)
@@ -101,10 +73,8 @@ class Agent(Part, Generic[Kind]):
         )
         refuse_common_weights(networks)
         self.networks: Kind = networks.to(self.device, torch.float32).eval()
-        self.standardiser = Standardiser(self.observations.size) if config.normalise_observations else None
         self.return_scale = ReturnScale(config.gamma) if config.normalise_rewards else None
         self.steps = self.updates = 0
-        self._last_view: ModelView | None = None
         self.history: list[dict[str, Any]] = []
         self.replayed: Callable[[], dict[str, NDArray[Any]]] = dict  # A summary of its buffer, if it has one.
 
@@ -155,10 +125,6 @@ class Agent(Part, Generic[Kind]):
             if path is not None:
                 write_policy(policy, path)
         return policy
-
-    def encode(self, observations: Iterable[Any]) -> NDArray[Any]:
-        """A batch of the environment's observations as indices [B], flat rows [B, D] or pictures [B, ...]."""
-        return self.observations.encode_all(observations)
 
     @torch.no_grad()
     def choose(
@@ -238,41 +204,6 @@ class Agent(Part, Generic[Kind]):
         """What a learner divides rewards by."""
         return 1.0 if self.return_scale is None else self.return_scale.scale
 
-    def tensor(self, array: NDArray[Any]) -> Tensor:
-        tensor = torch.from_numpy(array)
-        return tensor if self.config.device == "cpu" else tensor.to(self.device)
-
-    def inputs(self, encoded: NDArray[Any], legal: Bools | None = None, states: Ints | None = None) -> Inputs:
-        """What the networks are fed. Only a convolutional one takes pictures as they are."""
-        if self.observations.picture and (self.standardiser or not self.config.convolves):
-            encoded = encoded.reshape(-1, self.observations.size).astype(np.float32)
-        seen = self.tensor(encoded if self.standardiser is None else self.standardiser(encoded))
-        return Inputs(
-            seen,
-            None if legal is None else self.tensor(legal),
-            None if states is None else self.tensor(states),
-        )
-
-    def stored_inputs(self, stored: NDArray[Any], legal: Bools | None = None) -> Inputs:
-        """`inputs`, from the observations of its own experience."""
-        return self.inputs(stored, legal) if self.model is None else self._state_inputs(self.model, stored)
-
-    def policy_inputs(self, encoded: NDArray[Any], masks: Any = None) -> Inputs:
-        """`inputs`, with the masks that a caller gives, or else those that its model has for what is seen."""
-        legal = None
-        if masks is not None:
-            legal = self.actions.masks(masks, len(encoded))
-            if not self.actions.has_choice(legal).all():
-                raise ValueError("the mask allows no action")
-        elif self.model is not None and (table := self.model.mdp.mask) is not None:
-            legal = table[self.model.states_showing(encoded, table, "legal actions: pass a mask")]
-        elif self.masked:
-            raise ValueError(
-                "this agent was trained with action masks, so pass the one that goes with each observation: "
-                "agent.act(observation, mask=...)"
-            )
-        return self.inputs(encoded, legal, self._locate(encoded, self.networks.policy_table()))
-
     def taped(self, function: Callable[..., Result]) -> Taped[Result]:
         """A user's network may branch on its inputs, so it is never replayed from a recording."""
         enabled = self.config.tape and self.network is None and self.device.type == "cpu"
@@ -317,91 +248,3 @@ class Agent(Part, Generic[Kind]):
     @cached_property
     def _sample(self) -> Taped[Tensor]:
         return self.taped(torch.no_grad()(lambda x: self.networks.act(x, self.generator)))
-
-    @torch.no_grad()
-    def _read(
-        self, function: Callable[..., Tensor | None], rows: Rows, *others: NDArray[Any]
-    ) -> Floats | None:
-        parts, most = [], min(READ_OUT_ROWS, -(-READ_OUT_NUMBERS // math.prod(self.observations.shape)))
-        for start in range(0, max(rows.size, 1), most):
-            piece = slice(start, start + most)
-            with without_autocast(self.device.type):
-                part = function(rows.inputs(piece), *(self.tensor(other[piece]) for other in others))
-            if part is None:
-                return None
-            parts.append(part.numpy(force=True))
-        table = np.concatenate(parts, dtype=np.float64)
-        return table if rows.order is None else table[rows.order]
-
-    def _policy_rows(self, where: Where, masks: Any, states: Ints | None = None) -> Rows:
-        if masks is None:
-            return self._rows(where, self.policy_inputs, self.networks.policy_table(), states)
-        if isinstance(where, MDP) or (where is None and self.model is not None):
-            raise ValueError("a model has its own legal actions, so masks go only with encoded observations")
-        encoded = self._or_every_index(where, states)
-        legal = self.actions.masks(masks, len(encoded))
-        return Rows(len(encoded), lambda piece: self.policy_inputs(encoded[piece], legal[piece]))
-
-    def _rows(
-        self,
-        where: Where,
-        inputs: Callable[[NDArray[Any]], Inputs],
-        table: Tensor | None = None,
-        states: Ints | None = None,
-    ) -> Rows:
-        """States that look alike share a row, unless a `table` by state is to be read."""
-        view = self._view(where) if isinstance(where, MDP) else self.model if where is None else None
-        if view is None:
-            assert not isinstance(where, MDP)
-            encoded = self._or_every_index(where, states)
-            return Rows(len(encoded), lambda piece: inputs(encoded[piece]))
-        if table is not None and len(table) != view.mdp.n_states:
-            raise ValueError(f"this agent has a table of {len(table)} states, which does not fit {view.mdp}")
-        if states is None and table is None:
-            chosen, order = view.looks
-        else:
-            chosen, order = (
-                np.arange(view.mdp.n_states) if states is None else np.array(states, np.int64),
-                None,
-            )
-        return Rows(len(chosen), lambda piece: self._state_inputs(view, chosen[piece]), order)
-
-    def _view(self, mdp: MDP) -> ModelView:
-        for view in self.model, self._last_view:
-            if view is not None and view.is_of(mdp):
-                return view
-        if not (
-            read_alike(mdp.observation_space, self.observations.space)
-            and self.actions.discrete
-            and mdp.n_actions == self.actions.size
-        ):
-            raise ValueError(
-                f"an agent for {self.observations.space} and {self.actions.space} cannot act in {mdp}"
-            )
-        self._last_view = ModelView(mdp, self.observations)
-        return self._last_view
-
-    def _state_inputs(self, view: ModelView, states: Ints) -> Inputs:
-        return self.inputs(view.encoded(states), view.legal(states), states)
-
-    def _locate(self, encoded: NDArray[Any], table: Tensor | None) -> Ints | None:
-        if table is None or self.model is None:
-            return None
-        return self.model.states_showing(encoded, table.numpy(force=True), "row of the agent's table")
-
-    def _or_every_index(self, encoded: NDArray[Any] | None, states: Ints | None) -> NDArray[Any]:
-        if encoded is None and not self.observations.discrete:
-            raise ValueError(
-                f"{self.observations.space} has no list of states: pass agent.encode(observations)"
-            )
-        batch = np.arange(self.observations.size) if encoded is None else self.observations.checked(encoded)
-        return batch if states is None else batch[states]
-
-
-def _device(name: str) -> torch.device:
-    available = ["cpu"]
-    if name != "cpu" and torch.cuda.is_available():
-        available += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if name not in available:
-        raise ValueError(f"device {name!r} is not available; this machine has {', '.join(available)}")
-    return torch.device(name)

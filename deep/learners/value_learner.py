@@ -28,7 +28,7 @@ from mdp_lab.sampling.batch import Batch
 ADAM_EPS = 1e-5
 TINY = 1e-8
 KL_SLACK = 1.5  # As in Spinning Up and stable-baselines3, so that a target tuned there means the same here.
-PICTURES_AT_ONCE = 128  # More would not stay in the processor's cache.
+PIXELS_AT_ONCE = 2**21  # More would not stay in the processor's cache.
 
 
 class Samples(NamedTuple):
@@ -203,7 +203,7 @@ class ValueLearner(Learner):
         agent, rows = self.agent, batch.rewards.size
         actions = agent.tensor(batch.actions.reshape(-1, *agent.actions.shape))
         legal = None if batch.legal is None else batch.legal.reshape(rows, -1)
-        if agent.observations.picture is None:
+        if not agent.config.convolves:
             both = np.concatenate((batch.observations, batch.next_observations))
             legal = None if legal is None else np.tile(legal, (2, 1))  # No value depends on a mask.
             inputs = agent.stored_inputs(both.reshape(-1, *agent.stored.shape), legal)
@@ -237,8 +237,8 @@ class ValueLearner(Learner):
         return self.networks.head.log_prob(outputs, actions), torch.cat([values, following.view(-1)])
 
     def _in_pieces(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        starts = range(0, len(inputs.seen), PICTURES_AT_ONCE)
-        pieces = (itemgetter(slice(start, start + PICTURES_AT_ONCE)) for start in starts)
+        most = -(-PIXELS_AT_ONCE // self.agent.observations.size)
+        pieces = (itemgetter(slice(start, start + most)) for start in range(0, len(inputs.seen), most))
         outputs, values = zip(*(self.networks(map_tensors(piece, inputs)) for piece in pieces), strict=True)
         return torch.cat(outputs), torch.cat(values)
 
