@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from mdp_lab.checking.diagnosis import Diagnosis
 from mdp_lab.reporting.display import Displayed, printable
 from mdp_lab.reporting.intervals import Interval
 
@@ -37,7 +38,7 @@ class CheckReport(Displayed, ABC):
 
     name: str
     gamma: float
-    should_equal: str  # What the critic is set against, such as "V" or "Q*".
+    should_equal: str  # What the critic is compared with, such as "V" or "Q*".
     time_limit: int | None = None
     intervals: dict[str, Interval[float]] = field(default_factory=dict)  # Of the figures that have one.
     findings: Findings | None = None
@@ -59,6 +60,11 @@ class CheckReport(Displayed, ABC):
         """The names of the known faults at whose fixed point the critic sits."""
         return ()
 
+    @property
+    @abstractmethod
+    def diagnosis(self) -> Diagnosis:
+        """What limits the agent, the figure that shows it, and what to try."""
+
     def curve_points(self) -> dict[str, float]:
         """The few figures that are cheap enough to follow during training, where they are defined."""
         return {name: x for name, x in self._followed().items() if x is not None and math.isfinite(x)}
@@ -74,6 +80,7 @@ class CheckReport(Displayed, ABC):
             "should_equal": self.should_equal,
             "j": None if math.isnan(self.j) else self.j,
             "rmse": None if math.isnan(self.rmse) else self.rmse,
+            "diagnosis": self.diagnosis.to_json(),
             "faults": list(self.faults),
             "intervals": {name: interval.to_json() for name, interval in self.intervals.items()},
             "findings": self.findings and self.findings.to_json(),
@@ -89,12 +96,13 @@ class CheckReport(Displayed, ABC):
         return save_figure(self._picture(), path)
 
     def __str__(self) -> str:
-        lines = [*self._own_lines(), *str(self.findings or "").splitlines(), *section("note", self.notes)]
+        lines = [*str(self.diagnosis).splitlines(), "", *self._own_lines()]
+        lines += [*str(self.findings or "").splitlines(), *section("note", self.notes)]
         lines += section("left out", [f"{part}: {why}" for part, why in self.left_out.items()])
         return "\n".join(map(printable, lines))
 
-    def _heading(self, policy: str, cut_share: float | None) -> str:
-        line = "   ".join(filter(None, [self.name, f"gamma {self.gamma:.10g}", policy, "no time limit"]))
+    def _heading(self, policy: str, cut_share: float | None, clock: str = "no time limit") -> str:
+        line = "   ".join(filter(None, [self.name, f"gamma {self.gamma:.10g}", policy, clock]))
         if self.time_limit is None or cut_share is None:
             return line
         return f"{line} ({cut_share:.1%} of episodes reach the {self.time_limit:,}-step limit)"

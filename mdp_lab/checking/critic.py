@@ -68,7 +68,7 @@ def critic_error(truth: Values, critic: Floats, target: Floats, weights: Floats)
 
 
 def explained_variance(
-    truth: Values, critic: Floats, estimator: Estimator, rollout: int | None, weights: Floats
+    truth: Values, critic: Floats, perfect: Floats, estimator: Estimator, rollout: int | None, weights: Floats
 ) -> ExplainedVariance:
     """Each critic is scored on targets that bootstrap from itself, as they would in training."""
 
@@ -80,4 +80,4 @@ def explained_variance(
             return np.nan
         return 1 - (noise + spread(target.mean - values, weights) ** 2) / total
 
-    return ExplainedVariance(score(critic), score(truth.v))
+    return ExplainedVariance(score(critic), score(perfect))

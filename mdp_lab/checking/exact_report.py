@@ -3,10 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mdp_lab.checking.check_report import AS_LOGGED, section
+from mdp_lab.checking.diagnosis import Diagnosis
+from mdp_lab.checking.exact_diagnosis import diagnose
 from mdp_lab.checking.exact_figures import ExactFigures
+from mdp_lab.checking.visits import rms
 from mdp_lab.estimators.descriptions import GAE, Estimator
 from mdp_lab.exact.moments import estimator_label
 from mdp_lab.reporting.display import number
@@ -20,6 +24,10 @@ class ExactReport(ExactFigures):
     """The check of a model that has a table."""
 
     kind = "exact"
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self)
 
     def draw(self, axes: Sequence["Axes"]) -> None:
         """True values, learned values and their error, onto three Axes."""
@@ -43,12 +51,22 @@ class ExactReport(ExactFigures):
         }
 
     def _own_json(self) -> dict[str, Any]:
-        figures = "greedy_j", "optimal_j", "gradient_cosine", "undiscounted_cosine"
+        figures = (
+            "greedy_j",
+            "optimal_j",
+            "blind_j",
+            "hidden_spread",
+            "lag",
+            "gradient_cosine",
+            "undiscounted_cosine",
+        )
         parts = "critic_error", "explained_variance", "advantage_error", "gradient_error"
         return {
             "estimator": None if self.is_q else estimator_label(self.learning.estimator),
             **{name: getattr(self, name) for name in figures},
             **{name: getattr(self, name) and asdict(getattr(self, name)) for name in parts},
+            "j_over": self.mdp.j_over,
+            "has_clock": self.mdp.has_clock,
             "episode": self.episode and self.episode.to_json(),
             "greedy_episode": self.greedy_episode and self.greedy_episode.to_json(),
             "suspects": [asdict(suspect) for suspect in self.suspects],
@@ -60,7 +78,8 @@ class ExactReport(ExactFigures):
 
     def _own_lines(self) -> Iterator[str]:
         policy = "deterministic policy" if (self.policy.max(axis=1) == 1).all() else "stochastic policy"
-        yield self._heading(policy, self.episode.cut_share if self.episode else None)
+        clock = "the time limit is part of the task" if self.mdp.has_clock else "no time limit"
+        yield self._heading(policy, self.episode.cut_share if self.episode else None, clock)
         yield from section("policy", _policy(self))
         yield from section("critic", _critic(self))
         name = "Q" if self.is_q else "GAE" if isinstance(self.learning.estimator, GAE) else "estimate"
@@ -68,9 +87,9 @@ class ExactReport(ExactFigures):
         yield from section("gradient", _gradient(self))
         for suspect in self.suspects:
             verdict = f"{suspect.name}: the critic sits where it would if"
-            near, far = number(suspect.distance), number(self.rmse)
-            evidence = f"RMSE {near} from that fixed point, and {far} from the truth"
-            yield from section("fault", [verdict, suspect.cause, evidence, f"mend: {suspect.remedy}"])
+            near, far = number(suspect.distance), number(self.lag)
+            evidence = f"RMSE {near} from those values, and {far} from the right ones"
+            yield from section("fault", [verdict, suspect.cause, evidence, f"fix: {suspect.remedy}"])
 
 
 def _options(estimator: Estimator) -> str:
@@ -80,7 +99,13 @@ def _options(estimator: Estimator) -> str:
 
 
 def _policy(report: ExactFigures) -> Iterator[str]:
-    yield f"J {number(report.j)}   greedy {number(report.greedy_j)}   optimal {number(report.optimal_j)}"
+    line = f"J {number(report.j)}   greedy {number(report.greedy_j)}   optimal {number(report.optimal_j)}"
+    yield f"{line}   (discounted return{f', over {report.mdp.j_over}' if report.mdp.j_over else ''})"
+    if report.blind_j is not None:
+        found = f"the best policy of the observation that a search found has J {number(report.blind_j)}"
+        yield f"that optimum sees the hidden state, so it is only an upper bound; {found}"
+    elif report.mdp.has_hidden_state:
+        yield "that optimum sees the hidden state, so it is only an upper bound for an agent that does not"
     if report.episode and report.greedy_episode:
         yield (
             f"{AS_LOGGED}: {number(report.episode.reward)}   greedy {number(report.greedy_episode.reward)}"
@@ -95,11 +120,19 @@ def _critic(report: ExactFigures) -> Iterator[str]:
     if error.worst_action is not None:
         worst += f", action {report.mdp.action_label(error.worst_action)}"
     yield (
-        f"J {number(error.j)}   RMSE {number(error.rmse)} (weighted by visits)   "
-        f"worst: {worst}, {number(error.worst_value)} against {number(error.worst_truth)}"
+        f"predicts J {number(error.j)}   RMSE {number(error.rmse)} (weighted by visits)   "
+        f"worst: {worst}, {number(error.worst_value)} for a true {number(error.worst_truth)}"
     )
     if report.is_q or report.target:
-        yield f"set against {report.should_equal}; mean error {number(error.mean_error)}"
+        yield f"compared with {report.should_equal}; mean error {number(error.mean_error)}"
+    if report.is_critic_blind:
+        yield "here the truth is the mean value of the states that look alike, the best that a critic can do"
+        yield f"hidden spread {number(report.hidden_spread)}: those states' values differ by this much (RMS)"
+    if report.resting is not None:
+        gap = number(rms(report.resting - report.true_values, report.weights))
+        yield f"its own target would settle at RMSE {gap}, and it is {number(report.lag)} from that point"
+    if report.mdp.has_clock:
+        yield "true values end when time runs out; bootstrapping there is not counted as lag or as a fault"
     if (explained := report.explained_variance) is not None:
         yield (
             f"explained variance {_score(explained.critic)}; "
@@ -110,35 +143,34 @@ def _critic(report: ExactFigures) -> Iterator[str]:
 def _advantages(report: ExactFigures) -> Iterator[str]:
     if (error := report.advantage_error) is None:
         return
-    bias, truth = f"action bias {number(error.action_bias)}", f"true advantages {number(error.truth)}"
+    truth = f"the true advantages are {number(error.truth)} (RMS)"
     if report.is_q:
-        yield f"its own advantages: {bias}, {truth}"
+        yield f"the advantages that it implies are off by {number(error.action_bias)}, where {truth}"
         return
-    sizes = {"the signal": error.truth, "noise": error.std, "bias": error.action_bias}
-    yield (
-        f"{_options(report.learning.estimator)}: {bias}, std {number(error.std)}, {truth}, "
-        f"so {max(sizes, key=sizes.__getitem__)} dominates"
-    )
+    yield f"{_options(report.learning.estimator)}: one estimate has std {number(error.std)}, where {truth}"
+    yield f"its bias favours one action over another by {number(error.action_bias)}"
 
 
 def _gradient(report: ExactFigures) -> Iterator[str]:
-    if report.gradient_cosine is not None:
-        whose = "a tabular softmax" if report.learning.scores is None else "the policy's weights"
-        line = f"of {whose}: its mean has cosine {_score(report.gradient_cosine, 3)} to the truth"
+    if report.gradient_cosine is not None and report.learning.weights is not None:
+        cosine = _score(report.gradient_cosine, 3)
+        line = f"of {report.learning.weights.label}: its mean has cosine {cosine} with the true gradient"
         if report.undiscounted_cosine is not None:
             line += f" ({_score(report.undiscounted_cosine, 3)} without gamma^t)"
         yield line
     if (error := report.gradient_error) is None:
         return
-    yield (
-        f"error of a batch of {error.episodes:,} episode{'s' * (error.episodes != 1)}: {number(error.error)} "
-        f"times the true length (bias {number(error.bias)}, noise {number(error.noise)})"
-    )
+    line = f"a batch of {error.episodes:,} episode{'s' * (error.episodes != 1)} has cosine {number(error.alignment)}"
     if error.best_lambda is not None:
-        yield (
-            f"its alignment with the truth is {number(error.alignment)}; for this critic and batch size "
-            f"it is best at lambda {error.best_lambda:g} ({number(error.best_alignment)})"
-        )
+        line += f"; with this critic, lambda {error.best_lambda:g} gives the most ({number(error.best_alignment)})"
+    yield line
+    yield (
+        f"its error is {number(error.error)} times the true gradient's norm "
+        f"(bias {number(error.bias)}, noise {number(error.noise)})"
+    )
+    if error.noise_range is not None:
+        low, high = map(number, error.noise_range)
+        yield f"on a model this large the noise comes from random projections: 95% interval [{low}, {high}]"
 
 
 def _score(value: float, decimals: int = 2) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,14 @@ TRUNCATIONS: dict[Bootstrap, tuple[str, str]] = {
     ),
     "current": ("truncation-bootstraps-from-current", "a time limit bootstraps from the state that it left"),
 }
+TRUNCATION_REMEDY = "at a truncation, bootstrap from the episode's real last observation"
+TERMINATION_IGNORED = (
+    "termination-ignored",
+    "the target bootstraps through termination",
+    "set the next value to 0 where `terminated` is true",
+)
+
+Words: TypeAlias = tuple[str, str, str]  # A fault's name, cause and remedy.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +52,6 @@ class Fault:
 
 def truncation_faults(truth: Values, limit: int, lam: float, q_critic: bool) -> Iterator[Fault]:
     """These depend on the critic's target, so the usual ones are tried beside `lam`."""
-    remedy = "at a truncation, bootstrap from the episode's real last observation"
     for each in [0] if q_critic else sorted({0, 0.9, 0.95, 1, lam}):
         target = TARGETS.get(each, f"lambda {each:g} targets")
         if each > 0 and limit * truth.mdp.n_states * truth.mdp.n_outcomes > MOST_WORK:
@@ -52,7 +60,7 @@ def truncation_faults(truth: Values, limit: int, lam: float, q_critic: bool) -> 
             with suppress(Unsolvable):
                 estimator = Retrace(0) if q_critic else GAE(each)
                 point = fixed_point(truth.mdp, truth.policy, estimator, time_limit=limit, bootstrap=bootstrap)
-                yield Fault(name, f"{cause} ({limit} steps, {target})", remedy, point.values)
+                yield Fault(name, f"{cause} ({limit} steps, {target})", TRUNCATION_REMEDY, point.values)
 
 
 def one_step_faults(truth: Values, critic: Floats, weights: Floats) -> Iterator[Fault]:
@@ -68,20 +76,32 @@ def one_step_faults(truth: Values, critic: Floats, weights: Floats) -> Iterator[
                 )
 
 
+def wrong_gamma(mdp: MDP, gamma: float) -> Words:
+    remedy = "use one gamma in the critic's target and in the check, and keep lambda out of the discount"
+    return "wrong-gamma", f"the discount is {gamma:.4g}, not {mdp.gamma:.10g}", remedy
+
+
+def clippings(mdp: MDP) -> Iterator[tuple[Words, Floats]]:
+    """The rewards as the usual clips leave them, where that changes any."""
+    remedy = "train on the rewards themselves, or check against a model with the clipped ones"
+    clipped = {"clipped to [-1, 1]": mdp.reward.clip(-1, 1), "cut to their sign": np.sign(mdp.reward)}
+    for how, rewards in clipped.items():
+        if (rewards != mdp.reward).any():
+            yield ("clipped-rewards", f"rewards are {how}", remedy), rewards
+
+
 def _termination_ignored(truth: Values, v: Floats, weights: Floats) -> Iterator[Fault]:
     mdp = truth.mdp
     if not mdp.terminated.any():
         return
-    name, remedy = "termination-ignored", "set the next value to 0 where `terminated` is true"
-    cause = "the target bootstraps through termination"
     # Training never corrects a state that only ends episodes, so there the critic's own output stands.
     untrained = mdp.terminated & (weights[mdp.next_state] == 0)
     borrowed = np.where(untrained, mdp.gamma * v[mdp.next_state], 0)
     values = _q(replace(mdp, terminated=untrained), truth.policy, mdp.reward + borrowed)
-    yield Fault(name, cause, remedy, values, fitted=bool(borrowed.any()))
+    yield Fault(*TERMINATION_IGNORED, values, fitted=bool(borrowed.any()))
     if untrained.any():  # Planning on the table does go on from such states.
         endless = replace(mdp, terminated=np.zeros_like(untrained))
-        yield Fault(name, cause, remedy, _q(endless, truth.policy, mdp.reward))
+        yield Fault(*TERMINATION_IGNORED, _q(endless, truth.policy, mdp.reward))
 
 
 def _bootstraps_from_reset(truth: Values, v: Floats, weights: Floats) -> Iterator[Fault]:
@@ -118,24 +138,12 @@ def _wrong_gamma(truth: Values, v: Floats, weights: Floats) -> Iterator[Fault]:
     for each in [usual] if few_values else [gamma, usual]:
         if abs(each - mdp.gamma) <= 0.05 * (1 - mdp.gamma) + 1e-4:
             continue  # Nobody types such a gamma, but a critic that has nearly converged looks like it.
-        yield Fault(
-            "wrong-gamma",
-            f"the discount is {each:.4g}, not {mdp.gamma:.10g}",
-            "use one gamma in the critic's target and in the check, and keep lambda out of the discount",
-            _q(mdp.with_gamma(each), policy, mdp.reward),
-            fitted=True,
-        )
+        yield Fault(*wrong_gamma(mdp, each), _q(mdp.with_gamma(each), policy, mdp.reward), fitted=True)
 
 
 def _clipped_rewards(truth: Values, v: Floats, weights: Floats) -> Iterator[Fault]:
-    mdp = truth.mdp
-    remedy = "train on the rewards themselves, or check against a model with the clipped ones"
-    for rewards, how in (
-        (mdp.reward.clip(-1, 1), "clipped to [-1, 1]"),
-        (np.sign(mdp.reward), "cut to their sign"),
-    ):
-        if (rewards != mdp.reward).any():
-            yield Fault("clipped-rewards", f"rewards are {how}", remedy, _q(mdp, truth.policy, rewards))
+    for words, rewards in clippings(truth.mdp):
+        yield Fault(*words, _q(truth.mdp, truth.policy, rewards))
 
 
 def _q(mdp: MDP, policy: Floats, rewards: Floats) -> Floats:

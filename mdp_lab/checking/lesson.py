@@ -26,7 +26,7 @@ class Lesson:
             return self
         mdp, policy = self.truth.mdp, self.truth.policy
         bonus = entropy_bonus(policy, temperature)
-        truth = evaluate(replace(mdp, reward=mdp.reward + bonus.ravel()[mdp.pair]), policy)
+        truth = evaluate(replace(mdp, reward=mdp.reward + bonus.ravel()[mdp.pair]), policy).finite
         own = bonus if self.critic.ndim == 2 else 0  # A soft Q leaves out the bonus for its own action.
         return Lesson(truth, self.critic + own, self.target + own)
 
@@ -39,7 +39,7 @@ class Lesson:
         if max(abs(exponent), math.frexp(np.abs(mdp.reward).max())[1]) <= SAFE_EXPONENT:
             return self
         unit, is_paid = math.ldexp(0.5, exponent), is_taken.ravel()[mdp.pair]
-        truth = evaluate(replace(mdp, reward=np.where(is_paid, mdp.reward, 0) / unit), policy)
+        truth = evaluate(replace(mdp, reward=np.where(is_paid, mdp.reward, 0) / unit), policy).finite
         return Lesson(truth, self.critic / unit, self.target / unit, unit)
 
 

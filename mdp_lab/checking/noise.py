@@ -1,37 +1,37 @@
 """What a critic's error does to the advantages, and to the policy gradient."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeAlias
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mdp_lab.arrays import Floats
+from mdp_lab.checking.diagnosis import Remedies
 from mdp_lab.checking.lesson import Lesson
+from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.checking.visits import mean, rms
 from mdp_lab.estimators.descriptions import GAE, Estimator
 from mdp_lab.exact.bellman import length
 from mdp_lab.exact.chain import following, per_pair
-from mdp_lab.exact.gradients.actor_critic import gradient_moments, gradient_weights
-from mdp_lab.exact.gradients.tuning import LAMBDAS, best_lambda
+from mdp_lab.exact.gradients.actor_critic import GradientMoments, gradient_moments, gradient_weights
+from mdp_lab.exact.gradients.tuning import LAMBDAS, Curve, best_lambda
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits, moments
 from mdp_lab.exact.values import Values
-
-# [S, A, D], or a function that makes them when they are needed. None is a tabular softmax.
-Scores: TypeAlias = Floats | Callable[[], Floats] | None
-Pullback: TypeAlias = Callable[[Floats], Floats]
+from mdp_lab.reporting.intervals import student_t
 
 MOST_WORK = 2e7  # Outcomes times right-hand sides, for the gradient's variance at every lambda: some seconds.
+MOST_OUTCOMES = 3_000_000  # For its variance along a few directions.
+LEADING, GROUPS, GROUP = 24, 6, 4  # Those directions: the noisiest, and groups of random ones.
 
 
 @dataclass(frozen=True, eq=False)
 class Learning:
     """How the policy and the critic are trained, as far as a check needs to know.
 
-    A batch is `batch_steps` steps if that is given, or else `episodes` episodes. `pullback` takes weights
-    [S, A] to the weighted sum of the scores: for a network that is one backward pass. It is None if
-    the policy follows no gradient, as DQN's does not.
+    A batch is `batch_steps` steps if that is given, or else `episodes` episodes. `weights` is None if the
+    policy follows no gradient, as DQN's does not.
     """
 
     estimator: Estimator
@@ -39,8 +39,8 @@ class Learning:
     episodes: int = 1
     batch_steps: int | None = None
     rollout: int | None = None
-    scores: Scores = None
-    pullback: Pullback | None = None
+    weights: PolicyWeights | None = None
+    remedies: Remedies = field(default_factory=Remedies)
     caveat: str | None = None
 
 
@@ -55,10 +55,11 @@ class AdvantageError:
 
 @dataclass(frozen=True)
 class GradientError:
-    """One batch's gradient against the gradient of J. Errors are shares of the true gradient's length.
+    """One batch's gradient against the gradient of J. Errors are shares of the true gradient's norm.
 
     `alignment` is about the mean cosine of a batch to the truth. It is highest at `best_lambda`, where
-    it is `best_alignment` and the error is `best_error`.
+    it is `best_alignment` and the error is `best_error`. In a batch of `episodes_needed`, the noise is as
+    large as the mean. `noise_range` is a 95% interval where the noise is not exact, on a large model.
     """
 
     episodes: int
@@ -70,6 +71,8 @@ class GradientError:
     best_lambda: float | None
     best_alignment: float | None
     best_error: float | None
+    episodes_needed: int | None
+    noise_range: tuple[float, float] | None
 
 
 def advantage_error(lesson: Lesson, learning: Learning, weights: Floats) -> AdvantageError:
@@ -88,7 +91,7 @@ def q_advantage_error(lesson: Lesson, weights: Floats) -> AdvantageError:
 
 
 def gradient_cosine(
-    truth: Values, critic: Floats, estimator: Estimator, pullback: Pullback, discount_visits: bool
+    truth: Values, critic: Floats, estimator: Estimator, weights: PolicyWeights, discount_visits: bool
 ) -> float:
     """Between the mean gradient and the gradient of J. NaN if either is 0."""
     mdp, policy = truth.mdp, truth.policy
@@ -97,40 +100,85 @@ def gradient_cosine(
         estimated: Floats = visits * _centred(truth, critic)
     else:
         estimated = gradient_weights(mdp, policy, estimator, critic, discount_visits=discount_visits)
-    ours, true = pullback(estimated), pullback(visits * truth.advantage)
+    ours, true = weights.pullback(estimated), weights.pullback(visits * truth.advantage)
     if not (ours.any() and true.any()):
         return np.nan
     return float(np.clip((ours / length(ours)) @ (true / length(true)), -1, 1))
 
 
-def gradient_error(lesson: Lesson, learning: Learning, episodes: int, has_critic: bool) -> GradientError:
+def gradient_error(
+    lesson: Lesson, estimator: Estimator, weights: PolicyWeights, episodes: int, has_critic: bool
+) -> GradientError:
     """With no critic there is no lambda to choose."""
-    mdp, policy, critic = lesson.truth.mdp, lesson.truth.policy, lesson.critic
-    columns = min([mdp.n_states, *getattr(learning.scores, "shape", ())[2:]])
-    if columns * mdp.n_outcomes > MOST_WORK:
-        raise TooLargeError(
-            f"its variance is slow on {mdp.n_states:,} states; ml.best_lambda has a higher limit"
-        )
-    scores = learning.scores() if callable(learning.scores) else learning.scores
-    curve = best_lambda(mdp, policy, critic, episodes, scores=scores) if has_critic else None
-    on_curve = dict(zip(map(GAE, LAMBDAS), curve.gradients, strict=True)) if curve else {}
-    if isinstance(learning.estimator, GAE) and learning.estimator in on_curve:
-        found = on_curve[learning.estimator]
-    else:
-        found = gradient_moments(mdp, policy, learning.estimator, critic, scores)
+    exact = curve = None
+    with suppress(TooLargeError):
+        exact, curve = _exact_moments(lesson, estimator, weights, episodes, has_critic)
+    found, doubt = (exact, 0.0) if exact else _projected_moments(lesson, estimator, weights)
+    needed = found.variance / (length(found.mean) ** 2 or math.nan)
     norm = np.float64(length(found.truth))
+
+    def noise_of(variance: float) -> float:
+        return float(np.sqrt(max(variance, 0) / episodes) / norm)
+
     with np.errstate(divide="ignore", invalid="ignore"):
         return GradientError(
             episodes=episodes,
             true_norm=float(norm) * lesson.unit,
             bias=float(found.bias / norm),
-            noise=float(np.sqrt(found.variance / episodes) / norm),
+            noise=noise_of(found.variance),
             error=float(np.sqrt(found.mse(episodes)) / norm),
             alignment=found.alignment(episodes),
             best_lambda=None if curve is None else float(curve.best),
             best_alignment=None if curve is None else float(curve.alignment[curve.best_index]),
             best_error=None if curve is None else float(np.sqrt(curve.mse[curve.best_index]) / norm),
+            episodes_needed=math.ceil(needed) if math.isfinite(needed) else None,
+            noise_range=(noise_of(found.variance - doubt), noise_of(found.variance + doubt))
+            if doubt
+            else None,
         )
+
+
+def _exact_moments(
+    lesson: Lesson, estimator: Estimator, weights: PolicyWeights, episodes: int, has_critic: bool
+) -> tuple[GradientMoments, Curve | None]:
+    mdp, policy, critic = lesson.truth.mdp, lesson.truth.policy, lesson.critic
+    if min(mdp.n_states, len(weights.pullback(policy))) * mdp.n_outcomes > MOST_WORK:
+        raise TooLargeError
+    scores = weights.table()
+    curve = best_lambda(mdp, policy, critic, episodes, scores=scores) if has_critic else None
+    on_curve = dict(zip(map(GAE, LAMBDAS), curve.gradients, strict=True)) if curve else {}
+    if isinstance(estimator, GAE) and estimator in on_curve:
+        return on_curve[estimator], curve
+    return gradient_moments(mdp, policy, estimator, critic, scores), curve
+
+
+def _projected_moments(
+    lesson: Lesson, estimator: Estimator, weights: PolicyWeights
+) -> tuple[GradientMoments, float]:
+    """The exact mean, a variance, and the half width of that variance's interval.
+
+    The variance is a trace, found as in Hutch++ (Meyer et al., 2021): exactly along the noisiest directions
+    of the weights, and from the exact variance along random directions for the rest.
+    """
+    truth, critic, rng = lesson.truth, lesson.critic, np.random.default_rng(0)
+    mdp, policy = truth.mdp, truth.policy
+    if mdp.n_outcomes > MOST_OUTCOMES:
+        raise TooLargeError(f"its variance is slow on {mdp.n_outcomes:,} outcomes")
+
+    def variance(directions: Floats) -> float:
+        scores = np.stack([weights.along(direction) for direction in directions], axis=2)
+        return gradient_moments(mdp, policy, estimator, critic, scores).variance
+
+    visits, estimate = finite_visits(truth)[:, None] * policy, moments(mdp, policy, estimator, critic)
+    average, true = weights.pullback(visits * estimate.mean), weights.pullback(visits * truth.advantage)
+    squares = visits * np.nan_to_num(estimate.variance + estimate.mean**2, posinf=0)
+    probes = rng.standard_normal((LEADING, len(true)))
+    leading = np.linalg.qr(np.column_stack([weights.pullback(squares * weights.along(z)) for z in probes])).Q
+    groups = rng.choice([-1.0, 1.0], (GROUPS, GROUP, len(true)))
+    rest = np.array([variance(group - group @ leading @ leading.T) for group in groups]) / GROUP
+    total = variance(leading.T) + float(rest.mean())
+    doubt = student_t(GROUPS) * float(rest.std(ddof=1)) / math.sqrt(GROUPS) if total < math.inf else 0.0
+    return GradientMoments(average, total, true), doubt
 
 
 def is_flat(truth: Values) -> bool:

@@ -1,6 +1,6 @@
 """Decide whether a critic sits at a fault's fixed point, and not just somewhere away from the truth."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,18 +34,25 @@ def is_right(critic: Floats, truth: Floats, weights: Floats) -> bool:
 
 
 def find_suspects(
-    truth: Values, critic: Floats, weights: Floats, faults: Iterable[Fault]
+    truth: Values,
+    critic: Floats,
+    weights: Floats,
+    faults: Iterable[Fault],
+    own: Floats,
+    as_seen: Callable[[Floats], Floats],
 ) -> tuple[Suspect, ...]:
-    """The closest fault that matches, and any other that matches about as well."""
-    own = truth.v if critic.ndim == 1 else truth.q
-    innocent = [np.ones_like(own), own, _slowest_error(truth, critic.ndim)]
+    """The closest fault that matches, and any other that matches about as well.
+
+    Sound code leads the critic to `own`. `as_seen` averages a table over states that it cannot tell apart.
+    """
+    innocent = [np.ones_like(own), own, as_seen(_slowest_error(truth, critic.ndim))]
     matches = [
         Suspect(fault.name, fault.cause, fault.remedy, rms(critic - fault.values, weights))
         for fault in faults
         if _matches(critic, own, weights, fault, innocent)
     ]
     if matches:
-        young = _distance_to_young(truth, critic, weights)
+        young = _distance_to_young(truth, critic, weights, as_seen)
         matches = [one for one in matches if one.distance <= young + ROUNDING * rms(critic, weights)]
     matches.sort(key=lambda suspect: suspect.distance)
     kept: dict[str, Suspect] = {}
@@ -72,13 +79,15 @@ def _matches(critic: Floats, truth: Floats, weights: Floats, fault: Fault, innoc
     return error >= NEAR_TRUTH * rms(truth, weights) or distance <= TIGHT / 10 * room
 
 
-def _distance_to_young(truth: Values, critic: Floats, weights: Floats) -> float:
+def _distance_to_young(
+    truth: Values, critic: Floats, weights: Floats, as_seen: Callable[[Floats], Floats]
+) -> float:
     """To the nearest critic that sound updates from 0 pass through. A time-limit fault's is much like one."""
     v: Floats = np.zeros(truth.mdp.n_states)
     nearest = np.inf
     for _ in range(MOST_SWEEPS):
         q = backup(truth.mdp, v)
-        v = average(truth.policy, q)
+        v = as_seen(average(truth.policy, q))
         nearest = min(nearest, rms(critic - (v if critic.ndim == 1 else q), weights))
     return nearest
 

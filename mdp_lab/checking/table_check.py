@@ -1,17 +1,22 @@
-"""Set a policy and its critic against the truth."""
+"""Compare a policy and its critic with the truth."""
 
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from mdp_lab.arrays import Floats
+from mdp_lab.checking.aliasing import Views, is_blind
 from mdp_lab.checking.callables import critic_table, policy_table
 from mdp_lab.checking.critic import Target, soft_target
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
+from mdp_lab.checking.policy_weights import GivenScores, PolicyWeights, TabularSoftmax
 from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.exact.values import evaluate
-from mdp_lab.model.mdp import MDP, require_mdp, require_plain
+from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import as_critic
 from mdp_lab.validation import non_negative, shown, whole_number
 
@@ -33,8 +38,9 @@ def check(
 ) -> ExactReport:
     """How good `policy` is, how wrong `critic` is, and what that does to the gradient.
 
-    Each is a table, or a function of one state index: `policy(s)` gives probabilities or an action, and
-    `critic(s)` gives V or a row of Q. With no critic, the gradient is REINFORCE's. It is that of a tabular
+    Each is a table, or a function of one observation (by default the state's index): `policy(x)` gives
+    probabilities or an action, and may take the legal actions as a second argument.
+    `critic(x)` gives V or a row of Q. With no critic, the gradient is REINFORCE's. It is that of a tabular
     softmax unless `scores` [S, A, D] is given, and uses `estimator` (GAE at 0.95) on batches of `episodes`.
     `time_limit` (the model's) changes no value, but says which faults are possible. With a `temperature` the
     critic is soft: it counts that much reward for each nat of entropy, and so do the advantages and the
@@ -46,7 +52,6 @@ def check(
     (90.83, ('truncation-as-termination',))
     """
     require_mdp(mdp)
-    require_plain(mdp, "check")
     if not isinstance(estimator, Estimator | None) or (estimator and estimator.q_critic):
         raise ValueError(f"estimator must estimate advantages, as GAE(0.95) does, not {shown(estimator)}")
     limit = mdp.time_limit if time_limit is None else whole_number(time_limit, "time_limit")
@@ -60,9 +65,16 @@ def check(
         if target is not None:
             raise ValueError("temperature and target both say what the critic should equal: give one")
         target = soft_target(mdp, truth.policy, temperature, is_q=table is not None and table.ndim == 2)
-    pullback = as_scores(Setting(mdp, truth.policy), scores).combine
-    learning = Learning(estimator, estimator, episodes, scores=scores, pullback=pullback)
+    learning = Learning(estimator, estimator, episodes, weights=_weights(mdp, truth.policy, scores))
     label = target.label if target else "Q" if table is not None and table.ndim == 2 else "V"
     return ExactReport(
         truth, table, learning, target, name=mdp.name, gamma=mdp.gamma, should_equal=label, time_limit=limit
     )
+
+
+def _weights(mdp: MDP, policy: Floats, scores: Any) -> PolicyWeights:
+    checked = as_scores(Setting(mdp, policy), scores)
+    if scores is not None:
+        return GivenScores(checked)
+    ids = Views.of(mdp).ids
+    return TabularSoftmax(checked, ids if is_blind(mdp, ids, policy) else np.arange(mdp.n_states))

@@ -1,10 +1,10 @@
 """Where a policy spends its time: the weights of every average in a report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Bools, Floats
 from mdp_lab.exact.bellman import length
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.errors import Divergent
@@ -49,6 +49,14 @@ def mean_episode(mdp: MDP, policy: Floats, limit: int) -> MeanEpisode:
             break
     return MeanEpisode(
         visits, float(visits @ (policy * mdp.expected_reward).sum(axis=1)), float(running.sum())
+    )
+
+
+def chance_of_meeting(mdp: MDP, policy: Floats, rows: Bools, limit: int | None) -> float:
+    """The probability that an episode takes one of `rows` within the limit."""
+    first_time = replace(mdp, reward=1.0 * rows, terminated=mdp.terminated | rows, gamma=1)
+    return (
+        start_value(first_time, policy) if limit is None else mean_episode(first_time, policy, limit).reward
     )
 
 
