@@ -8,20 +8,31 @@ import torch
 from torch import Tensor
 
 from mdp_lab.arrays import Floats, Ints
+from mdp_lab.checking.aliasing import Views, totals
 from mdp_lab.exact.limits import MOST_ENTRIES, require_room
+
+BATCH = 4096
 
 
 @dataclass(frozen=True)
 class Actor:
-    """A differentiable policy over states counted from 0. `log_policy` takes [B] states to [B, A].
+    """A differentiable policy on a model. `log_policy` takes [B] of its `views`, by number, to [B, A].
 
     Gradients are flat, in the order of `parameters`, and never touch a parameter's `.grad`.
     """
 
     log_policy: Callable[[Ints], Tensor]
     parameters: Sequence[Tensor]
-    n_states: int
-    n_actions: int
+    views: Views
+    label = "the policy's weights"
+
+    @property
+    def n_actions(self) -> int:
+        return self.views.mdp.n_actions
+
+    @property
+    def n_views(self) -> int:
+        return len(self.views.states)
 
     @property
     def size(self) -> int:
@@ -29,29 +40,29 @@ class Actor:
 
     def scores(self) -> Floats:
         """[S, A, D]."""
-        shape = self.n_states, self.n_actions, self.size
+        shape = self.views.mdp.n_states, self.n_actions, self.size
         require_room("the scores of this network", shape, "compact=True keeps only their inner products")
         table = np.empty(shape)
-        for state, block in enumerate(self._blocks()):
-            table[state] = block
+        for view, block in enumerate(self._blocks()):
+            table[self.views.ids == view] = block
         return table
 
-    def compact_scores(self) -> Floats:
+    def table(self) -> Floats:
         """Scores in other coordinates, with the same inner products, and so the same errors and cosines.
 
         Most weights of a network on one-hot states belong to a single state. Those span at most A directions.
         """
-        states, actions = self.n_states, self.n_actions
-        if states * actions * self.size <= MOST_ENTRIES // 16:
+        every, states, actions = self.views.mdp.n_states, self.n_views, self.n_actions
+        if every * actions * self.size <= MOST_ENTRIES // 16:
             return self.scores()
-        require_room("the scores of this network", (states, actions, states * actions), "use a smaller model")
+        require_room("the scores of this network", (every, actions, states * actions), "use a smaller model")
         users, blocks = np.zeros(self.size, dtype=np.intp), []
         for block in self._blocks():
             used = np.flatnonzero(block.any(axis=0))
             users[used] += 1
             blocks.append((used, block[:, used]))
             shape = states, actions, int(np.count_nonzero(users > 1)) + states * actions
-            require_room("the scores of this network", shape, "use a smaller network")
+            require_room("the scores of this network", (every, *shape[1:]), "use a smaller network")
         table, place = np.zeros(shape), np.cumsum(users > 1) - 1
         for state, (used, block) in enumerate(blocks):
             is_shared = users[used] > 1
@@ -59,19 +70,38 @@ class Actor:
             start = shape[2] - (states - state) * actions
             table[state][:, place[used[is_shared]]] = block[:, is_shared]
             table[state, :, start : start + own.shape[1]] = own
-        return table
+        return table if self.views.mdp.observed is None else table[self.views.ids]
 
     def pullback(self, weights: Floats) -> Floats:
         """The sum of weights(s, a) psi(s, a), [D], by one backward pass."""
         # Scaled, so that a tiny gradient does not vanish in float32.
         scale = float(np.abs(weights).max()) or 1.0
+        by_view, total = torch.as_tensor(totals(self.views.ids, weights) / scale), np.zeros(self.size)
         with torch.enable_grad():
-            log_policy = self.log_policy(np.arange(self.n_states))
-            return scale * self._gradient(log_policy, torch.as_tensor(weights / scale)).astype(np.float64)
+            for places in self._batches():
+                total += self._gradient(self.log_policy(places), by_view[places])
+        return scale * total
+
+    def along(self, direction: Floats) -> Floats:
+        """psi(s, a) . direction, [S, A]. A pullback is linear in its weights, so this is its own gradient."""
+        parts = []
+        with torch.enable_grad():
+            for places in self._batches():
+                log_policy = self.log_policy(places)
+                weights = torch.zeros_like(log_policy, requires_grad=True)
+                pulled = torch.autograd.grad(
+                    log_policy, self.parameters, weights, create_graph=True, materialize_grads=True
+                )
+                flat = torch.cat([part.reshape(-1) for part in pulled])
+                parts.append(torch.autograd.grad(flat, weights, torch.as_tensor(direction).to(flat))[0])
+        return torch.cat(parts).numpy(force=True).astype(np.float64)[self.views.ids]
+
+    def _batches(self) -> list[Ints]:
+        return np.array_split(np.arange(self.n_views), -(-self.n_views // BATCH))
 
     def _blocks(self) -> Iterator[Floats]:
-        """[A, D] for each state in turn."""
-        for state in range(self.n_states):
+        """[A, D] for each view in turn."""
+        for state in range(self.n_views):
             with torch.enable_grad():
                 log_policy = self.log_policy(np.array([state]))[0]
             yield np.stack([self._gradient(log_policy, pick) for pick in torch.eye(self.n_actions)])

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deep.checking.rollouts import NoReference, Rollouts, Script
+from deep.checking.readout import NoReference
+from deep.checking.rollouts import Rollouts, Script
 from deep.envs.tasks import Env
 from mdp_lab.arrays import Floats
 from mdp_lab.envs.keepers import reseed

@@ -1,4 +1,4 @@
-"""A linear actor and its neural Q critic, set against the closed forms of an LQG system."""
+"""A linear actor and its neural Q critic, compared with the closed forms of an LQG system."""
 
 import math
 from contextlib import closing
@@ -15,6 +15,7 @@ from deep.envs.tasks import Task
 from mdp_lab import lqg
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport, section
+from mdp_lab.checking.diagnosis import MISLED, NEAR, Diagnosis, Remedies, at_optimum, critic_advice, still_learning, too_random
 from mdp_lab.envs.gym_internals import meddler
 from mdp_lab.reporting.display import number
 from mdp_lab.reporting.intervals import Interval, cautious_interval, student_t
@@ -62,6 +63,20 @@ class LQGReport(CheckReport):
         """The distance to the Riccati gain, as a Frobenius norm."""
         return float(np.linalg.norm(self.truth.policy.gain - self.best.policy.gain))
 
+    @property
+    def diagnosis(self) -> Diagnosis:
+        j, best, cosine = self.j, self.best.j, self.intervals.get("gradient_cosine")
+        if best - j <= NEAR * abs(best):
+            return at_optimum(j, best)
+        standing = f"Its expected discounted return J is {number(j)}, where the best possible is {number(best)}"
+        if best - self.noiseless_j <= NEAR * abs(best):
+            return too_random(standing, self.noiseless_j)
+        if cosine is None or cosine.high >= MISLED:
+            return still_learning(f"{standing}.")
+        evidence = f"The gradient that it implies has cosine {cosine} with the true one."
+        finding = "The critic lags: its slope along the action misleads the actor."
+        return Diagnosis("critic-lag", finding, evidence, *critic_advice(Remedies()))
+
     def _followed(self) -> dict[str, float | None]:
         return super()._followed() | {"slope_rmse": self.slope_rmse, "gradient_cosine": self.gradient_cosine}
 
@@ -91,7 +106,7 @@ class LQGReport(CheckReport):
 
     def _own_lines(self) -> list[str]:
         policy = self.truth.policy
-        gains = [f"gain {_short(policy.gain)}", f"Riccati {_short(self.best.policy.gain)}"]
+        gains = [f"gain {_short(policy.gain)}", f"optimal gain {_short(self.best.policy.gain)}"]
         actor = [
             f"J {number(self.j)}   without noise {number(self.noiseless_j)}   optimal {number(self.best.j)}",
             "   ".join([*gains, f"distance {number(self.gain_error)}"]),
@@ -100,9 +115,9 @@ class LQGReport(CheckReport):
         q_size, slope_size = number(_rms(self.true_q)), number(_rms(self.true_slope))
         cosine = self.intervals.get("gradient_cosine", "undefined")
         critic = [
-            f"RMSE {self.intervals['critic_rmse']}, set against {self.should_equal}, whose RMS is {q_size}",
+            f"RMSE {self.intervals['critic_rmse']}, compared with {self.should_equal}, whose RMS is {q_size}",
             f"slope dQ/da: RMSE {self.intervals['slope_rmse']}, where the true slope is {slope_size}",
-            f"the gradient that it implies has cosine {cosine} with J's",
+            f"the gradient that it implies has cosine {cosine} with the true one",
         ]
         heading = f"{self.name}   no time limit   exact values, averaged over {POINTS:,} points"
         return [heading, *section("policy", actor), *section("critic", critic)]

@@ -13,11 +13,14 @@ from deep.checking.branches import SavedStates
 from deep.checking.episodes import LANE_EPISODES, Episodes, greedy_returns, play_episodes
 from deep.checking.fresh_starts import CARRIES_OVER
 from deep.checking.readout import Readout
-from deep.checking.rollouts import NoReference, Rollouts
+from deep.checking.readout import NoReference
+from deep.checking.rollouts import Rollouts
 from deep.checking.sampled_critic import measure_critic
-from deep.envs.tasks import Env
+from deep.envs.tasks import Task
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import AS_LOGGED, CheckReport, section
+from deep.checking.sampled_diagnosis import SampledCase
+from mdp_lab.checking.diagnosis import Diagnosis, Remedies
 from mdp_lab.reporting.intervals import CONFIDENCE, Interval, cautious_interval, student_t
 
 if TYPE_CHECKING:
@@ -38,6 +41,11 @@ class SampledReport(CheckReport):
     cut_share: float
     states: SavedStates | None
     has_critic: bool
+    verdict: Diagnosis
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        return self.verdict
 
     def _followed(self) -> dict[str, float | None]:
         return {
@@ -76,7 +84,7 @@ class SampledReport(CheckReport):
         logged = f"{AS_LOGGED}: {sampled}   greedy {greedy}"
         yield self._heading("", self.cut_share)
         yield f"Monte Carlo, not exact: {self.episodes:,} episodes, with [95% intervals]"
-        yield from section("policy", [f"J {found.get('j', 'left out')}", logged])
+        yield from section("policy", [f"J {found.get('j', 'left out')}   (discounted return)", logged])
         yield from section("critic", self._critic())
 
     def _critic(self) -> Iterator[str]:
@@ -85,7 +93,7 @@ class SampledReport(CheckReport):
             yield "not checked" if self.has_critic else "none"
             return
         yield f"RMSE {found['critic_rmse']} (weighted by visits)   mean error {found['critic_mean_error']}"
-        yield f"set against {self.should_equal}, whose mean is {found['mean_value']}"
+        yield f"compared with {self.should_equal}, whose mean is {found['mean_value']}"
         if "state_rmse" in found:
             yield f"observations do not repeat; if they hide nothing, the RMSE is {found['state_rmse']}"
         elif "hidden_spread" in found:
@@ -93,24 +101,27 @@ class SampledReport(CheckReport):
 
 
 @contextmanager
-def lanes(readout: Readout, make: Callable[[], Env], states: int, seed: int) -> Iterator[Rollouts]:
+def lanes(readout: Readout, task: Task, states: int, seed: int) -> Iterator[Rollouts]:
     with ExitStack() as stack:
-        envs = [stack.enter_context(make()) for _ in range(min(states, MOST_LANES))]
-        yield Rollouts(readout, envs, np.random.default_rng(seed))
+        envs = [stack.enter_context(task.make()) for _ in range(min(states, MOST_LANES))]
+        yield Rollouts(readout, envs, np.random.default_rng(seed), task.masking)
 
 
 def sampled_check(
-    play: Rollouts, name: str, states: int, rollouts: int, is_brief: bool = False
+    play: Rollouts, name: str, states: int, rollouts: int, remedies: Remedies, is_brief: bool = False
 ) -> SampledReport:
     """A brief check has only the figures that are followed during training."""
     readout, effort = play.readout, states / len(play.envs)
     episodes = play_episodes(play, effort, LANE_EPISODES * (2 if is_brief else 1))  # It has half the lanes.
-    logged = [episodes.logged] if is_brief else [episodes.logged, greedy_returns(play, effort / 4)]
+    logged, left_out = [episodes.logged], dict[str, str]()
+    try:
+        logged += [] if is_brief else [greedy_returns(play, effort / 4)]
+    except NoReference as error:
+        left_out["greedy return"] = str(error)
     reach = _reach(np.concatenate([returns.ravel() for returns in logged]))
     reach = reach if reach < math.inf else _reach(episodes.j)
     found = {key: _mean(x, reach) for key, x in zip(("return", "greedy_return"), logged, strict=False)}
     guessed_j, guessed_values = episodes.guessed()
-    left_out: dict[str, str] = {}
     critic = findings = None
     try:
         if play.starts.have_drifted():
@@ -145,6 +156,7 @@ def sampled_check(
         cut_share=episodes.cut_share,
         states=critic.states if critic else None,
         has_critic=readout.has_critic,
+        verdict=SampledCase(episodes, found, remedies, guessed <= MOST_GUESSED).diagnosis(),
         name=name,
         gamma=readout.gamma,
         should_equal=should_equal,

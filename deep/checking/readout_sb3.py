@@ -1,4 +1,4 @@
-"""Read a stable-baselines3 PPO, A2C or DQN. The package is never imported: the caller has the model."""
+"""Read a stable-baselines3 or sb3-contrib model. Neither package is imported: the caller has the model."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -10,13 +10,16 @@ import numpy as np
 import torch
 
 from deep.checking.actor_scores import Actor
-from deep.checking.readout import Mode
+from deep.checking.readout import Mode, Readout
+from deep.checking.remedies import sb3_remedies
+from mdp_lab.checking.aliasing import Views
 from deep.checking.vec_envs import is_sb3
 from deep.networks.row_probe import require_row_by_row
-from mdp_lab.arrays import Floats, Ints
+from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.checking.critic import Target
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
+from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.estimators.descriptions import GAE, TD
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.values import evaluate
@@ -25,14 +28,14 @@ from mdp_lab.model.mdp import MDP
 PROBED = 8  # Observations on which a policy is tested.
 
 
-class SB3Readout:
-    """DQN's policy is the greedy one. Sampling draws from torch's global generator."""
+class SB3Readout(Readout):
+    """PPO, A2C, TRPO, MaskablePPO and DQN. DQN's policy is the greedy one. Sampling draws from torch's global generator."""
 
     def __init__(self, model: Any, normaliser: Any, scales_rewards: bool) -> None:
         self.model, self.normaliser, self.gamma = model, normaliser, float(model.gamma)
-        self.is_q, self.has_critic = is_sb3(model, "DQN"), True
+        self.is_q = is_sb3(model, "DQN")
         self.should_equal = "the greedy policy's Q" if self.is_q else "V"
-        self.reward_scale, self.reward_limit = 1.0, np.inf
+        self.reward_scale = 1.0
         if scales_rewards:
             self.reward_scale = float(np.sqrt(normaliser.ret_rms.var + normaliser.epsilon))
             self.reward_limit = normaliser.clip_reward * self.reward_scale
@@ -46,23 +49,15 @@ class SB3Readout:
         def draw(generator: torch.Generator) -> torch.Tensor:
             return torch.randint(len(pool), (PROBED,), generator=generator)
 
-        def acting(inputs: Any) -> torch.Tensor:
-            parts = policy.get_distribution(inputs).distribution
-            each = parts if isinstance(parts, list) else [parts]
-            return torch.cat(
-                [x.mean if isinstance(x, torch.distributions.Normal) else x.probs for x in each], 1
-            )
-
-        for head in [policy.q_net] if self.is_q else [acting, policy.predict_values]:
+        for head in self._heads():
             require_row_by_row(_OnPool(policy, head, pool), draw, "this model's policy")
 
-    def tables(self) -> tuple[Floats, Floats]:
-        states = np.arange(self.model.observation_space.n)
-        critic = self._critic(states)
+    def tables(self, mdp: MDP) -> tuple[Floats, Floats]:
+        views = Views.of(mdp)
+        critic = self._critic(seen := views.observations)[views.ids]
         if self.is_q:
-            return np.eye(critic.shape[1])[critic.argmax(axis=1)], critic
-        with torch.no_grad():
-            return self._log_policy(states).cpu().double().softmax(-1).numpy(force=True), critic
+            return np.eye(mdp.n_actions)[critic.argmax(axis=1)], critic
+        return self._probabilities(seen, views.legal)[views.ids], critic
 
     def target(self, mdp: MDP, policy: Floats) -> Target | None:
         limit = self.reward_limit
@@ -74,35 +69,34 @@ class SB3Readout:
 
     def learning(self) -> Learning:
         if self.is_q:
-            return Learning(TD(), TD())
+            return Learning(TD(), TD(), remedies=sb3_remedies(self.model))
         estimator, rollout = GAE(self.model.gae_lambda), self.model.n_steps
-        return Learning(estimator, estimator, batch_steps=rollout * self.model.n_envs, rollout=rollout)
+        steps = rollout * self.model.n_envs
+        return Learning(estimator, estimator, 1, steps, rollout, remedies=sb3_remedies(self.model))
 
-    def actor(self) -> Actor | None:
-        spaces = self.model.observation_space, self.model.action_space
-        if self.is_q or not all(isinstance(space, gym.spaces.Discrete) for space in spaces):
+    def policy_weights(self, mdp: MDP) -> PolicyWeights | None:
+        if self.is_q:
             return None
+        views = Views.of(mdp)
+        seen, legal = views.observations, views.legal
+
+        def log_policy(places: Ints) -> torch.Tensor:
+            return self._log_policy([seen[place] for place in places], None if legal is None else legal[places])
+
         weights = [weight for weight in self.model.policy.parameters() if weight.requires_grad]
         with torch.enable_grad():
-            used = torch.autograd.grad(self._log_policy(np.arange(1)).sum(), weights, allow_unused=True)
+            used = torch.autograd.grad(log_policy(np.arange(1)).sum(), weights, allow_unused=True)
         own = [weight for weight, gradient in zip(weights, used, strict=True) if gradient is not None]
-        return Actor(self._log_policy, own, int(spaces[0].n), int(spaces[1].n))
+        return Actor(log_policy, own, views)
 
-    def table_findings(self, report: ExactReport) -> None:
-        return None
-
-    def act(self, observations: Sequence[Any], mode: Mode) -> tuple[list[Any], Floats]:
-        actions, _ = self.model.predict(
-            self._batch(observations), deterministic=self.is_q or mode == "greedy"
-        )
+    def act(self, observations: Sequence[Any], mode: Mode, legal: Bools | None) -> tuple[list[Any], Floats]:
+        is_greedy = self.is_q or mode == "greedy"
+        actions, _ = self.model.predict(self._batch(observations), deterministic=is_greedy, **self._masks(legal))
         return list(actions), np.zeros(len(actions))
 
     def estimate(self, observations: Sequence[Any], actions: Sequence[Any]) -> Floats:
         values = self._critic(observations)
         return values[np.arange(len(values)), actions] if self.is_q else values
-
-    def sampled_findings(self, observations: Sequence[Any], weights: Floats, overestimation: float) -> None:
-        return None
 
     def _batch(self, observations: Any) -> Any:
         batch = _stacked(observations)
@@ -111,9 +105,31 @@ class SB3Readout:
     def _inputs(self, observations: Any) -> Any:
         return self.model.policy.obs_to_tensor(self._batch(observations))[0]
 
-    def _log_policy(self, states: Ints) -> torch.Tensor:
-        logits: torch.Tensor = self.model.policy.get_distribution(self._inputs(states)).distribution.logits
+    def _heads(self) -> list[Callable[[Any], torch.Tensor]]:
+        """What its networks give, each as one tensor."""
+        policy = self.model.policy
+
+        def acting(inputs: Any) -> torch.Tensor:
+            given = policy.get_distribution(inputs)
+            parts = vars(given).get("distributions") or given.distribution  # The first is MaskablePPO's.
+            each = parts if isinstance(parts, list) else [parts]
+            return torch.cat(
+                [x.mean if isinstance(x, torch.distributions.Normal) else x.probs for x in each], 1
+            )
+
+        return [policy.q_net] if self.is_q else [acting, policy.predict_values]
+
+    def _masks(self, legal: Bools | None) -> dict[str, Any]:
+        return {"action_masks": legal} if is_sb3(self.model, "MaskablePPO") else {}
+
+    def _log_policy(self, observations: Sequence[Any], legal: Bools | None) -> torch.Tensor:
+        given = self.model.policy.get_distribution(self._inputs(observations), **self._masks(legal))
+        logits: torch.Tensor = given.distribution.logits
         return logits
+
+    @torch.no_grad()
+    def _probabilities(self, observations: Sequence[Any], legal: Bools | None) -> Floats:
+        return self._log_policy(observations, legal).cpu().double().softmax(-1).numpy(force=True)
 
     @torch.no_grad()
     def _critic(self, observations: Any) -> Floats:

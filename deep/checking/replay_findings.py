@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from deep.agent import Agent
 from deep.configs.off_policy_configs import TD3
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Bools, Floats
 from mdp_lab.checking.check_report import section
 from mdp_lab.checking.critic import Target, soft_target
 from mdp_lab.checking.exact_report import ExactReport
@@ -17,6 +17,7 @@ from mdp_lab.checking.visits import mean, rms
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.values import evaluate
 from mdp_lab.model.mdp import MDP
+from mdp_lab.model.policies import uniform_policy
 from mdp_lab.reporting.display import Displayed, number
 from mdp_lab.reporting.intervals import Interval
 
@@ -68,7 +69,7 @@ class ReplayFindings(Displayed):
             )
         if self.buffer_distance is not None:
             lines.append(
-                f"the buffer's states are {number(self.buffer_distance)} from the policy's "
+                f"the buffer's states differ from the policy's by {number(self.buffer_distance)} "
                 f"(total variation), and it lacks {self.unseen:.1%} of the policy's steps"
             )
         if self.buffer_shift is not None:
@@ -96,7 +97,7 @@ def table_target(agent: Agent, mdp: MDP, policy: Floats) -> Target | None:
         case "soft-q":
             return soft_target(mdp, policy, temperature(agent), is_q=True)
         case "behaviour-v":
-            counts = agent.replayed().get("counts", np.zeros_like(policy))
+            counts = _counts(agent, mdp)
             seen = counts.sum(axis=1, keepdims=True)
             behaviour = np.where(seen > 0, counts / np.maximum(seen, 1), policy)
             return Target(evaluate(mdp, behaviour).v, "V of the buffer's policy")
@@ -109,22 +110,29 @@ def table_findings(agent: Agent, report: ExactReport) -> ReplayFindings:
     errors = report.critic - truth
     found: dict[str, Any] = {}
     if report.is_q:
-        found["overestimation_anywhere"] = mean(errors.mean(axis=1), visits)
+        found["overestimation_anywhere"] = mean((errors * uniform_policy(report.mdp)).sum(axis=1), visits)
     else:
         found["staleness"] = rms(truth - report.truth.v, visits)
-    if (counts := agent.replayed().get("counts", np.zeros(1))).any():
+    if (counts := _counts(agent, report.mdp)).any():
         found["buffer_distance"] = float(np.abs(counts.sum(axis=1) / counts.sum() - visits).sum() / 2)
         found["unseen"] = float(np.sum(visits[:, None] * report.policy * (counts == 0)))
     return ReplayFindings(mean(errors, report.weights), **found)
 
 
+def _counts(agent: Agent, mdp: MDP) -> Floats:
+    """The buffer's steps by state and action, or zeros if it does not hold this model's states."""
+    counts, none = agent.replayed().get("counts"), np.zeros(mdp.legal.shape)
+    has_states = mdp.observed is None if agent.model is None else agent.model.is_of(mdp)
+    return counts if counts is not None and has_states and counts.shape == none.shape else none
+
+
 @torch.no_grad()
 def continuation(
-    agent: Agent, encoded: NDArray[Any], generator: torch.Generator
+    agent: Agent, encoded: NDArray[Any], generator: torch.Generator, legal: Bools | None = None
 ) -> tuple[NDArray[Any], Floats]:
-    """The unit actions that the critic takes for granted after the first, and its bonus for each."""
+    """The normalised actions that the critic takes for granted after the first, and its bonus for each."""
     config, head = agent.config, agent.networks.head
-    outputs = agent.networks.policy_outputs(agent.inputs(encoded))
+    outputs = agent.networks.policy_outputs(agent.policy_inputs(encoded, legal))
     bonus: Floats = np.zeros(len(encoded))
     if isinstance(config, TD3):
         actions = head.smoothed(outputs, generator, config.smoothing, config.smoothing_limit)
@@ -140,7 +148,7 @@ def sampled_findings(
     agent: Agent, encoded: NDArray[Any], weights: Floats, overestimation: float
 ) -> ReplayFindings:
     """From a weighted sample of the policy's observations."""
-    if agent.observations.discrete:  # An index has no mean, and a few states cannot stand for a whole table.
+    if agent.stored.discrete or agent.observations.picture:  # An index has no mean, nor a picture a useful one.
         return ReplayFindings(overestimation)
     centre = np.average(encoded, axis=0, weights=weights)
     variance = np.average((encoded - centre) ** 2, axis=0, weights=weights)

@@ -8,7 +8,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from deep.checking.fresh_starts import FreshStarts
-from deep.checking.readout import Mode, Readout
+from deep.checking.readout import Mode, NoReference, Readout
+from deep.checking.lane_masks import MaskedLane
+from deep.envs.masking import Masking
 from deep.envs.tasks import Env
 from mdp_lab.envs.gym_internals import lift_time_limit
 from mdp_lab.envs.rewinding import Rewinder
@@ -22,10 +24,6 @@ Result = TypeVar("Result")
 # One environment's work. It yields an observation and a mode, and is sent an action and its bonus.
 Script: TypeAlias = Generator[tuple[Any, Mode], tuple[Any, float], Result]
 Watcher: TypeAlias = Callable[[int, Any, Any], None]  # Sees (step, observation, action) before each step.
-
-
-class NoReference(ValueError):
-    """Monte Carlo cannot give this figure."""
 
 
 @dataclass
@@ -44,15 +42,17 @@ class Rollouts:
     Copies may differ, so episodes in one lane need not be independent. Intervals count whole lanes.
     """
 
-    def __init__(self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator) -> None:
+    def __init__(self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator, masking: Masking) -> None:
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise ValueError(
                 "a check needs its own environments: the function must make a new one at each call"
             )
-        self.readout, self.envs, self.rng, self.steps = readout, envs, rng, 0
+        self.masked = [MaskedLane(env, masking) for env in envs] if masking else []
+        self.envs: Sequence[Env] = self.masked or envs
+        self.readout, self.rng, self.steps = readout, rng, 0
         # Values have no time limit, so the check keeps the clock itself.
         self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
-        self.rewinder = Rewinder(envs)
+        self.rewinder = Rewinder(self.envs)
         self.starts = FreshStarts(envs, rng.spawn(1)[0])
         self.episode_steps = min(self.limit or LONGEST, LONGEST)
         gamma = readout.gamma
@@ -124,7 +124,8 @@ class Rollouts:
                     results[lane] = stop.value
             answers = {}
             for mode, observations in asked.items():
-                actions, bonuses = self.readout.act(list(observations.values()), mode)
+                legal = np.array([self.masked[lane].legal for lane in observations]) if self.masked else None
+                actions, bonuses = self.readout.act(list(observations.values()), mode, legal)
                 answers.update(zip(observations, zip(actions, bonuses.tolist(), strict=True), strict=True))
         return [results[lane] for lane in range(len(scripts))]
 

@@ -9,7 +9,8 @@ import numpy as np
 from deep.checking.branches import SavedStates, Visit, branch
 from deep.checking.episodes import Episodes
 from deep.checking.look_alikes import Tallies
-from deep.checking.rollouts import NoReference, Rollouts
+from deep.checking.readout import NoReference
+from deep.checking.rollouts import Rollouts
 from mdp_lab.arrays import Floats
 from mdp_lab.reporting.intervals import Interval, is_settled
 

@@ -1,6 +1,6 @@
 """What is to be checked: a readout of the agent, and the environment that it is really checked on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,56 +15,45 @@ from deep.checking.vec_envs import as_the_policy_sees, is_sb3, scales_rewards, u
 from deep.envs.env_signatures import signature
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from mdp_lab.envs.gym_tables import NoTableError
-from mdp_lab.validation import shown
+from mdp_lab.validation import fraction, shown
+from deep.checking.readout_functions import FunctionReadout
+from deep.checking.readout_sb3_box import BoxQReadout
+from deep.checking.readout_sbx import SBXBoxQReadout, SBXReadout
+from deep.envs.masking import KEY, Masking
+from mdp_lab.checking.callables import required_arguments
+from mdp_lab.model.mdp import DEFAULT_GAMMA
 from mdp_lab.zoo import catalogue
 
 COMPARED_STEPS = 50
+MODELS = "PPO", "A2C", "TRPO", "MaskablePPO", "DQN", "SAC", "TD3", "DDPG"
 
 
 @contextmanager
-def opened(agent: Any, env: Any, seed: int, norm_reward: bool | None) -> Iterator[tuple[Readout, Task]]:
-    if isinstance(agent, Agent):
-        if norm_reward is not None:
-            raise ValueError(
-                "norm_reward is for stable-baselines3; our own agents know how they were trained"
-            )
-        config = agent.config
-        if env is None:
-            task = own_task(agent)
-        else:
-            task = agent.with_statistics(resolve_task(env, config.time_limit, config.gamma))
-        require_spaces(task, agent.observations.space, agent.actions.space)
-        if isinstance(env, str) and (own := agent.task) is not None:
-            is_own_zoo_name = env in catalogue.names() and own.mdp is not None and own.name == task.name
-            if task.env_id is not None or is_own_zoo_name:
-                _require_the_same(own, task, config.gamma)
-        yield AgentReadout(agent, seed), task
-        return
-    with evaluating(agent):
-        if env is None and agent.get_env() is None:
-            raise ValueError("this model has no environment: call deep.check(model, env)")
-        given = unwrap(agent.get_env() if env is None else env)
-        task = given.task(float(agent.gamma))
-        if task.mdp is not None:  # The limit that our own training would add was never this model's.
-            task = replace(task, time_limit=task.mdp.time_limit)
-        seen = as_the_policy_sees(task.observation_space, agent.observation_space)
-        require_spaces(replace(task, observation_space=seen), agent.observation_space, agent.action_space)
-        if task.env_id is not None:
-            for own in _trained_on(agent):
-                _require_the_same(own, task, float(agent.gamma))
-        normaliser = given.normaliser or agent.get_vec_normalize_env()
-        readout = SB3Readout(agent, normaliser, scales_rewards(agent, normaliser, norm_reward, task))
-        readout.probe()
-        yield readout, task
+def opened(
+    agent: Any, env: Any, seed: int, norm_reward: bool | None, gamma: float | None
+) -> Iterator[tuple[Readout, Task]]:
+    is_pair = isinstance(agent, tuple | list)
+    if norm_reward is not None and (is_pair or isinstance(agent, Agent)):
+        raise ValueError("norm_reward is for stable-baselines3; our own agents know how they were trained")
+    if gamma is not None and not is_pair:
+        raise ValueError("gamma is for a pair of functions; an agent is checked at the gamma that it learned")
+    if is_pair:
+        yield _functions(agent, env, seed, gamma)
+    elif isinstance(agent, Agent):
+        yield AgentReadout(agent, seed), own_task(agent) if env is None else _given_task(agent, env)
+    else:
+        with evaluating(agent):
+            yield _sb3(agent, env, norm_reward)
 
 
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     """Put a stable-baselines3 model in evaluation mode for the block, if it is one that we can read."""
-    if not is_sb3(model, "PPO", "A2C", "DQN"):
+    if not is_sb3(model, *MODELS):
         raise ValueError(
-            f"expected an agent from deep.train or deep.load, or a stable-baselines3 PPO, A2C or DQN, not "
-            f"{shown(model)}; ml.check takes tables or functions from any framework"
+            f"expected an agent from deep.train or deep.load, or a {', '.join(MODELS[:-1])} or {MODELS[-1]} of "
+            f"stable-baselines3, sb3-contrib or SBX, not {shown(model)}; "
+            "deep.check((policy, critic), env) takes two functions from any framework"
         )
     if model.use_sde:
         raise ValueError(
@@ -76,6 +65,78 @@ def evaluating(model: Any) -> Iterator[None]:
         yield
     finally:
         model.policy.set_training_mode(was_training)
+
+
+def sb3_readout(model: Any, normaliser: Any, scales_rewards: bool) -> SB3Readout:
+    is_jax = is_sb3(model.policy, "BaseJaxPolicy")
+    if is_sb3(model, "SAC", "TD3"):
+        return (SBXBoxQReadout if is_jax else BoxQReadout)(model, normaliser, scales_rewards)
+    return (SBXReadout if is_jax else SB3Readout)(model, normaliser, scales_rewards)
+
+
+def offers_mask(task: Task) -> bool:
+    """Whether it gives `info["action_mask"]`."""
+    with task.make() as env:
+        return KEY in env.reset(seed=0)[1]
+
+
+def _given_task(agent: Agent, env: Any) -> Task:
+    config = agent.config
+    task = agent.with_statistics(resolve_task(env, config.time_limit, config.gamma))
+    task = task.obeying_info(config.mask_actions)
+    require_spaces(task, agent.observations.space, agent.actions.space)
+    if task.env_id is not None and agent.task is not None:
+        _require_the_same(agent.task, task, config.gamma)
+    if config.mask_actions and task.mdp is not None and task.mdp.mask is None:
+        raise ValueError(
+            f"the agent was trained with mask_actions=True, but {task.name} makes every action legal: "
+            "make the model with ml.from_simulator(env, mask_actions=True)"
+        )
+    is_from_simulator = agent.task is not None and agent.task.mdp is None and config.time_limit is None
+    return _with_own_limit(task) if is_from_simulator else task
+
+
+def _functions(pair: Sequence[Any], env: Any, seed: int, gamma: float | None) -> tuple[Readout, Task]:
+    if len(pair) != 2 or not callable(pair[0]) or not (pair[1] is None or callable(pair[1])):
+        raise ValueError(
+            f"expected (policy, critic), two functions of an observation, not {shown(pair)}; "
+            "the critic may be None, and ml.check takes tables"
+        )
+    if env is None:
+        raise ValueError("two functions have no environment: call deep.check((policy, critic), env)")
+    gamma = None if gamma is None else fraction(gamma, "gamma")
+    task = _with_own_limit(unwrap(env).task(gamma))
+    if required_arguments(pair[0]) == 2:
+        task = task.obeying_info(not task.masking and offers_mask(task))
+    elif task.mdp is None:
+        task = replace(task, masking=Masking())
+    gamma = next(each for each in (gamma, task.gamma, DEFAULT_GAMMA) if each is not None)
+    return FunctionReadout(pair[0], pair[1], task, gamma, seed), task
+
+
+def _sb3(model: Any, env: Any, norm_reward: bool | None) -> tuple[Readout, Task]:
+    if env is None and model.get_env() is None:
+        raise ValueError("this model has no environment: call deep.check(model, env)")
+    given = unwrap(model.get_env() if env is None else env)
+    task = _with_own_limit(given.task(float(model.gamma)))
+    seen = as_the_policy_sees(task.observation_space, model.observation_space)
+    require_spaces(replace(task, observation_space=seen), model.observation_space, model.action_space)
+    if task.env_id is not None:
+        for own in _trained_on(model):
+            _require_the_same(own, task, float(model.gamma))
+    if not is_sb3(model, "MaskablePPO"):
+        task = replace(task, masking=Masking())
+    elif not task.masking and task.mdp is None:
+        raise ValueError(f"MaskablePPO needs action_masks(), which {task.name} lacks: wrap it as in training")
+    normaliser = given.normaliser or model.get_vec_normalize_env()
+    readout = sb3_readout(model, normaliser, scales_rewards(model, normaliser, norm_reward))
+    readout.probe()
+    return readout, task
+
+
+def _with_own_limit(task: Task) -> Task:
+    """Without the limit that our own training adds to a model, for an agent that never met it."""
+    return task if task.mdp is None else replace(task, time_limit=task.mdp.time_limit)
 
 
 def own_task(agent: Agent) -> Task:

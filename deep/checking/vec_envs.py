@@ -15,15 +15,16 @@ from mdp_lab.arrays import Floats
 from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.model.mdp import MDP
 
+PACKAGES = "stable_baselines3", "sb3_contrib", "sbx"
 WATCHERS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")  # These change no step.
 EPISODES, STEPS = 16, 64  # Of random play, to see how far one step moves an observation.
 STRIDES = 2  # A policy's step may go this many times as far.
 
 
 def is_sb3(thing: object, *names: str) -> bool:
-    """Whether it is an instance of one of these classes of stable-baselines3."""
+    """Whether it is an instance of one of these classes of stable-baselines3, sb3-contrib or SBX."""
     bases = type(thing).__mro__
-    return any(base.__name__ in names and base.__module__.startswith("stable_baselines3") for base in bases)
+    return any(base.__name__ in names and base.__module__.partition(".")[0] in PACKAGES for base in bases)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Unwrapped:
     normaliser: Any
     meddler: str | None
 
-    def task(self, gamma: float) -> Task:
+    def task(self, gamma: float | None) -> Task:
         if self.meddler:
             raise ValueError(f"{self.meddler} may change the steps: pass one environment that does the same")
         if not self.members:
@@ -107,9 +108,9 @@ def as_the_policy_sees(space: gym.Space[Any], own: gym.Space[Any]) -> gym.Space[
 
 
 def _shows_a_normaliser(model: Any) -> bool:
-    if not is_sb3(model, "DQN"):
+    if not is_sb3(model, "OffPolicyAlgorithm"):
         return model._last_original_obs is not None
-    # DQN fills that attribute in any case. Only observations that its space does not hold give it away.
+    # These fill that attribute in any case. Only observations that the space does not hold give it away.
     space, last = model.observation_space, model._last_obs
     return (
         isinstance(space, gym.spaces.Box)
@@ -155,7 +156,7 @@ def _starts_and_stride(task: Task) -> tuple[Floats, Floats]:
 
 def _stored_raw_rewards(model: Any, normaliser: Any) -> bool:
     """Whether the last rollout shows it. A running scale does not keep giving the same nonzero rewards."""
-    if is_sb3(model, "DQN") or not model.rollout_buffer.full:
+    if is_sb3(model, "OffPolicyAlgorithm") or not model.rollout_buffer.full:
         return False
     stored, raw = model.rollout_buffer.rewards, normaliser.old_reward
     if raw.any() and np.array_equal(stored[-1], raw):

@@ -11,6 +11,8 @@ Options: TypeAlias = dict[str, Any]
 
 WIDTH = 110
 NEAR = 0.05  # The share of the optimal J that an agent may lack, and still be at the optimum.
+FAR = 0.5  # The error of a critic that lags, as a share of the values.
+MISLED = 0.8  # The cosine of a mean gradient that the critic has turned.
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +38,7 @@ class Remedies:
     """The options of an agent's own trainer that do each job. Without them, advice is in general words."""
 
     explore: Options = field(default_factory=dict)
+    persist: Options = field(default_factory=dict)  # Explore even where trying costs reward.
     fit_critic: Options = field(default_factory=dict)
     bootstrap_less: Options = field(default_factory=dict)
     batch: dict[str, int] = field(default_factory=dict)  # The option that sets the batch, at its value.
@@ -54,13 +57,13 @@ def advice(sentence: str, options: Options) -> tuple[str, Options]:
     return f"{sentence}: try {keywords}." if options else f"{sentence}.", options
 
 
-def exploration_advice(remedies: Remedies) -> tuple[str, Options]:
-    if "mask_actions" in remedies.explore:
-        return advice(
-            "Train again without the actions that the environment marks as useless", remedies.explore
-        )
-    how = "" if remedies.explore else ", as a larger entropy bonus or epsilon does"
-    return advice(f"Train again, and keep it exploring for longer{how}", remedies.explore)
+def exploration_advice(remedies: Remedies, is_lured: bool) -> tuple[str, Options]:
+    """An agent `is_lured` if other rewards or penalties steer it away from the one that matters."""
+    options = remedies.persist if is_lured else remedies.explore
+    if "mask_actions" in options:
+        return advice("Train again without the actions that the environment marks as useless", options)
+    how = "" if options else ", as a larger entropy bonus or epsilon does"
+    return advice(f"Train again, and keep it exploring for longer{how}", options)
 
 
 def critic_advice(remedies: Remedies) -> tuple[str, Options]:
@@ -72,6 +75,15 @@ def critic_advice(remedies: Remedies) -> tuple[str, Options]:
 def at_optimum(j: float, best: float) -> Diagnosis:
     evidence = f"Its expected discounted return J is {number(j)}, and the best possible is {number(best)}."
     return Diagnosis("optimal", "This agent is at the optimum, or close to it.", evidence, "Change nothing.")
+
+
+def too_random(standing: str, greedy_j: float | None) -> Diagnosis:
+    return Diagnosis(
+        "too-random",
+        "This agent has found the best actions, and only its own randomness holds it back.",
+        f"{standing}, and always taking its likeliest action gives {number(greedy_j)}.",
+        "Act deterministically, or train on with less noise or a lower entropy bonus.",
+    )
 
 
 def still_learning(evidence: str) -> Diagnosis:

@@ -2,12 +2,16 @@
 
 import math
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.checking.diagnosis import (
+    FAR,
+    MISLED,
     NEAR,
+    too_random,
     Diagnosis,
     advice,
     at_optimum,
@@ -23,6 +27,7 @@ from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.terms import to_rows
 from mdp_lab.exact.values import Values
+from mdp_lab.model.outcomes import final_states
 from mdp_lab.model.policies import uniform_policy
 from mdp_lab.reporting.display import number
 
@@ -30,9 +35,7 @@ RARE = 0.05  # Of the optimal policy's chance of the reward.
 SURE = 0.9  # The mean probability of the likeliest action, in a policy that has collapsed.
 UNTRIED = 0.02  # And its mean probability of the better actions.
 MOSTLY_LEARNED = 0.8  # Of the way from a random policy's J to the optimum.
-FAR = 0.5  # A critic's error, as a share of the values.
-MISLED = 0.8  # The cosine of a mean gradient that the critic has turned.
-NOISY = 0.5  # The cosine of a batch that is mostly noise.
+NOISY = 3  # The variance of a batch over its squared mean, at which its cosine with that mean is 0.5.
 
 
 def diagnose(report: ExactFigures) -> Diagnosis:
@@ -118,14 +121,7 @@ class _Case:
         return self.too_random() if has_learned else None
 
     def too_random(self) -> Diagnosis | None:
-        if not self._is_greedy_optimal():
-            return None
-        return Diagnosis(
-            "too-random",
-            "This agent has found the best actions, and only its own randomness holds it back.",
-            f"{self.standing}, and always taking its likeliest action gives {number(self.report.greedy_j)}.",
-            "Act deterministically, or train on with a lower entropy bonus.",
-        )
+        return too_random(self.standing, self.report.greedy_j) if self._is_greedy_optimal() else None
 
     def critic(self) -> Diagnosis | None:
         report, cosine = self.report, self.report.gradient_cosine
@@ -170,9 +166,20 @@ class _Case:
             "signal to match the noise.",
             *advice(
                 f"Use batches {factor:,.0f} times as large, or train longer at a lower learning rate",
-                self.remedies.larger_batch(min(factor, 16)) if factor <= 16 else {},
+                self.remedies.larger_batch(factor) if factor <= 16 else {},
             ),
         )
+
+    @cached_property
+    def _prize(self) -> tuple[Bools, str]:
+        return _find_prize(self.report.truth, self.best)
+
+    @property
+    def _is_lured(self) -> bool:
+        """Whether steps other than the prize differ in what they pay."""
+        mdp = self.report.mdp
+        others = mdp.reward[~self._prize[0] & mdp.is_legal_row & ~final_states(mdp)[mdp.state]]
+        return bool(others.size and np.ptp(others))
 
     def _is_greedy_optimal(self) -> bool:
         """Not by the luck of a tie."""
@@ -197,12 +204,12 @@ class _Case:
             "collapsed",
             "The policy has collapsed early: it has stopped trying the actions that would do better.",
             f"{self.standing}, yet it takes its likeliest action {percent(sureness)} of the time.",
-            *exploration_advice(self.remedies),
+            *exploration_advice(self.remedies, self._is_lured),
         )
 
     def _rare_reward(self) -> Diagnosis | None:
         report, mdp = self.report, self.report.mdp
-        rows, what = _prize(report.truth, self.best)
+        rows, what = self._prize
         if not rows.any():
             return None
         own, best, random = (
@@ -216,11 +223,12 @@ class _Case:
             f"It {what} in {percent(own)} of its episodes, a random policy in {percent(random)}, "
             f"and the optimal one in {percent(best)}."
         )
-        if random > 2 * own or report.learning.weights is None:
-            return Diagnosis("rare-reward", finding, evidence, *exploration_advice(self.remedies))
+        if random > 2 * own:
+            remedy = exploration_advice(self.remedies, self._is_lured)
+            return Diagnosis("rare-reward", finding, evidence, *remedy)
         factor = 4 / max(own * report.batch_episodes, 1e-300)
         help_it = "Start some episodes nearer to the reward, or reward progress towards it"
-        if factor > 64:
+        if factor > 64 or report.learning.weights is None:
             return Diagnosis("rare-reward", finding, evidence, f"{help_it}.")
         sentence = f"{help_it}, or use batches of {math.ceil(4 / own):,} episodes, which meet it a few times"
         return Diagnosis(
@@ -228,7 +236,7 @@ class _Case:
         )
 
 
-def _prize(own: Values, best: Values) -> tuple[Bools, str]:
+def _find_prize(own: Values, best: Values) -> tuple[Bools, str]:
     """The rows that pay most of what the optimum earns above the agent's usual step, and what they are.
 
     Where no step pays more than that one, the prize is to stop paying for steps.

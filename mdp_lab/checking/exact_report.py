@@ -78,8 +78,11 @@ class ExactReport(ExactFigures):
 
     def _own_lines(self) -> Iterator[str]:
         policy = "deterministic policy" if (self.policy.max(axis=1) == 1).all() else "stochastic policy"
+        cut_share = self.episode.cut_share if self.episode else None
+        if self.mdp.has_clock and not cut_share:
+            cut_share = None
         clock = "the time limit is part of the task" if self.mdp.has_clock else "no time limit"
-        yield self._heading(policy, self.episode.cut_share if self.episode else None, clock)
+        yield self._heading(policy, cut_share, clock)
         yield from section("policy", _policy(self))
         yield from section("critic", _critic(self))
         name = "Q" if self.is_q else "GAE" if isinstance(self.learning.estimator, GAE) else "estimate"
@@ -160,9 +163,11 @@ def _gradient(report: ExactFigures) -> Iterator[str]:
         yield line
     if (error := report.gradient_error) is None:
         return
-    line = f"a batch of {error.episodes:,} episode{'s' * (error.episodes != 1)} has cosine {number(error.alignment)}"
+    batch = f"a batch of {error.episodes:,} episode{'s' * (error.episodes != 1)}"
+    line = f"{batch} has cosine {number(error.alignment)}"
     if error.best_lambda is not None:
-        line += f"; with this critic, lambda {error.best_lambda:g} gives the most ({number(error.best_alignment)})"
+        best = number(error.best_alignment)
+        line += f"; with this critic, lambda {error.best_lambda:g} gives the most ({best})"
     yield line
     yield (
         f"its error is {number(error.error)} times the true gradient's norm "

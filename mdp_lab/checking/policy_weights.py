@@ -6,8 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.checking.aliasing import totals
-from mdp_lab.exact.gradients.scores import Scores
+from mdp_lab.checking.aliasing import Views, is_blind, totals
+from mdp_lab.exact.gradients.scores import Scores, SoftmaxScores
+from mdp_lab.exact.terms import Setting
+from mdp_lab.model.mdp import MDP
 from mdp_lab.exact.limits import require_room
 
 
@@ -67,3 +69,10 @@ class TabularSoftmax:
         table = np.zeros((states, actions, rows, actions))
         table[np.arange(states), :, self.ids] = np.eye(actions) - policy[:, None]
         return table.reshape(states, actions, -1)
+
+
+def softmax_weights(mdp: MDP, policy: Floats) -> TabularSoftmax:
+    """States that look alike share their logits, unless the policy tells them apart."""
+    ids = Views.of(mdp).ids
+    ids = ids if is_blind(mdp, ids, policy) else np.arange(mdp.n_states)
+    return TabularSoftmax(SoftmaxScores(Setting(mdp, policy)), ids)

@@ -11,7 +11,7 @@ from mdp_lab.checking.callables import critic_table, policy_table
 from mdp_lab.checking.critic import Target, soft_target
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
-from mdp_lab.checking.policy_weights import GivenScores, PolicyWeights, TabularSoftmax
+from mdp_lab.checking.policy_weights import GivenScores, PolicyWeights, softmax_weights
 from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
@@ -65,16 +65,14 @@ def check(
         if target is not None:
             raise ValueError("temperature and target both say what the critic should equal: give one")
         target = soft_target(mdp, truth.policy, temperature, is_q=table is not None and table.ndim == 2)
-    learning = Learning(estimator, estimator, episodes, weights=_weights(mdp, truth.policy, scores))
+    if scores is None:
+        weights: PolicyWeights = softmax_weights(mdp, truth.policy)
+    else:
+        weights = GivenScores(as_scores(Setting(mdp, truth.policy), scores))
+    learning = Learning(estimator, estimator, episodes, weights=weights)
     label = target.label if target else "Q" if table is not None and table.ndim == 2 else "V"
     return ExactReport(
         truth, table, learning, target, name=mdp.name, gamma=mdp.gamma, should_equal=label, time_limit=limit
     )
 
 
-def _weights(mdp: MDP, policy: Floats, scores: Any) -> PolicyWeights:
-    checked = as_scores(Setting(mdp, policy), scores)
-    if scores is not None:
-        return GivenScores(checked)
-    ids = Views.of(mdp).ids
-    return TabularSoftmax(checked, ids if is_blind(mdp, ids, policy) else np.arange(mdp.n_states))

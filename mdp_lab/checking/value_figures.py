@@ -1,5 +1,6 @@
-"""What a policy is worth and how wrong its critic is, on a table. Each figure is worked out when first read."""
+"""What a policy is worth and how wrong its critic is, on a table. Figures are worked out on first use."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -152,7 +153,7 @@ class ValueFigures(CheckReport):
         return finite_visits(self.truth) if self.mdp.gamma < 1 else 1e9 * self.visits
 
     def _episode(self, policy: Floats) -> MeanEpisode | None:
-        if (limit := self.time_limit) is None:
+        if (limit := self.time_limit or (sys.maxsize if self.mdp.has_clock else None)) is None:
             return None
         return self._attempt("time limit", lambda: mean_episode(self.mdp, policy, limit))
 

@@ -1,0 +1,66 @@
+"""The advice of a diagnosis, as options of our own agents and of stable-baselines3's."""
+
+from typing import Any
+
+from deep.checking.vec_envs import is_sb3
+from deep.configs.base import Config
+from deep.configs.off_policy_configs import DQN, SAC
+from deep.configs.on_policy_configs import ActorCriticConfig, EpisodicConfig, EstimatorConfig, OnlineAC, RolloutConfig
+from mdp_lab.checking.diagnosis import Options, Remedies
+
+# Entropy bonuses: one stops a policy from drifting while it earns nothing, and one outweighs a penalty.
+GENTLE, STRONG = 0.01, 0.15
+RAISE = 3  # How much an option grows, where it is already past the value that would be advised.
+
+
+def own_remedies(config: Config) -> Remedies:
+    usual = type(config)()
+    calmer: Options = {"lr": usual.lr} if _is_beyond(config.lr, usual.lr) else {}
+    if isinstance(config, DQN):
+        longer = {"explore_steps": 10 * config.explore_steps}
+        return Remedies(explore=longer, persist=longer)
+    if isinstance(config, SAC) and not config.tune_temperature:
+        hotter = {"temperature": _raised(config.temperature, 0)}
+        return Remedies(explore=hotter, persist=hotter)
+    if not isinstance(config, ActorCriticConfig) or config.frozen:
+        return Remedies()
+    fit_critic: Options = {}
+    if config.critic == "learned" and not config.shared and isinstance(usual.lr, float):
+        rate = config.critic_lr or (config.critic_rate(config.lr) if isinstance(config.lr, float) else 0)
+        if isinstance(rate, float) and rate < 0.02:
+            fit_critic = {"critic_lr": min(_raised(rate, usual.critic_rate(usual.lr)), 0.02)}
+    batch = {}
+    if isinstance(config, EpisodicConfig):
+        batch = {"episodes": config.episodes}
+    elif isinstance(config, RolloutConfig | OnlineAC):
+        batch = {"n_envs": config.n_envs}
+    has_lambda = isinstance(config, EstimatorConfig) and config.advantage in ("gae", "vtrace")
+    return Remedies(
+        explore={"entropy": _raised(config.entropy, GENTLE), **calmer},
+        persist={"entropy": _raised(config.entropy, STRONG), **calmer},
+        fit_critic=fit_critic,
+        bootstrap_less={"lam": 1.0} if has_lambda else {},
+        batch=batch,
+    )
+
+
+def sb3_remedies(model: Any) -> Remedies:
+    if is_sb3(model, "DQN"):
+        longer = {"exploration_fraction": min(_raised(model.exploration_fraction, 0.5), 1.0)}
+        return Remedies(explore=longer, persist=longer)
+    if not is_sb3(model, "PPO", "A2C", "MaskablePPO"):
+        return Remedies()
+    return Remedies(
+        explore={"ent_coef": _raised(model.ent_coef, GENTLE)},
+        persist={"ent_coef": _raised(model.ent_coef, STRONG)},
+        bootstrap_less={"gae_lambda": 1.0},
+        batch={"n_steps": model.n_steps},
+    )
+
+
+def _raised(value: float, least: float) -> float:
+    return float(f"{max(RAISE * value, least):.2g}")
+
+
+def _is_beyond(rate: object, usual: object) -> bool:
+    return isinstance(rate, float) and isinstance(usual, float) and rate > RAISE * usual
