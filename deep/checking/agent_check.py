@@ -7,28 +7,28 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from mdp_lab.envs.simulation.tabulation import from_simulator
 
 from deep.agent import Agent
+from deep.checking.actor_scores import Actor
 from deep.checking.lqg_check import check_lqg, exact_system
 from deep.checking.monte_carlo import lanes, sampled_check
 from deep.checking.readout import AgentReadout, Readout
-from deep.checking.readout_sb3 import SB3Readout
 from deep.checking.slope import with_slope
 from deep.checking.subjects import evaluating, offers_mask, opened, own_task, sb3_readout
+from deep.checking.vec_envs import is_sb3
 from deep.envs.global_generators import borrowed
+from deep.envs.tasks import Task
 from deep.tape.torch_modes import own_torch_settings
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport
+from mdp_lab.checking.diagnosis import Remedies
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.table_check import check as check_tables
 from mdp_lab.envs.gym_tables import NoTableError, common_table, from_gym
+from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.model.mdp import MDP, require_mdp
-from deep.checking.actor_scores import Actor
-from deep.checking.vec_envs import is_sb3
-from mdp_lab.checking.diagnosis import Remedies
-from mdp_lab.envs.model_env import MDPEnv
-from mdp_lab.envs.simulation.tabulation import from_simulator
 from mdp_lab.validation import whole_number
 
 STATES, ROLLOUTS = 32, 4

@@ -15,7 +15,16 @@ from deep.envs.tasks import Task
 from mdp_lab import lqg
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport, section
-from mdp_lab.checking.diagnosis import MISLED, NEAR, Diagnosis, Remedies, at_optimum, critic_advice, still_learning, too_random
+from mdp_lab.checking.diagnosis import (
+    MISLED,
+    NEAR,
+    Diagnosis,
+    Remedies,
+    at_optimum,
+    critic_advice,
+    still_learning,
+    too_random,
+)
 from mdp_lab.envs.gym_internals import meddler
 from mdp_lab.reporting.display import number
 from mdp_lab.reporting.intervals import Interval, cautious_interval, student_t
@@ -68,7 +77,9 @@ class LQGReport(CheckReport):
         j, best, cosine = self.j, self.best.j, self.intervals.get("gradient_cosine")
         if best - j <= NEAR * abs(best):
             return at_optimum(j, best)
-        standing = f"Its expected discounted return J is {number(j)}, where the best possible is {number(best)}"
+        standing = (
+            f"Its expected discounted return J is {number(j)}, where the best possible is {number(best)}"
+        )
         if best - self.noiseless_j <= NEAR * abs(best):
             return too_random(standing, self.noiseless_j)
         if cosine is None or cosine.high >= MISLED:

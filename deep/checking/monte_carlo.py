@@ -1,7 +1,7 @@
 """A check by Monte Carlo, with an interval on every figure."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,14 +12,13 @@ from deep.checking import rollouts as limits
 from deep.checking.branches import SavedStates
 from deep.checking.episodes import LANE_EPISODES, Episodes, greedy_returns, play_episodes
 from deep.checking.fresh_starts import CARRIES_OVER
-from deep.checking.readout import Readout
-from deep.checking.readout import NoReference
+from deep.checking.readout import NoReference, Readout
 from deep.checking.rollouts import Rollouts
 from deep.checking.sampled_critic import measure_critic
+from deep.checking.sampled_diagnosis import SampledCase
 from deep.envs.tasks import Task
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import AS_LOGGED, CheckReport, section
-from deep.checking.sampled_diagnosis import SampledCase
 from mdp_lab.checking.diagnosis import Diagnosis, Remedies
 from mdp_lab.reporting.intervals import CONFIDENCE, Interval, cautious_interval, student_t
 

@@ -10,17 +10,17 @@ import torch
 from deep.agent import Agent
 from deep.checking import replay_findings
 from deep.checking.actor_scores import Actor
+from deep.checking.remedies import own_remedies
 from deep.configs.estimator_options import Unsaved
 from deep.configs.off_policy_configs import ReplayConfig
 from deep.configs.on_policy_configs import ActorCriticConfig
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.checking.aliasing import Views
-from mdp_lab.checking.policy_weights import PolicyWeights
-from deep.checking.remedies import own_remedies
 from mdp_lab.checking.check_report import Findings
 from mdp_lab.checking.critic import Target
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
+from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.checking.table_check import USUAL_LAM
 from mdp_lab.estimators.descriptions import GAE, TD
 from mdp_lab.model.mdp import MDP
@@ -108,9 +108,7 @@ class AgentReadout(Readout):
             estimator = target = GAE(USUAL_LAM)
             caveat = f"the estimator {unsaved.name} is not saved with a run, so GAE stands in"
         episodes, steps, rollout = config.batch_episodes, config.batch_steps, config.cut_after
-        return Learning(
-            estimator, target, episodes, steps, rollout, remedies=remedies, caveat=caveat
-        )
+        return Learning(estimator, target, episodes, steps, rollout, remedies=remedies, caveat=caveat)
 
     def policy_weights(self, mdp: MDP) -> Actor | None:
         if not (parameters := self.agent.actor_parameters()):

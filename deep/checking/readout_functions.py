@@ -13,8 +13,8 @@ from deep.envs.tasks import Task
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.checking.callables import are_close, as_numbers, critic_table, policy_table, required_arguments
 from mdp_lab.checking.noise import Learning
-from mdp_lab.checking.table_check import USUAL_EPISODES, USUAL_LAM
 from mdp_lab.checking.policy_weights import PolicyWeights, softmax_weights
+from mdp_lab.checking.table_check import USUAL_EPISODES, USUAL_LAM
 from mdp_lab.estimators.descriptions import GAE, MonteCarlo
 from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import shown
@@ -23,7 +23,7 @@ PROBED = 32  # Calls that show whether a function gives the same result each tim
 
 
 class FunctionReadout(Readout):
-    """`policy(observation)` or `policy(observation, legal)`; `critic(observation)` or `critic(observation, action)`.
+    """The policy may also take the mask of legal actions, and the critic an action.
 
     What they return is found by calling them on the environment's first observations.
     """
@@ -37,7 +37,9 @@ class FunctionReadout(Readout):
             starts = []
             for each in seed, seed + 1:
                 observation, info = env.reset(seed=each)
-                starts.append((observation, task.masking.of(env, self.actions, info) if task.masking else None))
+                starts.append(
+                    (observation, task.masking.of(env, self.actions, info) if task.masking else None)
+                )
         self._probe(starts)
 
     @torch.no_grad()
@@ -52,8 +54,12 @@ class FunctionReadout(Readout):
         self.rng = np.random.default_rng(seed)
 
     def learning(self) -> Learning:
-        estimator, name = (GAE(USUAL_LAM), f"GAE({USUAL_LAM})") if self.has_critic else (MonteCarlo(), "returns")
-        caveat = f"functions do not show how they were trained, so this supposes {name}; ml.check takes others"
+        estimator, name = (
+            (GAE(USUAL_LAM), f"GAE({USUAL_LAM})") if self.has_critic else (MonteCarlo(), "returns")
+        )
+        caveat = (
+            f"functions do not show how they were trained, so this supposes {name}; ml.check takes others"
+        )
         return Learning(estimator, estimator, USUAL_EPISODES, caveat=None if self.is_q else caveat)
 
     def act(self, observations: Sequence[Any], mode: Mode, legal: Bools | None) -> tuple[list[Any], Floats]:
@@ -75,7 +81,9 @@ class FunctionReadout(Readout):
             return None
         values = np.array([self._value(*pair) for pair in zip(observations, actions, strict=True)], float)
         if not np.isfinite(values := self._taken(values, actions)).all():
-            raise ValueError(f"the critic is not finite at {shown(observations[np.isfinite(values).argmin()])}")
+            raise ValueError(
+                f"the critic is not finite at {shown(observations[np.isfinite(values).argmin()])}"
+            )
         return values
 
     def _taken(self, values: Floats, actions: Sequence[Any]) -> Floats:
@@ -93,9 +101,13 @@ class FunctionReadout(Readout):
             values = [self._value(start[0], action) for start in starts * 2]
             if not all(map(are_close, values, values[len(starts) :])):
                 raise ValueError(_unsteady("critic"))
-            is_row = self.actions.discrete and not self.takes_action and values[0].shape == (self.actions.size,)
+            is_row = (
+                self.actions.discrete and not self.takes_action and values[0].shape == (self.actions.size,)
+            )
             if values[0].ndim and not is_row:
-                raise ValueError(f"critic({shown(observation)}) has shape {values[0].shape}; expected one number")
+                raise ValueError(
+                    f"critic({shown(observation)}) has shape {values[0].shape}; expected one number"
+                )
             self.is_q |= is_row
         self.should_equal = "Q" if self.is_q else "V"
 
@@ -125,7 +137,9 @@ class FunctionReadout(Readout):
             if not (numbers.min() >= 0 and abs(numbers.sum() - 1) < 1e-4):
                 raise ValueError(f"the policy must return probabilities, not logits or {shown(numbers)}")
             sums = numbers.cumsum()
-            index = numbers.argmax() if is_greedy else sums.searchsorted(self.rng.random() * sums[-1], "right")
+            index = (
+                numbers.argmax() if is_greedy else sums.searchsorted(self.rng.random() * sums[-1], "right")
+            )
             return self.actions.decode(np.array([index]))[0]
         is_box = isinstance(space, gym.spaces.Box)
         if numbers.size != np.prod(space.shape or ()) or not (is_box or (numbers == numbers.round()).all()):

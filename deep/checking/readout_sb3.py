@@ -5,19 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 
 from deep.checking.actor_scores import Actor
 from deep.checking.readout import Mode, Readout
 from deep.checking.remedies import sb3_remedies
-from mdp_lab.checking.aliasing import Views
 from deep.checking.vec_envs import is_sb3
 from deep.networks.row_probe import require_row_by_row
 from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.checking.aliasing import Views
 from mdp_lab.checking.critic import Target
-from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.estimators.descriptions import GAE, TD
@@ -29,7 +27,10 @@ PROBED = 8  # Observations on which a policy is tested.
 
 
 class SB3Readout(Readout):
-    """PPO, A2C, TRPO, MaskablePPO and DQN. DQN's policy is the greedy one. Sampling draws from torch's global generator."""
+    """PPO, A2C, TRPO, MaskablePPO and DQN. Sampling draws from torch's global generator.
+
+    DQN's policy is the greedy one.
+    """
 
     def __init__(self, model: Any, normaliser: Any, scales_rewards: bool) -> None:
         self.model, self.normaliser, self.gamma = model, normaliser, float(model.gamma)
@@ -81,7 +82,9 @@ class SB3Readout(Readout):
         seen, legal = views.observations, views.legal
 
         def log_policy(places: Ints) -> torch.Tensor:
-            return self._log_policy([seen[place] for place in places], None if legal is None else legal[places])
+            return self._log_policy(
+                [seen[place] for place in places], None if legal is None else legal[places]
+            )
 
         weights = [weight for weight in self.model.policy.parameters() if weight.requires_grad]
         with torch.enable_grad():
@@ -91,7 +94,9 @@ class SB3Readout(Readout):
 
     def act(self, observations: Sequence[Any], mode: Mode, legal: Bools | None) -> tuple[list[Any], Floats]:
         is_greedy = self.is_q or mode == "greedy"
-        actions, _ = self.model.predict(self._batch(observations), deterministic=is_greedy, **self._masks(legal))
+        actions, _ = self.model.predict(
+            self._batch(observations), deterministic=is_greedy, **self._masks(legal)
+        )
         return list(actions), np.zeros(len(actions))
 
     def estimate(self, observations: Sequence[Any], actions: Sequence[Any]) -> Floats:

@@ -1,4 +1,4 @@
-"""Read SBX, which is stable-baselines3 with networks in JAX. JAX is imported only once there is such a model."""
+"""Read SBX: stable-baselines3 with networks in JAX. JAX is imported only for such a model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -42,7 +42,11 @@ class SBXReadout(SB3Readout):
     def act(self, observations: Sequence[Any], mode: Mode, legal: Bools | None) -> tuple[list[Any], Floats]:
         policy, space = self.model.policy, self.model.action_space
         if self.is_q or mode == "greedy":
-            chosen = _run(policy.select_action, policy.qf_state if self.is_q else policy.actor_state, self._inputs(observations))
+            chosen = _run(
+                policy.select_action,
+                policy.qf_state if self.is_q else policy.actor_state,
+                self._inputs(observations),
+            )
         else:
             chosen = _run(policy.sample_action, policy.actor_state, self._inputs(observations), key=_key())
         actions = chosen.reshape(-1, *space.shape).astype(space.dtype)
@@ -79,7 +83,9 @@ class SBXBoxQReadout(BoxQReadout):
         return float(state.apply_fn({"params": state.params}))
 
     def _likeliest(self, observations: Sequence[Any]) -> Floats:
-        return _run(self.model.policy.select_action, self.model.policy.actor_state, self._inputs(observations))
+        return _run(
+            self.model.policy.select_action, self.model.policy.actor_state, self._inputs(observations)
+        )
 
     def _drawn(self, observations: Sequence[Any]) -> tuple[Floats, Floats]:
         both = _run(_compiled(_draw), self.model.policy.actor_state, self._inputs(observations), key=_key())

@@ -5,7 +5,13 @@ from typing import Any
 from deep.checking.vec_envs import is_sb3
 from deep.configs.base import Config
 from deep.configs.off_policy_configs import DQN, SAC
-from deep.configs.on_policy_configs import ActorCriticConfig, EpisodicConfig, EstimatorConfig, OnlineAC, RolloutConfig
+from deep.configs.on_policy_configs import (
+    ActorCriticConfig,
+    EpisodicConfig,
+    EstimatorConfig,
+    OnlineAC,
+    RolloutConfig,
+)
 from mdp_lab.checking.diagnosis import Options, Remedies
 
 # Entropy bonuses: one stops a policy from drifting while it earns nothing, and one outweighs a penalty.

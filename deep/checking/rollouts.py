@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from deep.checking.fresh_starts import FreshStarts
-from deep.checking.readout import Mode, NoReference, Readout
 from deep.checking.lane_masks import MaskedLane
+from deep.checking.readout import Mode, NoReference, Readout
 from deep.envs.masking import Masking
 from deep.envs.tasks import Env
 from mdp_lab.envs.gym_internals import lift_time_limit
@@ -42,7 +42,9 @@ class Rollouts:
     Copies may differ, so episodes in one lane need not be independent. Intervals count whole lanes.
     """
 
-    def __init__(self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator, masking: Masking) -> None:
+    def __init__(
+        self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator, masking: Masking
+    ) -> None:
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise ValueError(
                 "a check needs its own environments: the function must make a new one at each call"
@@ -53,7 +55,7 @@ class Rollouts:
         # Values have no time limit, so the check keeps the clock itself.
         self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
         self.rewinder = Rewinder(self.envs)
-        self.starts = FreshStarts(envs, rng.spawn(1)[0])
+        self.starts = FreshStarts(self.envs, rng.spawn(1)[0])
         self.episode_steps = min(self.limit or LONGEST, LONGEST)
         gamma = readout.gamma
         self.fades = math.inf if gamma == 1 else 1 if gamma == 0 else math.ceil(math.log(TAIL, gamma))

@@ -10,6 +10,7 @@ from mdp_lab.reporting.display import number
 from mdp_lab.reporting.intervals import Interval
 
 RARE = 0.01  # The share of episodes that meet a reward.
+UNDECIDED = "Sampling does not show what limits this agent, or how far it is from the optimum."
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class SampledCase:
     is_truth_known: bool  # Whether the critic was compared with whole returns.
 
     def diagnosis(self) -> Diagnosis:
+        if "return" not in self.intervals:
+            reason = "Its episodes are not independent, so they have no one mean."
+            return Diagnosis("undecided", UNDECIDED, reason, "Make every reset start afresh.")
         return self._rare_reward() or self._critic() or self._undecided()
 
     def _rare_reward(self) -> Diagnosis | None:
@@ -66,7 +70,7 @@ class SampledCase:
             evidence += f", and its critic's RMSE is {error} where the mean value is {value}"
         return Diagnosis(
             "undecided",
-            "Sampling does not show what limits this agent, or how far it is from the optimum.",
+            UNDECIDED,
             f"{evidence}.",
             "If its return is still rising, train it for longer.",
         )

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from deep.actions.action_spaces import Actions
 from deep.checking.branches import SavedStates, draw_visit, roll_out
 from deep.checking.monte_carlo import SampledReport
 from deep.checking.readout import Readout
-from deep.actions.action_spaces import Actions
 from deep.checking.replay_findings import ReplayFindings
 from deep.checking.rollouts import Rollouts
 from deep.envs.global_generators import borrowed

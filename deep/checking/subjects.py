@@ -10,19 +10,19 @@ import gymnasium as gym
 
 from deep.agent import Agent
 from deep.checking.readout import AgentReadout, Readout
-from deep.checking.readout_sb3 import SB3Readout
-from deep.checking.vec_envs import as_the_policy_sees, is_sb3, scales_rewards, unwrap
-from deep.envs.env_signatures import signature
-from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
-from mdp_lab.envs.gym_tables import NoTableError
-from mdp_lab.validation import fraction, shown
 from deep.checking.readout_functions import FunctionReadout
+from deep.checking.readout_sb3 import SB3Readout
 from deep.checking.readout_sb3_box import BoxQReadout
 from deep.checking.readout_sbx import SBXBoxQReadout, SBXReadout
+from deep.checking.vec_envs import as_the_policy_sees, is_sb3, scales_rewards, unwrap
+from deep.envs.env_signatures import signature
 from deep.envs.masking import KEY, Masking
+from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from mdp_lab.checking.callables import required_arguments
+from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.model.mdp import DEFAULT_GAMMA
 from mdp_lab.zoo import catalogue
+from mdp_lab.validation import fraction, shown
 
 COMPARED_STEPS = 50
 MODELS = "PPO", "A2C", "TRPO", "MaskablePPO", "DQN", "SAC", "TD3", "DDPG"
@@ -51,8 +51,8 @@ def evaluating(model: Any) -> Iterator[None]:
     """Put a stable-baselines3 model in evaluation mode for the block, if it is one that we can read."""
     if not is_sb3(model, *MODELS):
         raise ValueError(
-            f"expected an agent from deep.train or deep.load, or a {', '.join(MODELS[:-1])} or {MODELS[-1]} of "
-            f"stable-baselines3, sb3-contrib or SBX, not {shown(model)}; "
+            f"expected an agent from deep.train or deep.load, or one of {', '.join(MODELS)} "
+            f"from stable-baselines3, sb3-contrib or SBX, not {shown(model)}; "
             "deep.check((policy, critic), env) takes two functions from any framework"
         )
     if model.use_sde:
@@ -85,8 +85,10 @@ def _given_task(agent: Agent, env: Any) -> Task:
     task = agent.with_statistics(resolve_task(env, config.time_limit, config.gamma))
     task = task.obeying_info(config.mask_actions)
     require_spaces(task, agent.observations.space, agent.actions.space)
-    if task.env_id is not None and agent.task is not None:
-        _require_the_same(agent.task, task, config.gamma)
+    if isinstance(env, str) and (own := agent.task) is not None:
+        is_own_zoo_name = env in catalogue.names() and own.mdp is not None and own.name == task.name
+        if task.env_id is not None or is_own_zoo_name:
+            _require_the_same(own, task, config.gamma)
     if config.mask_actions and task.mdp is not None and task.mdp.mask is None:
         raise ValueError(
             f"the agent was trained with mask_actions=True, but {task.name} makes every action legal: "
@@ -129,7 +131,7 @@ def _sb3(model: Any, env: Any, norm_reward: bool | None) -> tuple[Readout, Task]
     elif not task.masking and task.mdp is None:
         raise ValueError(f"MaskablePPO needs action_masks(), which {task.name} lacks: wrap it as in training")
     normaliser = given.normaliser or model.get_vec_normalize_env()
-    readout = sb3_readout(model, normaliser, scales_rewards(model, normaliser, norm_reward))
+    readout = sb3_readout(model, normaliser, scales_rewards(model, normaliser, norm_reward, task))
     readout.probe()
     return readout, task
 

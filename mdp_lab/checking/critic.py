@@ -28,7 +28,7 @@ class Target:
 def soft_target(mdp: MDP, policy: Floats, temperature: float, is_q: bool) -> Target:
     soft = evaluate(mdp, policy, temperature=temperature)
     label = f"soft {'Q' if is_q else 'V'} at temperature {number(temperature)}"
-    return Target(soft.q if is_q else soft.v, label, temperature)
+    return Target(soft.finite.q if is_q else soft.v, label, temperature)
 
 
 @dataclass(frozen=True)

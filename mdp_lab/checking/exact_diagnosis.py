@@ -11,7 +11,6 @@ from mdp_lab.checking.diagnosis import (
     FAR,
     MISLED,
     NEAR,
-    too_random,
     Diagnosis,
     advice,
     at_optimum,
@@ -19,6 +18,7 @@ from mdp_lab.checking.diagnosis import (
     exploration_advice,
     percent,
     still_learning,
+    too_random,
 )
 from mdp_lab.checking.exact_figures import ExactFigures
 from mdp_lab.checking.visits import chance_of_meeting, mean, rms, start_value
@@ -32,6 +32,7 @@ from mdp_lab.model.policies import uniform_policy
 from mdp_lab.reporting.display import number
 
 RARE = 0.05  # Of the optimal policy's chance of the reward.
+FADED = 1e-3  # With no time limit, an episode counts until the discount is this small.
 SURE = 0.9  # The mean probability of the likeliest action, in a policy that has collapsed.
 UNTRIED = 0.02  # And its mean probability of the better actions.
 MOSTLY_LEARNED = 0.8  # Of the way from a random policy's J to the optimum.
@@ -151,13 +152,10 @@ class _Case:
 
     def noise(self) -> Diagnosis | None:
         error = self.report.gradient_error
-        if (
-            error is None
-            or error.episodes_needed is None
-            or error.episodes_needed * NOISY**2 <= (1 - NOISY**2) * error.episodes
-        ):
+        if error is None or error.episodes_needed is None:
             return None
-        factor = error.episodes_needed / error.episodes
+        if (factor := error.episodes_needed / error.episodes) <= NOISY:
+            return None
         return Diagnosis(
             "noisy-batches",
             "Noise limits this agent: its batches are too small.",
@@ -212,15 +210,19 @@ class _Case:
         rows, what = self._prize
         if not rows.any():
             return None
+        limit, within = report.time_limit, ""
+        if limit is None and 0 < mdp.gamma < 1 and not mdp.has_clock:
+            limit = math.ceil(math.log(FADED, mdp.gamma))
+            within = f" within {limit:,} steps"
         own, best, random = (
-            chance_of_meeting(mdp, policy, rows, report.time_limit)
+            chance_of_meeting(mdp, policy, rows, limit)
             for policy in (report.policy, self.best.policy, uniform_policy(mdp))
         )
         if own >= RARE * best or own * report.batch_episodes >= 1:
             return None
         finding = "This agent almost never meets the reward that matters, so it has little to learn from."
         evidence = (
-            f"It {what} in {percent(own)} of its episodes, a random policy in {percent(random)}, "
+            f"It {what}{within} in {percent(own)} of its episodes, a random policy in {percent(random)}, "
             f"and the optimal one in {percent(best)}."
         )
         if random > 2 * own:

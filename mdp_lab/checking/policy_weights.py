@@ -8,9 +8,9 @@ import numpy as np
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.checking.aliasing import Views, is_blind, totals
 from mdp_lab.exact.gradients.scores import Scores, SoftmaxScores
+from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
-from mdp_lab.exact.limits import require_room
 
 
 class PolicyWeights(Protocol):

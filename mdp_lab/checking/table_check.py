@@ -3,10 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from mdp_lab.arrays import Floats
-from mdp_lab.checking.aliasing import Views, is_blind
 from mdp_lab.checking.callables import critic_table, policy_table
 from mdp_lab.checking.critic import Target, soft_target
 from mdp_lab.checking.exact_report import ExactReport
@@ -74,5 +70,3 @@ def check(
     return ExactReport(
         truth, table, learning, target, name=mdp.name, gamma=mdp.gamma, should_equal=label, time_limit=limit
     )
-
-

@@ -47,7 +47,7 @@ def test_dqn_is_set_against_the_optimal_q():
     fill(model.q_net.q_net[0], best.q + 0.1)
     report = deep.check(model)
     assert (report.j, report.rmse) == pytest.approx((best.j, 0.1), abs=1e-6)
-    assert "set against Q*" in str(report)
+    assert "compared with Q*" in str(report)
 
 
 def test_normalised_rewards_are_undone_and_their_clip_is_counted(tmp_path):

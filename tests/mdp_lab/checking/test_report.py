@@ -119,7 +119,7 @@ def test_a_q_critic_gives_the_true_gradient_up_to_a_baseline(case):
 def test_a_target_replaces_the_policys_own_values(case):
     report = ml.check(case.mdp, case.policy, case.q_critic, target=Target(case.q_critic + 2, "Q*"))
     assert report.rmse == pytest.approx(2)
-    assert "set against Q*; mean error -2" in str(report)
+    assert "compared with Q*; mean error -2" in str(report)
 
 
 def test_the_lake_reads_with_every_number_labelled():
@@ -127,15 +127,14 @@ def test_the_lake_reads_with_every_number_labelled():
     policy = 0.8 * ml.optimal(lake).policy + 0.05
     report = ml.check(lake, policy, ml.evaluate(lake, policy).v + 0.01)
     text = str(report)
-    assert text.startswith("FrozenLake-v1   gamma 0.99   stochastic policy   no time limit (")
+    assert "\nFrozenLake-v1   gamma 0.99   stochastic policy   no time limit (" in text
     for words in (
         "greedy 0.542   optimal 0.542",
         "RMSE 0.01 (weighted by visits)",
         "a perfect critic would score",
     ):
         assert words in text
-    assert "noise dominates" in text
-    assert "for this critic and batch size it is best at lambda" in text
+    assert "with this critic, lambda" in text
     data = json.loads(json.dumps(report.to_json(), allow_nan=False))
     assert data["optimal_j"] == pytest.approx(0.54202593)
     assert data["critic_error"]["mean_error"] == pytest.approx(0.01)
@@ -155,7 +154,7 @@ def test_gamma_one_with_a_loop_that_pays_nothing():
     mdp = ml.MDP.from_outcomes([0, 1], [0, 0], [1, 1], 1.0, [5, 0], gamma=1, initial=0)
     report = ml.check(mdp, [0, 0], [5, 2])
     assert report.rmse == pytest.approx(np.sqrt(2**2 / 2))
-    assert "worst: state 1, 2 against 0" in str(report)
+    assert "worst: state 1, 2 for a true 0" in str(report)
 
 
 def test_a_large_model_leaves_out_only_what_cannot_be_had():
@@ -164,7 +163,7 @@ def test_a_large_model_leaves_out_only_what_cannot_be_had():
     report = ml.check(mdp, policy, ml.evaluate(mdp.with_gamma(0.8), policy).v)
     assert report.faults == ("wrong-gamma",)
     assert 0 < report.gradient_cosine < 1
-    assert "left out gradient error" in str(report)
+    assert "from random projections" in str(report)
 
 
 def test_functions_stand_for_tables(case):
