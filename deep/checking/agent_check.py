@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from mdp_lab.envs.simulation.tabulation import from_simulator
 
 from deep.agent import Agent
 from deep.checking.actor_scores import Actor
@@ -25,7 +24,7 @@ from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.diagnosis import Remedies
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.table_check import check as check_tables
-from mdp_lab.envs.gym_tables import NoTableError, common_table, from_gym
+from mdp_lab.envs.gym_tables import NoTableError, common_table
 from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.model.mdp import MDP, require_mdp
@@ -135,8 +134,7 @@ def _table(task: Task, gamma: float) -> MDP:
     with task.make() as env, borrowed(0):
         if isinstance(env.unwrapped, MDPEnv):
             return common_table(task.make, gamma)
-        from_gym(env.unwrapped)
-        return from_simulator(task.make, gamma, mask_actions=task.masking.reads_info)
+        return task.table(gamma)
 
 
 def _own_states(agent: Any) -> MDP:

@@ -21,8 +21,8 @@ from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from mdp_lab.checking.callables import required_arguments
 from mdp_lab.envs.gym_tables import NoTableError
 from mdp_lab.model.mdp import DEFAULT_GAMMA
-from mdp_lab.zoo import catalogue
 from mdp_lab.validation import fraction, shown
+from mdp_lab.zoo import catalogue
 
 COMPARED_STEPS = 50
 MODELS = "PPO", "A2C", "TRPO", "MaskablePPO", "DQN", "SAC", "TD3", "DDPG"

@@ -85,9 +85,9 @@ def scales_rewards(model: Any, normaliser: Any, stated: bool | None, task: Task)
             )
         if stated is None and _may_hide_a_normaliser(model, task):
             raise ValueError(
-                f"a saved {type(model).__name__} does not record a VecNormalize, and this one's last step does "
-                "not rule it out: pass VecNormalize.load(path, venv) as env, or norm_reward=False "
-                "if it had none"
+                f"a saved {type(model).__name__} does not record a VecNormalize, and this one's last step "
+                "does not rule it out: pass VecNormalize.load(path, venv) as env, or "
+                "norm_reward=False if it had none"
             )
         return False
     if stated is not None:
@@ -122,7 +122,11 @@ def _shows_a_normaliser(model: Any) -> bool:
 
 def _may_hide_a_normaliser(model: Any, task: Task) -> bool:
     """A replay model keeps two observations: its last two, or under VecNormalize the last, scaled and raw."""
-    if not is_sb3(model, "OffPolicyAlgorithm") or model._last_original_obs is None or model.replay_buffer.size():
+    if (
+        not is_sb3(model, "OffPolicyAlgorithm")
+        or model._last_original_obs is None
+        or model.replay_buffer.size()
+    ):
         return False
     if isinstance(task.observation_space, gym.spaces.Discrete):  # DQN cannot train on those under one.
         return False

@@ -24,7 +24,7 @@ from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
 from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
 from mdp_lab.lqg.system import LQG
-from mdp_lab.model.mdp import MDP, require_plain
+from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import shown
 
 Env: TypeAlias = gym.Env[Any, Any]
@@ -77,7 +77,6 @@ class Task:
     def table(self, gamma: float) -> MDP:
         """The model that every copy follows. Raises `NoTableError` if there is none, or if copies differ."""
         if self.mdp is not None:
-            require_plain(self.mdp, "an exact check")
             return self.mdp if self.mdp.gamma == gamma else self.mdp.with_gamma(gamma)
         if self.masking:
             raise NoTableError(
@@ -86,7 +85,7 @@ class Task:
         from mdp_lab.envs.gym_tables import common_table
 
         with borrowed(0):
-            return require_plain(common_table(self.make, gamma), "an exact check")
+            return common_table(self.make, gamma)
 
 
 def resolve_task(

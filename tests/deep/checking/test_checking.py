@@ -65,7 +65,9 @@ def test_compact_scores_and_the_pullback_agree_with_the_full_scores(shared, monk
     np.testing.assert_allclose(compact @ compact.T, full @ full.T, atol=1e-12)
     weights = np.random.default_rng(0).normal(size=(16, 4)) * 1e-60
     np.testing.assert_allclose(
-        AgentReadout(agent).actor().pullback(weights), weights.ravel() @ full, atol=1e-65
+        AgentReadout(agent).policy_weights(agent.task.table(0.99)).pullback(weights),
+        weights.ravel() @ full,
+        atol=1e-65,
     )
 
 
@@ -136,7 +138,7 @@ def test_torch_modules_serve_as_functions():
 
 
 def test_what_cannot_be_checked_is_refused():
-    with pytest.raises(ValueError, match=r"ml\.check takes tables"):
+    with pytest.raises(ValueError, match=r"takes two functions"):
         deep.check("runs/lake")
     agent = deep.train("a2c", "CartPole-v1", 20, **small("a2c"))
     with pytest.raises(ValueError, match="but FrozenLake-v1 has Discrete"):

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
@@ -84,8 +84,8 @@ def test_monte_carlo_normalises_observations_and_leaves_training_alone():
 
 
 def test_what_cannot_be_read_is_refused():
-    with pytest.raises(ValueError, match="PPO, A2C or DQN"):
-        deep.check(SAC("MlpPolicy", "Pendulum-v1", buffer_size=10, policy_kwargs={"net_arch": [2]}))
+    with pytest.raises(ValueError, match="two functions from any framework"):
+        deep.check(torch.nn.Linear(1, 1))
     with pytest.raises(ValueError, match="VecFrameStack may change"):
         deep.check(A2C("MlpPolicy", VecFrameStack(make_vec_env("CartPole-v1"), 2)))
     with pytest.raises(ValueError, match=r"but Taxi(-v\d)? has"):

@@ -35,7 +35,9 @@ CASES = {
     "collapsed": lambda: diagnosis(LAKE, softened(LAKE, always(LAKE, [0, 1, 0, 0]), 0.004)),
     "collapsed on a plateau": lambda: diagnosis(LAKE, always(LAKE, [0, 0, 0, 1])),
     "critic-lag": lambda: diagnosis(LAKE, HALF_WAY, np.zeros_like),
-    "critic-fault": lambda: diagnosis(LAKE, HALF_WAY, lambda _: ml.evaluate(LAKE.with_gamma(0.9), HALF_WAY).v),
+    "critic-fault": lambda: diagnosis(
+        LAKE, HALF_WAY, lambda _: ml.evaluate(LAKE.with_gamma(0.9), HALF_WAY).v
+    ),
     "noisy-batches": lambda: diagnosis(LAKE, HALF_WAY, episodes=2),
     "hidden-state": lambda: diagnosis(CORRIDOR, always(CORRIDOR, [2**0.5 - 1, 2 - 2**0.5])),
     "learning": lambda: diagnosis(LAKE, ml.uniform_policy(LAKE), episodes=10_000),

@@ -109,7 +109,9 @@ def test_an_illegal_action_counts_for_nothing(is_q, temperature):
     critic = np.random.default_rng(0).random((6, 2) if is_q else 6)
     wide = np.column_stack([critic, np.full(6, 1e6)]) if is_q else critic
     plain = ml.check(two, ml.uniform_policy(two), critic, temperature=temperature).to_json()
-    masked = ml.check(three, lambda state, legal: legal / legal.sum(), wide, temperature=temperature).to_json()
+    masked = ml.check(
+        three, lambda state, legal: legal / legal.sum(), wide, temperature=temperature
+    ).to_json()
     for name in "j", "rmse", "optimal_j", "gradient_cosine", "advantage_error", "gradient_error":
         assert masked[name] == pytest.approx(plain[name])
     assert masked["diagnosis"] == plain["diagnosis"]
