@@ -1,7 +1,7 @@
 """Compare a trained agent with the truth: exactly where there is a table, and by Monte Carlo elsewhere."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -131,7 +131,7 @@ def _table(task: Task, gamma: float) -> MDP:
     """A table that lacks the mask, as Taxi's does, is small enough to be found again with it."""
     if not task.masking or task.mdp is not None:
         return task.table(gamma)
-    with task.make() as env, borrowed(0):
+    with closing(task.make()) as env, borrowed(0):
         if isinstance(env.unwrapped, MDPEnv):
             return common_table(task.make, gamma)
         return task.table(gamma)

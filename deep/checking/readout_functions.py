@@ -82,7 +82,7 @@ class FunctionReadout(Readout):
         values = np.array([self._value(*pair) for pair in zip(observations, actions, strict=True)], float)
         if not np.isfinite(values := self._taken(values, actions)).all():
             raise ValueError(
-                f"the critic is not finite at {shown(observations[np.isfinite(values).argmin()])}"
+                f"the critic is not finite at {shown(observations[int(np.isfinite(values).argmin())])}"
             )
         return values
 

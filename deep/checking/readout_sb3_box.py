@@ -23,7 +23,8 @@ class BoxQReadout(SB3Readout):
         self.should_equal = SAMPLED_LABELS["soft-q" if self.is_soft else "smoothed-q" if is_smoothed else "q"]
 
     def act(self, observations: Sequence[Any], mode: Mode, legal: Bools | None) -> tuple[list[Any], Floats]:
-        model, bonus = self.model, np.zeros(len(observations))
+        model = self.model
+        bonus: Floats = np.zeros(len(observations))
         if self.is_soft and mode != "greedy":
             scaled, log_probs = self._drawn(observations)
             if mode == "follow":

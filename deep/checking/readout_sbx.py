@@ -111,7 +111,7 @@ class _JaxActor:
 
     def along(self, direction: Floats) -> Floats:
         change = _jax().jvp(self.log_policy, (self.weights,), (direction.astype(self.weights.dtype),))[1]
-        return np.asarray(change, float)[self.ids]
+        return np.asarray(change[self.ids], np.float64)
 
     def table(self) -> Floats:
         views, actions = self.log_policy(self.weights).shape

@@ -76,7 +76,7 @@ def sb3_readout(model: Any, normaliser: Any, scales_rewards: bool) -> SB3Readout
 
 def offers_mask(task: Task) -> bool:
     """Whether it gives `info["action_mask"]`."""
-    with task.make() as env:
+    with closing(task.make()) as env:
         return KEY in env.reset(seed=0)[1]
 
 

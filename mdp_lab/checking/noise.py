@@ -166,7 +166,8 @@ def _projected_moments(
         raise TooLargeError(f"its variance is slow on {mdp.n_outcomes:,} outcomes")
 
     def variance(directions: Floats) -> float:
-        scores = np.stack([weights.along(direction) for direction in directions], axis=2)
+        # Centred again, since along a direction that changes nothing they are all rounding.
+        scores = np.stack([_centred(truth, weights.along(direction)) for direction in directions], axis=2)
         return gradient_moments(mdp, policy, estimator, critic, scores).variance
 
     visits, estimate = finite_visits(truth)[:, None] * policy, moments(mdp, policy, estimator, critic)

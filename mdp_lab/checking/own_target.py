@@ -21,6 +21,7 @@ from mdp_lab.checking.faulty_critics import (
     TRUNCATIONS,
     USUAL_GAMMAS,
     Fault,
+    Words,
     clippings,
     wrong_gamma,
 )
@@ -62,15 +63,18 @@ class OwnTarget:
         mdp = self.mdp
         if mdp.n_outcomes > MOST_OUTCOMES:
             raise TooLargeError(f"with hidden state or a clock, the limit is {MOST_OUTCOMES:,} outcomes")
-        tried = [(TERMINATION_IGNORED, mdp, mdp.terminated, False)]
+        tried: list[tuple[Words, MDP, Bools | None, bool]] = [
+            (TERMINATION_IGNORED, mdp, mdp.terminated, False)
+        ]
         if self.limit is not None:
             tried.append(((*TRUNCATIONS[False], TRUNCATION_REMEDY), mdp, None, True))
         tried += [(words, replace(mdp, reward=rewards), None, False) for words, rewards in clippings(mdp)]
         gammas = [gamma for gamma in USUAL_GAMMAS.tolist() if abs(gamma - mdp.gamma) > 0.05 * (1 - mdp.gamma)]
         tried += [(wrong_gamma(mdp, gamma), mdp.with_gamma(gamma), None, False) for gamma in gammas]
-        for words, *how in tried:
+        for words, model, through, ends_at_limit in tried:
             with suppress(Unsolvable):
-                yield Fault(*words, self.fixed_point(*how), fitted=how[0].gamma != mdp.gamma)
+                values = self.fixed_point(model, through, ends_at_limit)
+                yield Fault(*words, values, fitted=model.gamma != mdp.gamma)
 
     def fixed_point(self, mdp: MDP, through: Bools | None = None, ends_at_limit: bool = False) -> Floats:
         """[S]. Targets use `mdp`'s rewards and gamma, and bootstrap `through` those terminated rows."""

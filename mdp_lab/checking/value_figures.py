@@ -149,7 +149,7 @@ class ValueFigures(CheckReport):
             return self.episode.visits
         with suppress(Unsolvable):
             steps = Chain(self.mdp, self.policy, 1.0).solve(self.mdp.initial, transpose=True)
-            return steps.clip(0) * (self.visits > 0)
+            return np.where(self.visits > 0, steps.clip(0), 0)
         return finite_visits(self.truth) if self.mdp.gamma < 1 else 1e9 * self.visits
 
     def _episode(self, policy: Floats) -> MeanEpisode | None:

@@ -331,13 +331,6 @@ class MDP(Table, Displayed):
         return shares
 
 
-def require_plain(mdp: MDP, doing: str) -> MDP:
-    """The model, unless it has illegal actions or observations, which `doing` would get wrong."""
-    if mdp.mask is not None or mdp.observed is not None:
-        raise ValueError(f"{doing} does not take a model with illegal actions or observations ({mdp})")
-    return mdp
-
-
 def require_mdp(mdp: object) -> None:
     """Refuse the usual slip of passing an id or an environment where its model is needed."""
     if not isinstance(mdp, MDP):
