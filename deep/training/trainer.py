@@ -12,6 +12,7 @@ from deep.configs import configure
 from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Description
+from deep.serving.wrapper_statistics import note_vector_normaliser
 from deep.tape.torch_modes import own_torch_settings
 from deep.training.fine_tuning import InitChoice, as_agent, inherit, inherited_options
 from deep.training.frozen_policy import adopt, frozen_options
@@ -129,5 +130,6 @@ def _started(
             adopt(made, policy)
         if init is not None and resumes is None:
             inherit(made, init, given)
+        note_vector_normaliser(task, made.learned)
         with closing(resolve_name(config.recipe)(config, made)) as run:
             yield run

@@ -12,6 +12,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 import deep
+import mdp_lab as ml
 from deep.configs import CONFIGS
 from tests.support.masked_envs import AskedDoors
 from tests.support.runs import ASYNCHRONOUS, CONTINUOUS, blank_curves, small  # noqa: F401
@@ -175,6 +176,33 @@ def test_statistics_are_not_dropped_where_the_environment_is_unknown(tmp_path):
     trained("ppo", normalised()).save(tmp_path)
     with pytest.raises(ValueError, match="with its environment"):
         deep.load(tmp_path).export()
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        lambda: wrappers.vector.NormalizeObservation(gym.make_vec("CartPole-v1", 2)),
+        lambda: gym.make_vec("CartPole-v1", 2, "sync", wrappers=[wrappers.NormalizeObservation]),
+    ],
+)
+def test_a_vector_environments_normaliser_is_not_forgotten(env, tmp_path):
+    deep.train("a2c", env, 1, out=tmp_path)
+    with pytest.raises(ValueError, match="vector environment"):
+        deep.load(tmp_path).export()
+    with pytest.raises(ValueError, match="behind NormalizeObservation"):
+        deep.evaluate(deep.load(tmp_path), "CartPole-v1")
+
+
+@pytest.mark.parametrize("is_observed", [False, True])
+def test_a_models_legal_actions_and_observations(is_observed):
+    states, only = np.arange(6), np.array([2, 0, 1, 1, 0, 2])
+    mdp = ml.MDP.from_outcomes(states, only, (states + 1) % 6, 1.0, legal="listed")
+    seen = np.float32(states[:, None] ** [1, 2]) if is_observed else states
+    agent = trained("ppo", mdp.with_observations(seen) if is_observed else mdp, time_limit=5)
+    policy = agent.export()
+    assert policy.needs_masks == is_observed
+    assert policy(seen, mdp.legal.copy() if is_observed else None).tolist() == only.tolist()
+    assert deep.evaluate(agent, deterministic=False).lengths.tolist() == [5] * 20
 
 
 def test_the_commands_file_needs_only_torch(cli, tmp_path):
