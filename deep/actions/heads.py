@@ -77,6 +77,10 @@ class Head(nn.Module):
         """The mode plus Gaussian noise that is cut off at `limit`."""
         return self.mode(outputs) + (_normal_like(outputs, generator) * std).clamp(-limit, limit)
 
+    def usual_entropy(self, legal: Tensor | None) -> Tensor | float:
+        """`entropies.usual`, on average over states with these masks. It must stay within their reach."""
+        return self.entropies.usual if legal is None else DISCRETE_ENTROPY_SHARE * legal.sum(-1).log().mean()
+
     def constrain(self) -> None:
         """Bring the head's own weights back into their range, after a step."""
 

@@ -55,8 +55,9 @@ def td3(config: configs.TD3, agent: QAgent) -> Run:
 
 def sac(config: configs.SAC, agent: Agent[SoftActorAndCritics]) -> Run:
     low, high, usual = agent.networks.head.entropies
-    target = usual if config.target_entropy is None else config.target_entropy
-    if target != usual and not low < target < high:  # It would drive the temperature to 0 or to infinity.
+    target = config.target_entropy
+    # Any other would drive the temperature to 0 or to infinity.
+    if target is not None and target != usual and not low < target < high:
         raise ValueError(
             f"target_entropy must be between {low:.4g} and {high:.4g} on {agent.actions.space}, got {target}"
         )

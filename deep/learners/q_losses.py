@@ -31,11 +31,13 @@ def pathwise(networks: Critics, x: Inputs, generator: Generator) -> Tensor:
     return -networks.each_q(x, networks.act(x, generator))[0].mean()
 
 
-def soft(networks: SoftActorAndCritics, x: Inputs, generator: Generator, target: float) -> Tensor:
+def soft(networks: SoftActorAndCritics, x: Inputs, generator: Generator, target: float | None) -> Tensor:
     """-mean(Q(s, a) - temperature log pi(a | s)), and a term that moves only the temperature.
 
-    That term lowers it while the entropy is above `target`, and raises it while it is below.
+    That term lowers it while the entropy is above `target`, and raises it while it is below. By default
+    that is the head's usual entropy, which is lower where fewer actions are legal.
     """
     q, log_probs = networks.expectations(networks, x, generator)
     values = torch.addcmul(q, log_probs, -networks.temperature())
-    return -values.mean() - networks.log_temperature * (log_probs.detach().mean() + target)
+    aim = networks.head.usual_entropy(x.legal) if target is None else target
+    return -values.mean() - networks.log_temperature * (log_probs.detach().mean() + aim)

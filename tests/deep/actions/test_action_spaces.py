@@ -51,7 +51,7 @@ def test_an_agent_finds_every_part_of_an_action(space, code):
     assert agent.actions.decode(agent.actions.encode([code]))[0].tolist() == code
 
 
-@pytest.mark.parametrize("name", ["ppo", "reinforce", "naive-replay-ac"])
+@pytest.mark.parametrize("name", ["ppo", "reinforce", "a3c", "naive-replay-ac"])
 def test_one_flat_mask_serves_all_the_parts(name):
     agent = deep.train(name, lambda: MaskedLock(spaces.MultiDiscrete([3, 2]), [2, 0]), steps=520)
     assert agent.act(0, mask=[0, 0, 1, 1, 0]).tolist() == [2, 0]

@@ -65,6 +65,15 @@ def test_targets_and_entropies_run_over_the_legal_actions(name, options, bonus):
     np.testing.assert_allclose(agent.q_values()[rows[0], rows[1]], rows[1] + np.mean(best), atol=0.05)
 
 
+def test_sac_aims_at_an_entropy_that_the_legal_actions_can_reach():
+    def make():
+        return Counter(action_space=gym.spaces.Discrete(50), info={"action_mask": np.arange(50) < 2})
+
+    # Two equally good actions have an entropy of log 2, which is below a quarter of log 50.
+    agent = deep.train("sac", make, steps=100, mask_actions=True, **small("sac"))
+    assert agent.history[-1]["temperature"] < agent.config.temperature
+
+
 def test_the_entropy_is_of_the_legal_actions():
     with start("a2c", AskedDoors, lr=1e-9, entropy=0.1) as run:
         batch = run.parts["collector"].rollout(8)
