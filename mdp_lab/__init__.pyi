@@ -8,6 +8,7 @@ from .checking.table_check import check as check
 from .comparison import compare_estimators as compare_estimators
 from .envs.gym_tables import from_gym as from_gym
 from .envs.model_env import to_gym as to_gym
+from .envs.simulation.tabulation import from_simulator as from_simulator
 from .estimators.descriptions import GAE as GAE
 from .estimators.descriptions import TD as TD
 from .estimators.descriptions import Estimator as Estimator

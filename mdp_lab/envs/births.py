@@ -1,8 +1,9 @@
 """Every object that an environment holds just after it is made, and what was in each."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +11,7 @@ import gymnasium as gym
 from mdp_lab.envs.gym_internals import layers
 from mdp_lab.envs.kind_lookup import ATOMS, kind_of
 from mdp_lab.envs.object_graph import Node, Reader
-from mdp_lab.envs.object_kinds import Holder, Kind, Pairs
+from mdp_lab.envs.object_kinds import Holder, Kind, Pairs, Parts
 
 LONG_TUPLE = 64  # A longer one is known by its place, like a list, so that no snapshot reads it again.
 
@@ -37,16 +38,43 @@ class Original:
 
 
 class Birth:
-    """Take it before the first reset. What is equal in the birth `like` is held in memory only once."""
+    """Take it before the first reset. What is equal in the birth `like` is held in memory only once.
+
+    Taking it only notes what each object holds. Paths and nodes, which cost far more, wait for a first use.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], like: "Birth | None" = None) -> None:
         self.env, self.layers = env, named_layers(env)
-        self.originals = {original.name: original for original in walk(self.layers)}
-        reader = Reader({id(original.value): name for name, original in self.originals.items()})
-        for name, original in self.originals.items():
+        self._labels: dict[Any, Any] = like._labels if like else {}
+        self._held: dict[int, Any] = {}  # A copy of a list or a dict, and else a label and children.
+        level: list[Any] = list(self.layers.values())
+        while level:
+            below: list[Any] = []
+            for value in level:
+                if (cls := type(value)) is tuple:
+                    below += value
+                elif id(value) in self._held:
+                    continue
+                elif cls is list or cls is dict:
+                    self._held[id(value)] = value.copy()
+                    below += value if cls is list else (*value, *value.values())
+                elif kind := kind_of(value):
+                    label, children = kind.split(value)
+                    self._held[id(value)] = self._labels.setdefault(label, label), tuple(children)
+                    below += children
+            level = [value for value in below if type(value) not in ATOMS]
+
+    @cached_property
+    def originals(self) -> dict[Node, Original]:
+        found = {original.name: original for original in walk(self.layers, split=self._as_it_was)}
+        reader = Reader({id(original.value): name for name, original in found.items()})
+        for original in found.values():
             original.nodes = reader.nodes(original.children)
-            if like and name in like.originals and like.originals[name].label == original.label:
-                original.label = like.originals[name].label
+        return found
+
+    def _as_it_was(self, kind: Kind, value: Any) -> Parts:
+        held = value if type(value) is tuple else self._held[id(value)]
+        return kind.split(held) if type(value) in (tuple, list, dict) else held
 
 
 def births_of(envs: Sequence[gym.Env[Any, Any]]) -> list[Birth]:
@@ -63,17 +91,23 @@ def named_layers(env: gym.Env[Any, Any]) -> dict[str, gym.Env[Any, Any]]:
     return found
 
 
-def walk(roots: dict[str, Any]) -> Iterator[Original]:
-    """Each object that can change and is reached from `roots`, by its shortest path."""
+def walk(
+    roots: dict[str, Any],
+    opaque: type | tuple[type, ...] = (),
+    split: Callable[[Kind, Any], Parts] = lambda kind, value: kind.split(value),
+) -> Iterator[Original]:
+    """Each object that can change and is reached from `roots`, by its shortest path, not through `opaque`."""
     queue, seen = list(roots.items()), set()
     for path, value in queue:
         if type(value) in ATOMS or id(value) in seen or (kind := kind_of(value)) is None:
             continue
         seen.add(id(value))
-        label, children = kind.split(value)
+        label, children = split(kind, value)
         if kind.mutable or len(children) > LONG_TUPLE:
             yield Original(("born", path, type(value).__name__), value, kind, label, tuple(children))
-        if not (ATOMS.issuperset(map(type, children)) or all(map(_is_row, children))):
+        if not (
+            isinstance(value, opaque) or ATOMS.issuperset(map(type, children)) or all(map(_is_row, children))
+        ):
             steps = zip(_steps(kind, label, children), children, strict=True)
             queue += [(path + step, child) for step, child in steps if type(child) not in ATOMS]
 

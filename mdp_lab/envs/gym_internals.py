@@ -1,6 +1,7 @@
 """All that we know of Gymnasium beyond its public interface. A new release can break only this module."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -40,6 +41,24 @@ def meddler(env: gym.Env[Any, Any]) -> gym.Env[Any, Any] | None:
             if kind is None or (kind.__module__.partition(".")[0], kind.__name__) not in WATCHERS:
                 return wrapper
     return None
+
+
+@contextmanager
+def rewrapped(
+    env: gym.Env[Any, Any], inner: gym.Env[Any, Any], keep_limits: bool
+) -> Iterator[gym.Env[Any, Any]]:
+    """Its wrappers around `inner` for a while, without those that only watch, whose counters are no state."""
+    *wrappers, _ = layers(env)
+    links = [(wrapper, vars(wrapper)["env"]) for wrapper in wrappers]
+    for wrapper in reversed(wrappers):
+        is_watcher = (type(wrapper).__module__.partition(".")[0], type(wrapper).__name__) in WATCHERS
+        if not is_watcher or (keep_limits and isinstance(wrapper, gym.wrappers.TimeLimit)):
+            vars(wrapper)["env"], inner = inner, wrapper
+    try:
+        yield inner
+    finally:
+        for wrapper, link in links:
+            vars(wrapper)["env"] = link
 
 
 def author(env: object, method: str) -> type | None:

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from mdp_lab.envs.blackjack import blackjack_table, is_blackjack
 from mdp_lab.envs.by_id import make_env
 from mdp_lab.envs.fidelity import NoTableError, check_by_playing, follows_its_table
 from mdp_lab.envs.gym_internals import meddler, time_limit_of
@@ -18,6 +19,10 @@ from mdp_lab.model.mdp import DEFAULT_GAMMA, MDP
 
 __all__ = ["NoTableError", "common_table", "from_gym"]
 
+SIMULATE = (
+    "If its actions are discrete and its states finite, ml.from_simulator(env) or "
+    "`mdp-lab solve ENV --simulate` makes a table by stepping it"
+)
 FEWEST_COPIES, MOST_COPIES = 3, 24
 COMPARED_OUTCOMES = 10_000  # In all the copies, which bounds the time that large tables take.
 
@@ -38,9 +43,12 @@ def from_gym(env: str | gym.Env[Any, Any], /, gamma: float | None = None, **opti
         raise NoTableError(f"expected a Gymnasium id or a single environment, not {type(env).__name__}")
     if options:
         raise ValueError(f"options go with an id, not with an environment already made: {', '.join(options)}")
-    mdp, is_known = _stated_table(env)
-    if not is_known:
-        check_by_playing(env.unwrapped, mdp)
+    try:
+        mdp, is_known = _stated_table(env)
+        if not is_known:
+            check_by_playing(env.unwrapped, mdp)
+    except NoTableError as error:
+        raise NoTableError(f"{error}. {SIMULATE}") from None
     return mdp if gamma is None else mdp.with_gamma(gamma)
 
 
@@ -62,13 +70,15 @@ def _stated_table(env: gym.Env[Any, Any]) -> tuple[MDP, bool]:
     """Its table, and whether its class is known to follow that."""
     core = env.unwrapped
     name = core.spec.id if core.spec else type(core).__name__
-    if not isinstance(core, MDPEnv) and not hasattr(core, "P"):
+    if not (isinstance(core, MDPEnv) or hasattr(core, "P") or is_blackjack(core)):
         raise NoTableError(f"{name} has no transition table")
     if (wrapper := meddler(env)) is not None:
         raise NoTableError(
             f"{name} is wrapped in {type(wrapper).__name__}, which may change rewards, actions or "
             "observations, so its table is not the truth; env.unwrapped gives the bare table"
         )
+    if is_blackjack(core):
+        return blackjack_table(core, name=name, time_limit=time_limit_of(env)), True
     is_known = follows_its_table(core, name)
     if isinstance(core, MDPEnv):
         limit = min(filter(None, (time_limit_of(env), core.time_limit)), default=None)

@@ -71,7 +71,7 @@ class MDPEnv(gym.Env[Any, Any]):
         if end - row > 1:
             row += self._draw(mdp.probability[row:end].cumsum())
         self.state = int(mdp.next_state[row])
-        self.clock += 1
+        self.clock += self.time_limit is not None  # With no limit, it would be a state that grows for ever.
         truncated = self.time_limit is not None and self.clock >= self.time_limit
         observation, info = self._shown(self.state)
         return observation, float(mdp.reward[row]), bool(mdp.terminated[row]), truncated, info

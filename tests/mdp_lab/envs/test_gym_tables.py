@@ -177,8 +177,7 @@ def test_an_unknown_class_that_strays_from_its_table_is_refused(knob, message):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("Blackjack-v1", {}, "has no transition table"),
-        ("CartPole-v1", {}, "has no transition table"),
+        ("CartPole-v1", {}, "has no transition table.*from_simulator"),
         ("Nowhere-v0", {}, "cannot make Nowhere-v0"),
         ("FrozenLake-v1", {"slippery": True}, "slippery=True"),
         ("FrozenLake-v1", {"map_name": "5x5"}, "map_name='5x5'"),
