@@ -3,7 +3,7 @@
 import ast
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
@@ -32,12 +32,31 @@ def read_model(model: str, gamma: float | None = None, options: Sequence[str] | 
     """The MDP for a MODEL argument, `--gamma` and `--option`s."""
     from mdp_lab.lookup import resolve
 
+    if ".py:" in model:
+        raise ValueError(f"{model} has no table; `mdp-lab solve {model} --simulate --save FILE` makes one")
+    return resolve(model, **_keywords(gamma, options))
+
+
+def simulated_model(env: str, gamma: float | None = None, options: Sequence[str] | None = None) -> "MDP":
+    """The same, by stepping an environment: an id, or a class or function in the user's code."""
+    from mdp_lab.envs.simulation.tabulation import from_simulator
+    from mdp_lab.lookup import is_explicit
+    from mdp_lab.user_code import own_code, own_environment
+
+    if is_explicit(env):
+        raise ValueError(f"--simulate takes a Gymnasium id, FILE.py:CLASS or FILE.py:FUNCTION, not {env}")
+    keywords = _keywords(gamma, options)
+    with ExitStack() as stack:
+        if isinstance(keywords.get("state"), str):
+            keywords["state"] = own_code(stack, keywords["state"])
+        return from_simulator(own_environment(stack, env), **keywords)
+
+
+def _keywords(gamma: float | None, options: Sequence[str] | None) -> dict[str, Any]:
     keywords = parse_options(options)
-    if "gamma" in keywords:
-        if gamma is not None:
-            raise ValueError("gamma is given twice, by --gamma and by --option")
-        gamma = keywords.pop("gamma")
-    return resolve(model, gamma, **keywords)
+    if gamma is not None and "gamma" in keywords:
+        raise ValueError("gamma is given twice, by --gamma and by --option")
+    return keywords if gamma is None else keywords | {"gamma": gamma}
 
 
 def parse_options(options: Sequence[str] | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from mdp_lab.cli.inputs import Gamma, Model, Options, read_model, read_policy
+from mdp_lab.cli.inputs import Gamma, Model, Options, read_model, read_policy, simulated_model
 from mdp_lab.cli.output import Flag, JsonFlag, print_json
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def solve(
     policy: str = "optimal",
     gamma: Gamma = None,
     options: Options = None,
+    simulate: Flag = False,
     horizon: int | None = None,
     temperature: float = 0.0,
     variance: Flag = False,
@@ -37,6 +38,9 @@ def solve(
     ----------
     policy
         optimal, uniform, or a JSON or .npy file.
+    simulate
+        Make the table by stepping the environment, which may also be FILE.py:CLASS or FILE.py:FUNCTION.
+        The options seeds, mask_actions, max_states and state=FILE.py:FUNCTION are those of from_simulator.
     horizon
         Stop after this many steps. The values are those of the first step.
     temperature
@@ -60,7 +64,7 @@ def solve(
     from mdp_lab.exact.values import evaluate
     from mdp_lab.validation import whole_number
 
-    mdp = read_model(model, gamma, options)
+    mdp = (simulated_model if simulate else read_model)(model, gamma, options)
     chosen = [mdp.state_index(key) for key in state or ()]
     default_rows = mdp.n_states if mdp.n_states <= MOST_ROWS else FEW_ROWS
     rows = min(default_rows if rows is None else whole_number(rows, "--rows", least=0), mdp.n_states)

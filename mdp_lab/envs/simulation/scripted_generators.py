@@ -140,8 +140,8 @@ class _NumPy(StandIn):
         return self.script.weighted(np.where(probabilities > 1e-17, probabilities, 0).tolist())
 
 
-class ScriptedGenerator(_NumPy, np.random.Generator):
-    def integers(  # type: ignore[override]
+class ScriptedGenerator(_NumPy, np.random.Generator):  # type: ignore[misc]
+    def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
     ) -> Any:
         drawn = self._between(low, high, size, dtype, endpoint)
@@ -150,10 +150,10 @@ class ScriptedGenerator(_NumPy, np.random.Generator):
         )
 
 
-class ScriptedRandomState(_NumPy, np.random.RandomState):
+class ScriptedRandomState(_NumPy, np.random.RandomState):  # type: ignore[misc]
     random_sample = _NumPy.random
 
-    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:  # type: ignore[override]
+    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
         return self._between(low, high, size, dtype)
 
     def rand(self, *shape: int) -> Any:

@@ -212,7 +212,12 @@ def _two_copies(env: Any, options: dict[str, Any], stack: ExitStack) -> tuple[En
         raise ValueError(f"options go with an id, not with an environment already made: {', '.join(options)}")
     copies = []
     for _ in range(2):
-        made = make_env(env, options) if isinstance(env, str) else env(**options) if callable(env) else env
+        try:
+            made = (
+                make_env(env, options) if isinstance(env, str) else env(**options) if callable(env) else env
+            )
+        except TypeError as error:
+            raise ValueError(f"cannot make the environment: {error}") from error
         if not isinstance(made, gym.Env):
             raise NoTableError(f"expected a Gymnasium id or a single environment, not {type(made).__name__}")
         copies.append(made if made is env else stack.enter_context(closing(made)))

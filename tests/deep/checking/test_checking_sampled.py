@@ -118,7 +118,10 @@ def test_a_hidden_clock_is_averaged_over_undiscounted_steps():
 
 
 def test_blackjacks_hidden_card_is_reported_apart():
-    found = deep.check(deep.train("ppo", "Blackjack-v1", 1)).intervals
+    def make():  # The wrapper hides its table.
+        return gym.wrappers.TransformReward(gym.make("Blackjack-v1"), float)
+
+    found = deep.check(deep.train("ppo", make, 1)).intervals
     assert "state_rmse" not in found
     assert found["hidden_spread"].low > 0.1
 
