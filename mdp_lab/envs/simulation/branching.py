@@ -31,6 +31,7 @@ class Script:
     def __init__(self) -> None:
         self.rng = random.Random(0)
         self.thread: int | None = None  # The one that is in a run.
+        self.loops: Counter[Hashable] = Counter()  # How many have passed their test, at each site.
         self.begin(())
 
     def begin(self, prefix: Path, unsited: int = 0) -> None:
@@ -113,7 +114,6 @@ class _Tree(Generic[Outcome]):
     def __init__(self, script: Script, code: Callable[[], Outcome]) -> None:
         self.script, self.code, self.runs = script, code, 0
         self.no_loops: set[Hashable] = set()  # Sites, and paths up to the end of a try.
-        self.tested: Counter[Hashable] = Counter()
 
     def explore(self, first: Run[Outcome]) -> dict[Outcome, float] | None:
         """None if a site that passed for a rejection loop proved not to be one."""
@@ -180,12 +180,13 @@ class _Tree(Generic[Outcome]):
             return False
         rng, tries = self.script.rng, [one.path[start:end] for one, end in retries]
         longest = min(math.ceil(math.log(LOOP_TAIL, rejected)), MOST_DRAWS // (2 * max(map(len, tries))))
-        self.tested[site := retries[0][0].sites[start]] += 1
-        for count in *range(2, min(longest, 200) if self.tested[site] <= 2 else 4), longest:
+        site = retries[0][0].sites[start]
+        for count in *range(2, min(longest, 200) if self.script.loops[site] < 8 else 4), longest:
             one, end = rng.choice(retries)
             failures = tuple(choice for path in rng.choices(tries, k=count) for choice in path)
             if not self._ends_alike(one, start, end, failures):
                 return False
+        self.script.loops[site] += 1
         return True
 
     def _ends_alike(self, one: Run[Outcome], start: int, end: int, instead: Path) -> bool:

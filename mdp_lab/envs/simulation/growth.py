@@ -13,7 +13,8 @@ from mdp_lab.envs.simulation.stepper import Outcome
 
 MOST_STATES = 200_000
 FIRST_LOOK = 2048  # States. Each further look comes when they have doubled.
-MOST_FLOATS = 10_000  # Different ones in the observations, when nearly every state brings its own.
+MOST_FLOATS = 10_000  # Different ones in states and observations, when most states bring their own.
+DEEPEST = 16_000
 FAR = 10**6
 LEAVE_OUT = "if it does not matter, pass state=, a function of the environment that leaves it out"
 GO_ON = "if the states are finite, raise max_states"
@@ -42,10 +43,15 @@ class GrowthWatch:
             )
         if count >= self.next_look:
             self.next_look = 2 * count
-            _refuse_continuum(search)
             if search.clock is None and search.stepper.describe is None:
                 _refuse_counters(search)
                 _refuse_logs(search)
+            _refuse_continuum(search)
+            if search.depth > DEEPEST:
+                raise NoTableError(
+                    f"new states still come {search.depth:,} steps into an episode, and {_widest(search)}. "
+                    f"Bound it; {LEAVE_OUT}; {GO_ON}"
+                )
 
 
 def _widest(search: Search) -> str:
@@ -57,9 +63,10 @@ def _widest(search: Search) -> str:
 
 def _refuse_continuum(search: Search) -> None:
     floats = {x for observation in search.stepper.observations for x in _floats(observation)}
+    floats |= {x for one in search.situations for x in one.state[0] if isinstance(x, float)}
     if len(floats) > max(MOST_FLOATS, len(search.situations) / 2):
         raise NoTableError(
-            f"its state seems continuous: {len(search.situations):,} states show {len(floats):,} different "
+            f"its state seems continuous: {len(search.situations):,} states hold {len(floats):,} different "
             f"numbers, and {_widest(search)}. deep.check can sample it instead; {GO_ON}"
         )
 

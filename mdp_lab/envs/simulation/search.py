@@ -40,7 +40,7 @@ class Search:
         self.rows: dict[int, Rows] = {}
         self.time_sets: list[Ints] = []
         self.truncates = False
-        self.pairs = self._splits = 0
+        self.pairs = self.depth = self._splits = 0
         self._earliest: list[int] = []
         self._queue: list[tuple[int, int]] = []
         self._numbers: dict[Hashable, int] = {}
@@ -53,7 +53,7 @@ class Search:
 
     def run(self, report: Callable[["Search"], None]) -> None:
         while self._queue:
-            _, number = heapq.heappop(self._queue)
+            self.depth, number = heapq.heappop(self._queue)
             if number not in self.rows:
                 self.rows[number] = self._expand(self.situations[number], self._earliest[number])
                 report(self)

@@ -121,7 +121,9 @@ def _variables(held: Sequence[Any]) -> Iterator[tuple[Any, str, Any]]:
     own = {type(one).__module__.partition(".")[0] for one in held if isinstance(one, gym.Env)}
     is_library = partial(_is_foreign, own=own | {"gymnasium", "__main__"})
     for one in queue:
-        if not isinstance(one, type | types.FunctionType) or one in seen or is_library(one.__module__):
+        if not isinstance(one, type | types.FunctionType) or one in seen:
+            continue
+        if is_library(getattr(one, "__module__", "builtins")):  # SWIG's classes have none.
             continue
         seen.add(one)
         if isinstance(one, type):

@@ -246,7 +246,7 @@ def _progress(name: str) -> Iterator[Callable[[Search], None]]:
     with ExitStack() as stack:
 
         def show(search: Search) -> None:
-            if len(search.rows) % 16 or time.monotonic() - begun < QUIET_SECONDS:
+            if time.monotonic() - begun < QUIET_SECONDS:
                 return
             if not bars:
                 bars.append(stack.enter_context(progress_bar()))

@@ -289,6 +289,7 @@ def test_copies_that_differ_are_refused():
     ("env", "options", "cause"),
     [
         ("CartPole-v1", {}, "continuous"),
+        (wrappers.NormalizeReward(Walk()), {}, "NormalizeReward"),
         ("Pendulum-v1", {}, "discrete actions"),
         (Walk(50), {"max_states": 20}, "more than 20 states. Walk.x"),
         (Walk(), {"seeds": 5}, "seeds must list"),
