@@ -88,6 +88,11 @@ def may_learn(layer: gym.Env[Any, Any]) -> bool:
     return isinstance(layer, gym.Wrapper) and (package, type(layer).__name__) not in WATCHERS
 
 
+def normaliser(env: gym.Env[Any, Any]) -> gym.Env[Any, Any] | None:
+    """The outermost of Gymnasium's normalisers that is still learning, if there is one."""
+    return next((layer for layer in layers(env) if vars(layer).get("_update_running_mean")), None)
+
+
 def freeze_statistics(wrapper: gym.Env[Any, Any]) -> None:
     """Use the switch that Gymnasium's normalisers have, if it has one."""
     if hasattr(wrapper, "update_running_mean"):

@@ -17,7 +17,7 @@ from mdp_lab.envs.births import Birth
 from mdp_lab.envs.blackjack import blackjack_table, is_blackjack
 from mdp_lab.envs.by_id import make_env
 from mdp_lab.envs.fidelity import NoTableError
-from mdp_lab.envs.gym_internals import meddler, rewrapped, time_limit_of
+from mdp_lab.envs.gym_internals import meddler, normaliser, rewrapped, time_limit_of
 from mdp_lab.envs.keepers import Keeper
 from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.envs.object_kinds import Unsaveable
@@ -105,6 +105,8 @@ def from_simulator(
 
 
 def _tested_model(env: Env, other: Env, request: _Request, name: str) -> MDP:
+    if (wrapper := normaliser(env)) is not None:
+        raise NoTableError(f"the statistics of {type(wrapper).__name__} change for ever; leave it off")
     limit = None if request.keep_limits else time_limit_of(env)
     try:
         mdp, groups, seeds = _model(env, request, name=name, time_limit=limit)
