@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import norm
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import one_hot
@@ -78,6 +78,11 @@ def greedy(q: Floats, temperature: float = 0.0) -> Floats:
     odds = _odds(q, best(q), temperature)
     odds /= odds.sum(axis=1, keepdims=True)
     return odds
+
+
+def chosen(q: Floats, actions: Ints) -> Floats:
+    """Each state's entry for its action, [S]."""
+    return np.take(q, np.arange(0, q.size, q.shape[1]) + actions)
 
 
 def average(policy: Floats, x: Floats, temperature: float = 0.0) -> Floats:

@@ -58,6 +58,12 @@ class Sweeper:
             self._mix(v, actions)
         return v, actions
 
+    def induct(self, steps_left: Ints) -> tuple[Floats, Ints]:
+        """Values and actions of a model with no loop: one backup of each state, from the last ones back."""
+        v, actions = np.zeros(len(steps_left)), np.zeros(len(steps_left), np.uint32)
+        self._improve(np.argsort(steps_left, kind="stable").astype(np.uint32), v, v, actions, np.inf, 0.0)
+        return v, actions
+
     def climb(self, v: Floats, actions: Ints, margin: float) -> None:
         """Improve v and the actions in place, to and fro, so that good news crosses a grid in one sweep."""
         if self._climbs == 1:

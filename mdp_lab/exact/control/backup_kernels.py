@@ -11,8 +11,6 @@ from mdp_lab.exact.linear.solver_kernels import ONE, Rows
 Model: TypeAlias = tuple[Rows, Floats, float]  # The live transitions, the mean rewards and gamma.
 System: TypeAlias = tuple[Rows, Floats, Floats, Ints]  # M, b, each row's leak, and the action that it holds.
 
-SAME = 1e-10  # Logarithms this close differ by rounding.
-
 
 @kernel
 def improve(
@@ -94,37 +92,3 @@ def sweep(matrix: Rows, b: Floats, order: Ints, x: Floats, sweeps: int) -> None:
             for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
                 value += data[k] * x[indices[k]]
             x[s] = value
-
-
-@kernel
-def sweep_logarithms(moves: Rows, reward: Floats, order: Ints, actions: Ints, sweeps: int) -> None:
-    """Value iteration from 0, to and fro, on a sign and a logarithm for each value. It sets `actions`.
-
-    `moves` holds the logarithms of gamma times the probabilities.
-    """
-    indptr, indices, data = moves
-    n_actions = reward.shape[1]
-    signs, logs = np.zeros(len(reward)), np.full(len(reward), -np.inf)
-    for _ in range(sweeps):
-        is_settled = True
-        for s in order:
-            top_sign, top_log = -2.0, 0.0
-            held = np.int64(actions[s])
-            for turn in range(n_actions):  # The action that is held goes first, and wins a tie.
-                a = (held + turn) % n_actions
-                first, last = indptr[s * n_actions + a], indptr[s * n_actions + a + 1]
-                unit = own = np.log(abs(reward[s, a])) if reward[s, a] else -np.inf
-                for k in range(first, last):
-                    unit = max(unit, data[k] + logs[indices[k]])
-                total = np.sign(reward[s, a]) * np.exp(own - unit) if reward[s, a] else 0.0
-                for k in range(first, last):
-                    if signs[indices[k]]:
-                        total += signs[indices[k]] * np.exp(data[k] + logs[indices[k]] - unit)
-                sign, log = np.sign(total), unit + np.log(abs(total)) if total else -np.inf
-                if sign > top_sign or (sign == top_sign != 0 and sign * (log - top_log) > SAME):
-                    actions[s], top_sign, top_log = a, sign, log
-            is_settled &= top_sign == signs[s] and (not top_sign or abs(top_log - logs[s]) <= SAME)
-            signs[s], logs[s] = top_sign, top_log
-        if is_settled:
-            return
-        order = order[::-1].copy()

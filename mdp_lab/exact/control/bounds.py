@@ -10,15 +10,25 @@ from scipy.sparse import csgraph, csr_array
 
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
-from mdp_lab.exact.bellman import backup, best, bonus_limit, ending, largest, precision
+from mdp_lab.exact.bellman import backup, best, bonus_limit, chosen, ending, largest, precision
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.control.endless_loops import looping, owners
-from mdp_lab.exact.linear.series import Series
+from mdp_lab.exact.linear.series import TOLERANCE, UNDERFLOW, USELESS, Series
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import masked
 
 FLATNESS = (1e-13, 1e-11, 1e-9, 1e-7)  # Differences of value, relative, that count as level; tried in turn.
 ROUNDS = 50
+ROUGH = 1e-10  # The residual, relative to the headroom, at which a solve for it stops.
+
+
+def residual_bound(mdp: MDP, v: Floats, q: Floats, actions: Ints, lifetime: float) -> float:
+    """The distance from v to the optimal values, and to those of the actions.
+
+    `lifetime` bounds the expected number of discounted steps under every policy.
+    """
+    residual = max((best(q) - v).max(), (v - chosen(q, actions)).max())
+    return float((residual + precision(mdp).noise(largest(v))) * lifetime)
 
 
 def ceiling(mdp: MDP, v: Floats, error: float) -> float:
@@ -40,8 +50,11 @@ def ceiling(mdp: MDP, v: Floats, error: float) -> float:
     unshaped = ~shaped[state] & ~shaped[next_state]
     floor = np.where(owners(mdp, free), np.maximum(v, 0), v)
     harmless = (reward <= 0) & (ending(mdp) == 0)
+    idle = (reward == 0) & (np.bincount(pair, ~unshaped, len(reward)) == 0)
 
     def bound_with(level: Bools) -> float:
+        if level.any():  # Plateaus close new loops, and a solve would find only a few of them at a time.
+            level = level | looping(mdp, idle, _groups(mdp, level | circling[pair]))[pair]
         for _ in range(ROUNDS):
             plateaus = _groups(mdp, (level | circling[pair]) & unshaped)
             heights = np.full(mdp.n_states, -np.inf)
@@ -57,8 +70,10 @@ def ceiling(mdp: MDP, v: Floats, error: float) -> float:
     slope = np.where((tied & harmless)[pair] & unshaped, np.abs(v[state] - v[next_state]), np.inf)
     bound = np.inf
     for flatness in FLATNESS:
-        bound = min(bound, bound_with(slope <= flatness * size))
-        if bound <= 100 * (flatness * size + error):
+        enough = 100 * (flatness * size + error)
+        if bound > enough:
+            bound = min(bound, bound_with(slope <= flatness * size))
+        if bound <= enough:
             return bound
     # A plateau can close a loop that the model does not have, so the last try is with none.
     return min(bound, bound_with(np.zeros(len(pair), dtype=bool)))
@@ -102,11 +117,16 @@ def _headroom(mdp: MDP, u: Floats, group: Ints, exempt: Bools) -> tuple[Floats, 
         going = np.flatnonzero(choice >= 0)
         taken = csr_array((np.ones(len(going)), (going, choice[going])), shape=(n_groups, len(pairs)))
         series = Series(taken @ moves, entry_error=known.entry_error)
-        solution = series.solve(taken @ (shortfall + noise + 4 * known.entry_error * w.max()))
-        if not np.isfinite(solution.error_bound + solution.x.max()):
+        if series.endless.any():
             loop[pairs[choice[series.endless]]] = True
             break
-        w = np.maximum(solution.x, 0)
+        # The test above is the proof, so this solve needs no certificate, and a hopeless one can stop early.
+        missing = taken @ (shortfall + noise + 4 * known.entry_error * w.max() + moves @ w) - w
+        with np.errstate(all="ignore"):
+            w = w + series.methods.solve(missing, noise / 8 / largest(missing), ROUGH, False)
+        if not largest(w) <= USELESS * (largest(u) + known.cancelled) + UNDERFLOW / TOLERANCE:
+            break
+        w = np.maximum(w, 0)
     return np.full(mdp.n_states, np.inf), loop
 
 

@@ -12,26 +12,28 @@ from mdp_lab.model.mdp import MDP
 RAREST = 1e-6  # In the search for a first policy, no step counts as less likely than this.
 
 
-def looping(mdp: MDP, allowed: Bools) -> Bools:
+def looping(mdp: MDP, allowed: Bools, group: Ints | None = None) -> Bools:
     """The allowed pairs, [S * A], that a policy can go on taking for ever.
 
     They make up the maximal end components (de Alfaro, 1997): drop the pairs that leave their strongly
-    connected class, and repeat.
+    connected class, and repeat. States with one label in `group` count as one state.
     """
-    live = mdp.live
-    pair = graphs.sources(live)
-    state = pair // mdp.n_actions
+    group = np.arange(mdp.n_states) if group is None else group
+    owner, pair = group.repeat(mdp.n_actions), graphs.sources(mdp.live)
+    source, target = owner[pair], group[mdp.live.indices]
+    into = csr_array((np.ones(len(pair)), (target, pair)), shape=mdp.live.shape[::-1])
     allowed = allowed & (ending(mdp) == 0)
-    moves = np.bincount(pair, live.indices != state, len(allowed)) > 0
+    moves = np.bincount(pair, source != target, len(allowed)) > 0
     # Staying put is a component by itself. Left in, it would have a corridor peeled one state per pass.
     stays, allowed = allowed & ~moves, allowed & moves
     while allowed.any():
-        allowed = _avoiding_dead_ends(mdp, allowed)
-        labels = graphs.classes(graphs.between_states(graphs.keeping(live, allowed[pair])))
-        leaves = allowed & (np.bincount(pair, labels[state] != labels[live.indices], len(allowed)) > 0)
-        if not leaves.any():
+        allowed = _avoiding_dead_ends(into, owner, allowed)
+        pair, source, target = (part[allowed[pair]] for part in (pair, source, target))
+        labels = graphs.classes(csr_array((np.ones(len(pair)), (source, target)), shape=(len(group),) * 2))
+        leaving = pair[labels[source] != labels[target]]
+        if not len(leaving):
             break
-        allowed &= ~leaves
+        allowed[leaving] = False
     return np.asarray(allowed | stays)
 
 
@@ -49,7 +51,8 @@ def proper_actions(mdp: MDP) -> Ints:
     distance = csgraph.dijkstra(steps.T, indices=[mdp.n_states], min_only=True)
     trapped = np.isinf(distance[:-1])
     if trapped.any():
-        safe = _avoiding_dead_ends(mdp, np.repeat(~trapped, mdp.n_actions))
+        owner = np.arange(mdp.n_states).repeat(mdp.n_actions)
+        safe = _avoiding_dead_ends(mdp.live.T.tocsr(), owner, ~trapped[owner])
         reason = "from there every policy can go on for ever, collecting rewards that are not 0"
         raise Divergent.at(mdp, ~owners(mdp, safe), "the optimal value diverges", reason)
     nearest = np.minimum.reduceat(distance[outcomes.indices], outcomes.indptr[:-1])
@@ -79,20 +82,21 @@ def owners(mdp: MDP, pairs: Bools) -> Bools:
     return np.asarray(pairs.reshape(mdp.n_states, mdp.n_actions).any(axis=1))
 
 
-def _avoiding_dead_ends(mdp: MDP, allowed: Bools) -> Bools:
-    """Drop each pair that can lead to a state with no allowed pair, until none is left."""
-    into = mdp.live.tocsc()
-    allowed = allowed.copy()
-    remaining = allowed.reshape(mdp.n_states, mdp.n_actions).sum(axis=1)
-    dead = np.flatnonzero(remaining == 0).tolist()
+def _avoiding_dead_ends(into: csr_array, owner: Ints, allowed: Bools) -> Bools:
+    """Drop each pair that can lead to a state with no allowed pair, until none is left.
+
+    `into` lists the pairs that lead to each state, and `owner` gives each pair's own state.
+    """
+    allowed, remaining = allowed.copy(), np.bincount(owner[allowed], minlength=into.shape[0])
+    dead = np.flatnonzero((remaining == 0) & (into @ allowed > 0)).tolist()
     # Memory views index several times faster than arrays do.
     starts, pairs, counts, is_allowed = into.indptr.data, into.indices.data, remaining.data, allowed.data
+    state_of = owner.data
     for state in dead:
         for pair in pairs[starts[state] : starts[state + 1]]:
             if is_allowed[pair]:
                 is_allowed[pair] = False
-                owner = pair // mdp.n_actions
-                counts[owner] -= 1
-                if not counts[owner]:
-                    dead.append(owner)
+                counts[state_of[pair]] -= 1
+                if not counts[state_of[pair]]:
+                    dead.append(state_of[pair])
     return allowed

@@ -1,17 +1,17 @@
 """The best actions far from any reward, where values differ by less than double precision can show.
 
 There V is a level, the worth of the state's own reward for ever, plus a faint excess. Taking the levels out
-is reward shaping, so it changes no choice. The excess is solved for as a logarithm, which cannot underflow.
+is reward shaping, so it changes no choice. The excess has an exponent of its own, so it cannot underflow.
 This only proposes actions: `optimum` certifies them like any others.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
-from mdp_lab.exact.bellman import best, largest
-from mdp_lab.exact.rounding import ROUNDING, resolved
+from mdp_lab.exact.bellman import best, chosen, largest
+from mdp_lab.exact.linear.methods import SMALL
+from mdp_lab.exact.rounding import ROUNDING
 from mdp_lab.model.mdp import MDP
 
 FAINT = 1e-8  # An excess below this share of the largest value is solved for again,
@@ -26,42 +26,35 @@ def faint_actions(mdp: MDP, v: Floats, q: Floats, actions: Ints) -> Ints:
     is_close = q >= (best(q) - TIED * size)[:, None]
     if np.count_nonzero(is_close) <= mdp.n_states:
         return actions
-    reward, leak = mdp.expected_reward.ravel(), 1 - mdp.live @ np.full(mdp.n_states, mdp.gamma)
-    chosen = np.arange(mdp.n_states) * mdp.n_actions + actions
-    level = np.divide(reward[chosen], leak[chosen], out=np.zeros_like(v), where=leak[chosen] > ROUNDING)
+    live, reward = mdp.live, mdp.expected_reward
+    leak = (1 - live @ np.full(mdp.n_states, mdp.gamma)).reshape(q.shape)
+    own_leak = chosen(leak, actions)
+    level = np.divide(chosen(reward, actions), own_leak, out=np.zeros_like(v), where=own_leak > ROUNDING)
     is_faint = np.abs(v - level) <= FAINT * size
-    states = np.flatnonzero(is_faint)
-    is_tied = is_close[states].sum(axis=1) > 1
-    if not is_tied.any():
-        return actions
-    pairs = np.flatnonzero(np.repeat(is_faint, mdp.n_actions))
-    moves, own = mdp.live[pairs] * mdp.gamma, np.repeat(level[states], mdp.n_actions)
-    paid = resolved(reward[pairs] - own * leak[pairs], np.abs(own))
-    pair = graphs.sources(moves)
-    rise = resolved(np.where(is_faint, level, v)[moves.indices] - own[pair], np.abs(own[pair]))
-    paid += np.bincount(pair, moves.data * rise, len(pairs))
-    moves = csr_array(moves[:, states])
-    moves.eliminate_zeros()
-    order = _outward(moves, paid, is_tied)
-    if not len(order):
+    is_tied = (
+        is_faint & (is_close @ np.ones(mdp.n_actions) > 1) & (np.diff(live.indptr[:: mdp.n_actions]) > 0)
+    )
+    if not (is_tied.any() and mdp.gamma) or (
+        mdp.n_states <= SMALL and _is_moot(mdp, q, level, is_faint, is_tied)
+    ):
         return actions
 
-    from mdp_lab.exact.control.backup_kernels import sweep_logarithms
+    from mdp_lab.exact.control import faint_kernels
     from mdp_lab.exact.linear.iterative import rows
 
-    refined, there = actions.copy(), actions[states]
-    sweeps = max(SWEEPS, WORK // (moves.nnz + len(pairs)))
-    moves.data = np.log(moves.data)
-    sweep_logarithms(rows(moves), paid.reshape(len(states), -1), order, there, sweeps)
-    refined[states] = there
+    model = rows(live), reward, mdp.gamma
+    paid, is_source = faint_kernels.shaped_rewards(model, leak, np.where(is_faint, level, v), is_faint)
+    order = faint_kernels.outward(rows(live), is_faint, is_source)
+    if not is_tied[order].any():
+        return actions
+    refined = actions.astype(np.uint32)
+    sweeps = max(SWEEPS, WORK * mdp.n_states // (len(order) * (live.nnz + q.size)))
+    faint_kernels.sweep_excess((rows(live), paid, mdp.gamma), order, refined, sweeps)
     return refined
 
 
-def _outward(moves: csr_array, paid: Floats, is_tied: Bools) -> Ints:
-    """The states with an excess, those nearest to a gain first; none if no tie is left for it to break."""
-    graph, paid = graphs.between_states(moves), paid.reshape(len(is_tied), -1)
-    to_gain, to_loss = (graphs.steps_to(graph, np.asarray(side.any(axis=1))) for side in (paid > 0, paid < 0))
-    has_excess = np.isfinite(np.minimum(to_gain, to_loss))
-    leads_on = (graph @ has_excess.astype(float)) > graph.diagonal()
-    order = np.lexsort((to_loss, to_gain))
-    return np.asarray(order[has_excess[order] & (is_tied & leads_on).any()], np.uint32)
+def _is_moot(mdp: MDP, q: Floats, level: Floats, is_faint: Bools, is_tied: Bools) -> bool:
+    """Whether no tie leads to another faint state that can have an excess. That spares loading numba."""
+    graph = graphs.between_states(mdp.live)
+    has_excess = is_faint & graphs.reaches(graph, np.asarray((q != level[:, None]).any(axis=1)))
+    return not (is_tied & (graph @ has_excess > graph.diagonal() * has_excess)).any()

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.exact.bellman import backup, best, bonus_limit, greedy, largest, precision
+from mdp_lab.exact.bellman import backup, best, bonus_limit, chosen, greedy, largest, precision
 from mdp_lab.exact.chain import Chain
-from mdp_lab.exact.control.bounds import ceiling, soft_ceiling
+from mdp_lab.exact.control.bounds import ceiling, residual_bound, soft_ceiling
 from mdp_lab.exact.control.endless_loops import proper_actions, refuse_free_entropy, unbounded
 from mdp_lab.exact.control.faint_values import faint_actions
 from mdp_lab.exact.control.stand_ins import with_stand_ins
@@ -75,6 +75,8 @@ def _hard(mdp: MDP) -> tuple[Floats, Floats, Floats, float]:
         twin, played = with_stand_ins(mdp)
         policy, v, q, bound = _hard(twin)
         return one_hot(played[policy > 0], mdp.n_actions), v, q, bound
+    if (steps := _steps_left(mdp)) is not None:
+        return _backwards(mdp, steps)
     v, q, actions, error = _iterate(mdp)
     found = _with_bound(mdp, v, q, actions, error)
     refined = faint_actions(mdp, v, q, actions)
@@ -82,22 +84,51 @@ def _hard(mdp: MDP) -> tuple[Floats, Floats, Floats, float]:
         return found
     widest = LOOSER * (found[-1] + TOLERANCE * largest(v))
     if mdp.n_states > COSTLY and precision(mdp).leak >= CLEAR_LEAK:
-        is_no_worse = _chosen(q, refined) >= _chosen(q, actions) - _aim(mdp) * largest(v)
-        return _with_bound(mdp, v, q, np.where(is_no_worse, refined, actions), np.inf)
+        return _with_bound(mdp, v, q, _if_no_worse(mdp, v, q, refined, actions), np.inf)
     with suppress(Unsolvable):  # Without a discount, a proposal can close an endless loop.
         if (rival := _with_bound(mdp, *_improve(mdp, refined, None, None)))[-1] <= widest:
             return rival
     return found
 
 
+def _steps_left(mdp: MDP) -> Ints | None:
+    """For a large model in which no state recurs, the most steps that an episode can take from each."""
+    if mdp.n_states <= SMALL or _is_easy(mdp):
+        return None
+
+    from mdp_lab.exact.linear.iterative import steps_left
+
+    if (steps := steps_left(mdp.live)) is None:
+        return None
+    # The certificate rests on this, so it is checked. A state that can stay put fails here.
+    entries = np.diff(mdp.live.indptr[:: mdp.n_actions])
+    return steps if steps.min() > 0 and (steps.repeat(entries) > steps[mdp.live.indices]).all() else None
+
+
+def _backwards(mdp: MDP, steps: Ints) -> tuple[Floats, Floats, Floats, float]:
+    """Backward induction, in time linear in the outcomes."""
+    from mdp_lab.exact.control.approximate_rounds import Sweeper
+
+    v, actions = Sweeper(mdp, _aim(mdp)).induct(steps)
+    q, longest = backup(mdp, v), int(steps.max())
+    actions = _if_no_worse(mdp, v, q, faint_actions(mdp, v, q, actions), actions)
+    bound = residual_bound(mdp, v, q, actions, 1 / max(precision(mdp).leak, 1 / longest))
+    return one_hot(actions, mdp.n_actions), v, q, bound
+
+
+def _if_no_worse(mdp: MDP, v: Floats, q: Floats, proposed: Ints, actions: Ints) -> Ints:
+    return np.where(chosen(q, proposed) >= chosen(q, actions) - _aim(mdp) * largest(v), proposed, actions)
+
+
+def _is_easy(mdp: MDP) -> bool:
+    return precision(mdp).leak >= CLEAR_LEAK and mdp.n_states <= EASY and is_deterministic(mdp.live)
+
+
 def _with_bound(
     mdp: MDP, v: Floats, q: Floats, actions: Ints, error: float
 ) -> tuple[Floats, Floats, Floats, float]:
     known = precision(mdp)
-    bound = np.inf
-    if known.leak > 0:  # The backup is a contraction, for the best action and the chosen one alike.
-        residual = max((best(q) - v).max(), (v - _chosen(q, actions)).max())
-        bound = (residual + known.noise(largest(v))) / known.leak
+    bound = residual_bound(mdp, v, q, actions, 1 / known.leak) if known.leak > 0 else np.inf
     if known.leak < CLEAR_LEAK and error < np.inf:
         bound = min(bound, max(error, ceiling(mdp, v, error)))
     return one_hot(actions, mdp.n_actions), v, q, float(bound)
@@ -111,9 +142,8 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
     """
     known = precision(mdp)
     aim = _aim(mdp)
-    is_easy = known.leak >= CLEAR_LEAK and mdp.n_states <= EASY and is_deterministic(mdp.live)
     sweeper = None
-    if mdp.n_states > SMALL and not is_easy:
+    if mdp.n_states > SMALL and not _is_easy(mdp):
         from mdp_lab.exact.control.approximate_rounds import Sweeper
 
         sweeper = Sweeper(mdp, aim)
@@ -153,7 +183,7 @@ def _improve(
         v, q = value.x, backup(mdp, value.x)
         size = largest(v)
         margin = aim * size if known.leak > 0 else 2 * (value.error_bound + known.noise(size))
-        better = best(q) > _chosen(q, actions) + margin
+        better = best(q) > chosen(q, actions) + margin
         # Switches that raise no value provably are rounding errors, and could go round in circles.
         stalls = 0 if (v > highest + value.error_bound).any() else stalls + 1
         if not better.any() or stalls > 3:
@@ -170,7 +200,7 @@ def _look_ahead(mdp: MDP, q: Floats, actions: Ints, margin: float) -> Ints:
     """The best actions after some value iteration, which carries news further than one improvement does."""
     for _ in range(LOOK_AHEAD):
         q = backup(mdp, best(q))
-    return np.where(best(q) > _chosen(q, actions) + margin, q.argmax(axis=1), actions)
+    return np.where(best(q) > chosen(q, actions) + margin, q.argmax(axis=1), actions)
 
 
 def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:
@@ -200,7 +230,3 @@ def _soft(mdp: MDP, temperature: float) -> tuple[Floats, Floats, Floats, float]:
     if known.leak < CLEAR_LEAK:
         above = min(above, soft_ceiling(chain, v, temperature, residual + noise))
     return chain.policy, v, q, max(value.error_bound, above)
-
-
-def _chosen(q: Floats, actions: Ints) -> Floats:
-    return np.take(q, np.arange(0, q.size, q.shape[1]) + actions)

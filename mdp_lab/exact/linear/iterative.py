@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact.linear import solver_kernels
 from mdp_lab.exact.linear.solver_kernels import Rows
 
@@ -35,6 +35,21 @@ class Iterative:
     @cached_property
     def _transposed(self) -> csr_array:
         return self.matrix.T.tocsr()
+
+
+class Substitution(Iterative):
+    """For a chain that never returns to a state that it has left: one pass, from the last states back."""
+
+    def __init__(self, matrix: csr_array, steps_left: Ints) -> None:
+        super().__init__(matrix)
+        self._order = np.argsort(steps_left, kind="stable").astype(np.uint32)
+
+    def _column(self, b: Floats, x: Floats, goal: float, relative: float, transpose: bool) -> bool:
+        matrix, order = (
+            (self._transposed, self._order[::-1].copy()) if transpose else (self.matrix, self._order)
+        )
+        solver_kernels.substitute(rows(matrix), order, b, x)
+        return True
 
 
 class Sweeps(Iterative):
@@ -89,10 +104,14 @@ class Sweeps(Iterative):
 
 
 class Krylov(Iterative):
-    """BiCGSTAB (van der Vorst, 1992), preconditioned by an incomplete LU factorisation."""
+    """BiCGSTAB (van der Vorst, 1992), preconditioned by an incomplete LU factorisation.
 
-    def __init__(self, matrix: csr_array, drop: float, put_back: float) -> None:
+    With `patience`, it fails if that many steps are not enough.
+    """
+
+    def __init__(self, matrix: csr_array, drop: float, put_back: float, patience: int | None = None) -> None:
         super().__init__(matrix)
+        self._patience = patience
         n = matrix.shape[0]
         space = min(matrix.nnz + FILL * n, 2**31 - 1)  # Pages that are never written cost nothing.
         lower, upper = (
@@ -108,7 +127,7 @@ class Krylov(Iterative):
         # The usual shadow, b itself, breaks down when b is one state's indicator.
         shadow = np.random.default_rng(0).random(len(b)) - 0.5
         rho = np.dot(shadow, r)
-        for _ in range(STEPS):
+        for _ in range(self._patience or STEPS):
             solver_kernels.precondition(matrix, lower, upper, self._scale, p, z, v)
             alpha = rho / np.dot(shadow, v)
             if solver_kernels.advance(alpha, z, v, x, r, goal, relative):
@@ -122,6 +141,9 @@ class Krylov(Iterative):
             p -= v
             p *= rho / before * alpha / omega
             p += r
+        else:
+            if self._patience:
+                return False
         return bool(np.abs(r).max() < max(0.5, relative * np.abs(x).max()))
 
     @cached_property
@@ -133,6 +155,12 @@ class Krylov(Iterative):
 
         _, lower, upper = self._system
         return rows(self._transposed), transposed(upper), transposed(lower)
+
+
+def steps_left(matrix: csr_array) -> Ints | None:
+    """The most states on a path from each state of an [S, S] or [S * A, S] graph; None if one can return."""
+    steps = solver_kernels.steps_left(rows(matrix), matrix.shape[0] // matrix.shape[1])
+    return steps if len(steps) else None
 
 
 def rows(matrix: csr_array) -> Rows:

@@ -63,7 +63,7 @@ class Methods:
         n = self._matrix.shape[0]
         if columns < MANY or n <= SMALL:
             return None
-        if is_local(self._matrix, within=2 / n**0.5):
+        if is_flat(self._matrix):
             return Sparse
         return Dense if n <= LARGEST_DENSE and n * n < 25_000 * columns else None
 
@@ -83,16 +83,20 @@ def ladder(matrix: csr_array, is_renumbered: bool = False) -> Iterator[Method]:
             return
         del band
 
-    from mdp_lab.exact.linear.iterative import Krylov, Sweeps
+    from mdp_lab.exact.linear.iterative import Krylov, Substitution, Sweeps, steps_left
 
+    if not is_renumbered and (steps := steps_left(matrix)) is not None:
+        yield Substitution(matrix, steps)
     # Renumbering brings neighbours somewhat closer even in a random graph, so it has more to show.
     local = is_local(matrix, within=1 / 32) if is_renumbered else is_local(matrix)
     if not local and not is_renumbered:
         yield Sweeps(matrix)
     if n <= LARGEST_DENSE and matrix.nnz > n * n / 50:
         yield Dense(matrix)
-    elif local:
-        yield Krylov(matrix, drop=1e-2, put_back=0.95)
+    elif local:  # On a flat grid, the exact factors cost about as much as these steps.
+        yield Krylov(
+            matrix, drop=1e-2, put_back=0.95, patience=30 + int(n**0.5) // 4 if is_flat(matrix) else None
+        )
         yield Sparse(matrix)
     elif not is_renumbered:  # Slow mixing may be a grid, a chain or a tree, numbered in no useful order.
         order = graphs.inward_order(matrix)
@@ -114,6 +118,11 @@ def is_local(matrix: csr_array, within: float = 1 / 8) -> bool:
     sample = np.arange(0, matrix.nnz, matrix.nnz // 61 + 1, dtype=matrix.indptr.dtype)
     states = (matrix.indptr.searchsorted(sample, side="right") - 1) // (matrix.shape[0] // matrix.shape[1])
     return bool(np.abs(matrix.indices[sample] - states).sum() <= within * len(sample) * matrix.shape[1])
+
+
+def is_flat(matrix: csr_array) -> bool:
+    """Whether steps are as short as on a grid of two dimensions, where exact factors stay sparse."""
+    return is_local(matrix, within=2 / matrix.shape[0] ** 0.5)
 
 
 def is_deterministic(matrix: csr_array) -> bool:

@@ -67,6 +67,53 @@ def relax(matrix: Rows, leak: Floats, b: Floats, x: Floats, goal: float, relativ
 
 
 @kernel
+def steps_left(matrix: Rows, rows_each: int) -> Ints:
+    """The most states on a path from each state, or nothing if a path can return. A stay is no return.
+
+    Each state has `rows_each` rows. The search is depth first, so most graphs with a loop show one at once.
+    """
+    indptr, indices, _ = matrix
+    n = (len(indptr) - 1) // rows_each
+    steps, path, resume = np.zeros(n, np.int32), np.empty(n + 1, np.int64), np.empty(n + 1, np.int64)
+    for root in range(n):
+        depth = 0 if steps[root] == 0 else -1
+        path[0], resume[0] = root, indptr[root * rows_each]
+        while depth >= 0:
+            s, k = path[depth], resume[depth]
+            first, last = indptr[s * rows_each], indptr[(s + 1) * rows_each]
+            steps[s] = -1  # On the path.
+            while k < last and (steps[indices[k]] > 0 or indices[k] == s):
+                k += 1
+            if k == last:
+                longest = 0
+                for entry in range(first, last):
+                    longest = max(longest, steps[indices[entry]])
+                steps[s] = longest + 1
+                depth -= 1
+            elif steps[indices[k]] < 0:
+                return steps[:0]
+            else:
+                resume[depth] = k
+                depth += 1
+                path[depth], resume[depth] = indices[k], indptr[indices[k] * rows_each]
+    return steps
+
+
+@kernel
+def substitute(matrix: Rows, order: Ints, b: Floats, x: Floats) -> None:
+    """Solve x = b + M x in one pass, where each state leads only to itself and those before it in `order`."""
+    indptr, indices, data = matrix
+    for s in order:
+        value, stay = b[s], 0.0
+        for k in range(np.uint64(indptr[s]), np.uint64(indptr[s + ONE])):
+            if indices[k] == s:
+                stay = data[k]
+            else:
+                value += data[k] * x[indices[k]]
+        x[s] = value / (1 - stay)
+
+
+@kernel
 def factorise(matrix: Rows, drop: float, put_back: float, lower: Rows, upper: Rows, scale: Floats) -> None:
     """Fill in I - M ~ (I - lower) diag(1 / scale) (I - upper), dropping entries below `drop` (Saad's ILUT).
 
