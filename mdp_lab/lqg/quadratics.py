@@ -103,7 +103,7 @@ class Values(Displayed):
     @property
     def mean_slope(self) -> Bounded:
         """The matrix that takes (s, 1) to dQ/da at the mean action."""
-        return self.bounded_q[-self.system.action_size :] @ _mean_step(self.policy) * 2
+        return self.bounded_q[-self.system.action_size :] @ mean_step(self.policy) * 2
 
     def __str__(self) -> str:
         worth = f"J {self.j:.6g}   error bound {self.error_bound:.1e}"
@@ -153,15 +153,15 @@ def evaluate(system: LQG, policy: LinearGaussian | ArrayLike) -> Values:
             f"{growth:.6g} a step, and gamma {gamma:g} only offsets growth below {gamma**-0.5:.6g}"
         )
     reward = Bounded.exactly(-block_diag(system.state_cost, [0.0], system.action_cost))
-    mean_step, transition = _mean_step(policy), _transition(system)
+    acting, moving = mean_step(policy), transition(system)
     with np.errstate(all="ignore"):
-        v = lyapunov(step * np.sqrt(gamma), mean_step.T @ reward @ mean_step, "value")
+        v = lyapunov(step * np.sqrt(gamma), acting.T @ reward @ acting, "value")
         shaking = (Bounded.exactly(np.diag(system.action_cost)) * -policy.std).dot(
             Bounded.exactly(policy.std)
         )
         v += (v.dot(spread) * gamma + shaking) * (_constant(n, n + 1) / (1 - gamma))
         noise = v[:n, :n].dot(Bounded.exactly(system.noise)) * _constant(n, n + 1 + m)
-        q = reward + (transition.T @ v @ transition + noise) * gamma
+        q = reward + (moving.T @ v @ moving + noise) * gamma
         _require_finite("value", q, v.dot(_start_moment(system)))
     return Values(system, policy, v, q)
 
@@ -214,14 +214,14 @@ def _start_moment(system: LQG) -> Bounded:
     return Bounded.exactly(np.pad(system.initial_covariance, (0, 1))) + mean.T @ mean
 
 
-def _mean_step(policy: LinearGaussian) -> Bounded:
+def mean_step(policy: LinearGaussian) -> Bounded:
     """The matrix that takes (s, 1) to (s, 1, mean action)."""
     return Bounded.exactly(
         np.vstack([np.eye(policy.gain.shape[1] + 1), np.column_stack([policy.gain, policy.offset])])
     )
 
 
-def _transition(system: LQG) -> Bounded:
+def transition(system: LQG) -> Bounded:
     """The matrix that takes (s, 1, a) to the mean of (s', 1)."""
     return Bounded.exactly(
         np.hstack([block_diag(system.dynamics, [1.0]), np.pad(system.control, ((0, 1), (0, 0)))])
@@ -230,6 +230,6 @@ def _transition(system: LQG) -> Bounded:
 
 def _closed_loop(system: LQG, policy: LinearGaussian) -> tuple[Bounded, Bounded]:
     """x' = step x + noise, and that noise's covariance, the policy's own share included."""
-    transition = _transition(system)
-    shaken = transition[:, -system.action_size :] * policy.std
-    return transition @ _mean_step(policy), Bounded.exactly(np.pad(system.noise, (0, 1))) + shaken @ shaken.T
+    moving = transition(system)
+    shaken = moving[:, -system.action_size :] * policy.std
+    return moving @ mean_step(policy), Bounded.exactly(np.pad(system.noise, (0, 1))) + shaken @ shaken.T
