@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass, is_dataclass
 from typing import Any
 
-from mdp_lab.estimators.descriptions import Estimator, check_estimator
+from mdp_lab.estimators.descriptions import GAE, Estimator, VTrace, check_estimator
 from mdp_lab.estimators.parsing import KINDS, parse_estimator
 
 CUSTOM = "custom:"
@@ -31,6 +31,8 @@ def to_estimator(option: str, choice: str | Estimator, lam: float) -> Estimator:
     check_estimator(estimator)
     if estimator.q_critic:
         raise ValueError(f"{option}={choice!r} needs a Q critic, and this agent's critic is V")
+    if isinstance(estimator, GAE | VTrace) and isinstance(estimator.lam, tuple):
+        raise ValueError(f"{option} has a lam for each state, and an agent takes one lam")
     return estimator
 
 

@@ -97,6 +97,13 @@ class Play:
         steps = batch.rewards, self.at(critic), v[batch.next_observations], batch.terminated
         ratios = None if setting.on_policy else self.ratios
         estimates: Floats = estimate(
-            estimator, *steps, batch.truncated | cut, setting.mdp.gamma, ratios, weighted=weighted
+            estimator,
+            *steps,
+            batch.truncated | cut,
+            setting.mdp.gamma,
+            ratios,
+            states=batch.observations,
+            next_states=batch.next_observations,
+            weighted=weighted,
         )
         return estimates

@@ -9,13 +9,14 @@ symbols. So a description sticks to + - * / and `clip`, which suit floats, array
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mdp_lab.arrays import is_labelled
 from mdp_lab.validation import clip_limit, fraction, whole_number
 
 Quantity: TypeAlias = Any  # A float, an array with one entry per step, or a sympy expression.
@@ -26,7 +27,8 @@ class Step(NamedTuple):
     """What an estimator may know about one transition (s, a, r, s').
 
     `value` is critic(s), or critic(s, a) for a Q critic. `next_value` is critic(s'), or the policy's mean of
-    critic(s', .), and is 0 if the step terminated. `ratio` is policy(a | s) / behaviour(a | s).
+    critic(s', .), and is 0 if the step terminated. `ratio` is policy(a | s) / behaviour(a | s). `state`
+    and `next_state` are indices, or None where the samples come without them.
     """
 
     reward: Quantity
@@ -34,6 +36,8 @@ class Step(NamedTuple):
     next_value: Quantity
     gamma: Quantity
     ratio: Quantity = 1
+    state: Quantity = None
+    next_state: Quantity = None
 
 
 def td_error(step: Step) -> Quantity:
@@ -44,6 +48,19 @@ def td_error(step: Step) -> Quantity:
 def gae_terms(step: Step, lam: Quantity) -> Terms:
     """G = delta + gamma lam G'. A plain function, so that `ml.gae` can compile it into its scan."""
     return td_error(step), step.gamma * lam
+
+
+def at_state(lam: Quantity, state: Quantity) -> Quantity:
+    """lam(state), where `lam` is one number for all states or a tuple with one for each."""
+    if not isinstance(lam, tuple):
+        return lam
+    if state is None:
+        raise ValueError(
+            "a lam for each state needs the steps' states: pass states= and next_states= to estimate"
+        )
+    if np.max(state, initial=0) >= len(lam):
+        raise ValueError(f"lam has {len(lam):,} entries, but a step has state {np.max(state):,}")
+    return np.take(lam, state)
 
 
 def clip(ratio: Quantity, limit: Quantity) -> Quantity:
@@ -90,6 +107,9 @@ class Estimator:
         """What the step's term in the policy gradient is multiplied by. It is no part of the estimate."""
         return 1
 
+    def require_states(self, count: int) -> None:
+        """Refuse a model with this many states, if the estimator was made for another."""
+
     @property
     def is_built_in(self) -> bool:
         """Whether it is one of those below, which are known to work step by step."""
@@ -134,41 +154,63 @@ class TD(Estimator):
         return gae_terms(step, 0)
 
 
-@dataclass(frozen=True)
-class GAE(Estimator):
-    """The sum over t < window of (gamma lam)^t delta_t (Schulman et al., 2016)."""
+class _Traced(Estimator):
+    """`lam` is a number, or one for each state: the sum goes on into s with weight lam(s), or bootstraps."""
 
-    lam: float
+    lam: Quantity
+
+    def __post_init__(self) -> None:
+        if isinstance(self.lam, Mapping) or is_labelled(self.lam):
+            raise ValueError("a lam for each state must be a list or an array, in the order of the states")
+        if isinstance(self.lam, list | tuple) or np.ndim(self.lam):
+            vars(self)["lam"] = tuple(fraction(lam, f"lam[{s}]") for s, lam in enumerate(self.lam))
+        else:
+            _accept(self, lam=fraction)
+
+    def require_states(self, count: int) -> None:
+        if isinstance(self.lam, tuple) and len(self.lam) != count:
+            raise ValueError(f"lam has {len(self.lam):,} entries, but the model has {count:,} states")
+
+
+@dataclass(frozen=True)
+class GAE(_Traced):
+    """The sum over t < window of (gamma lam)^t delta_t (Schulman et al., 2016).
+
+    With a lam for each state, lam^t becomes lam(s_1) ... lam(s_t) (Sutton and Barto, section 12.8).
+    """
+
+    lam: Quantity
     window: int | None = None
 
     def __post_init__(self) -> None:
-        _accept(self, lam=fraction)
+        super().__post_init__()
         vars(self)["window"] = self.steps
 
     def rest(self, step: Step) -> Terms:
-        return gae_terms(step, self.lam)
+        return gae_terms(step, at_state(self.lam, step.next_state))
 
 
 @dataclass(frozen=True)
-class VTrace(Estimator):
+class VTrace(_Traced):
     """delta_0 + the sum over t >= 1 of (gamma lam)^t c_1 ... c_(t-1) rho_t delta_t (Espeholt et al., 2018).
 
     rho and c are the ratio clipped at `rho_max` and `c_max`; `math.inf` turns a clip off. The first step's
     ratio weights the gradient term and is no part of the estimate.
     """
 
-    lam: float = 1
+    lam: Quantity = 1
     rho_max: float = 1
     c_max: float = 1
 
     def __post_init__(self) -> None:
-        _accept(self, lam=fraction, rho_max=clip_limit, c_max=clip_limit)
+        super().__post_init__()
+        _accept(self, rho_max=clip_limit, c_max=clip_limit)
 
     def first(self, step: Step) -> Terms:
-        return gae_terms(step, self.lam)
+        return gae_terms(step, at_state(self.lam, step.next_state))
 
     def rest(self, step: Step) -> Terms:
-        delta, decay = gae_terms(step, self.lam)
+        delta, decay = gae_terms(step, at_state(self.lam, step.next_state))
         return clip(step.ratio, self.rho_max) * delta, clip(step.ratio, self.c_max) * decay
 
     def target(self, step: Step) -> Terms:
@@ -179,23 +221,20 @@ class VTrace(Estimator):
 
 
 @dataclass(frozen=True)
-class Retrace(Estimator):
+class Retrace(_Traced):
     """critic(s_0, a_0) + the sum over t of gamma^t c_1 ... c_t delta_t, with c = lam min(1, ratio).
 
     It takes a Q critic and estimates Q (Munos et al., 2016).
     """
 
-    lam: float = 1
+    lam: Quantity = 1
     q_critic = True
-
-    def __post_init__(self) -> None:
-        _accept(self, lam=fraction)
 
     def first(self, step: Step) -> Terms:
         return step.value + td_error(step), step.gamma
 
     def rest(self, step: Step) -> Terms:
-        trace = self.lam * clip(step.ratio, 1)
+        trace = at_state(self.lam, step.state) * clip(step.ratio, 1)
         return trace * td_error(step), trace * step.gamma
 
 

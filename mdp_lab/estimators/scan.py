@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, require
+from mdp_lab.arrays import Floats, Ints, require
 from mdp_lab.estimators.descriptions import GAE, Estimator, Step, check_estimator, reading_terms
 from mdp_lab.estimators.scan_inputs import (
     Experience,
     as_array,
     as_experience,
+    as_states,
     is_ready,
     like,
     require_finite,
@@ -61,12 +62,15 @@ def estimate(
     gamma: float = 0.99,
     ratios: Any = None,
     *,
+    states: Any = None,
+    next_states: Any = None,
     target: bool = False,
     weighted: bool = False,
     compiled: bool = True,
 ) -> Any:
     """Any estimator's estimate at every step. Arguments and result are as in `gae`.
 
+    `states` and `next_states` hold indices, for an estimator that reads them, as a lam for each state does.
     `ratios` holds policy(a | s) / behaviour(a | s) for each step; None means on-policy. With a Q critic,
     `values` is critic(s, a) and `next_values` is the policy's mean of critic(s', .). `target=True`
     gives the critic's regression targets instead of advantages. `weighted=True` multiplies each estimate by
@@ -78,7 +82,13 @@ def estimate(
     array([2., 6., 8.])
     """
     given = rewards, values, next_values, terminated, truncated
-    if compiled and type(estimator) is GAE and estimator.window is None and ratios is None and not target:
+    is_plain = compiled and ratios is None and not target
+    if (
+        is_plain
+        and type(estimator) is GAE
+        and estimator.window is None
+        and not isinstance(estimator.lam, tuple)
+    ):
         return gae(*given, gamma, estimator.lam)
     check_estimator(estimator)
     if target and weighted:
@@ -90,9 +100,10 @@ def estimate(
     require("ratios", ratios, np.isfinite(ratios) & (ratios >= 0), "finite and at least 0")
     scan = _kernels().scan if compiled else inspect.unwrap(_kernels().scan)
     gamma = _fraction("gamma", gamma)
+    places = as_states("states", states, steps), as_states("next_states", next_states, steps)
     if not estimator.is_built_in:
-        require_stepwise(estimator, _as_step(steps, gamma, ratios))
-    estimates = run_description(estimator, steps, gamma, ratios, scan, target, weighted)
+        require_stepwise(estimator, _as_step(steps, gamma, ratios, *places))
+    estimates = run_description(estimator, steps, gamma, ratios, scan, target, weighted, places)
     require(f"{type(estimator).__name__}'s estimate", estimates, np.isfinite(estimates), "finite")
     return like(estimates, *given)
 
@@ -105,11 +116,12 @@ def run_description(
     scan: Any,
     target: bool = False,
     weighted: bool = False,
+    places: tuple[Ints | None, Ints | None] = (None, None),
 ) -> Any:
     """Apply the masks and run `scan`, with no checks: the proofs call this on arrays of symbols."""
     shape, dtype = steps.rewards.shape, steps.rewards.dtype
     columns = (shape[0], 1) if len(shape) == 1 else shape
-    step = _as_step(steps, gamma, ratios)
+    step = _as_step(steps, gamma, ratios, *places)
     first, rest = estimator.target(step) if target else estimator.first(step), estimator.rest(step)
     terms = np.empty((4, *shape), dtype)
     with reading_terms(estimator):
@@ -125,11 +137,11 @@ def run_description(
     return out + steps.values if target and not estimator.q_critic else out
 
 
-def _as_step(steps: Experience, gamma: Any, ratios: Any) -> Step:
+def _as_step(steps: Experience, gamma: Any, ratios: Any, state: Ints | None, next_state: Ints | None) -> Step:
     arrays = steps.rewards, steps.values, np.where(steps.terminated, 0, steps.next_values), ratios
     # Read-only views: a description that worked in place would spoil its own next call.
     reward, value, next_value, ratio = (np.broadcast_to(array, steps.rewards.shape) for array in arrays)
-    return Step(reward, value, next_value, gamma, ratio)
+    return Step(reward, value, next_value, gamma, ratio, state, next_state)
 
 
 def _gae(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats, is_labelled, require
+from mdp_lab.arrays import Bools, Floats, Ints, is_labelled, read_only, require
 
 FLOAT32, FLOAT64, BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.bool_)
 
@@ -68,6 +68,18 @@ def as_array(name: str, given: Any) -> Any:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, got type {array.dtype}")
     return array
+
+
+def as_states(name: str, given: Any, steps: Experience) -> Ints | None:
+    """The index of a state for each step, if any are given."""
+    if given is None:
+        return None
+    array = as_array(name, given)
+    require_shape(name, array, steps.rewards.shape)
+    require(
+        name, array, np.isfinite(array) & (array >= 0) & (array == np.floor(array)), "the index of a state"
+    )
+    return read_only(np.array(array, dtype=np.intp))
 
 
 def like(result: Floats, *given: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, read_only
+from mdp_lab.arrays import Floats, Ints, read_only
 from mdp_lab.estimators.descriptions import Estimator, Step, reading_terms
 
 METHODS = ("rest", "first", "target", "first_weight")
@@ -53,7 +53,7 @@ class _Trial:
         shuffled = np.random.default_rng(0).permutation(rows.shape[1])
         parts = shuffled, shuffled[: len(shuffled) // 2 + 1], rows[0].argmin()[None], rows[0].argmax()[None]
         try:
-            return any(self._differs(self._on(rows[:, x]), expected[:, x], rows[:, x]) for x in parts)
+            return any(self._differs(self._on(rows[:, x], x), expected[:, x], rows[:, x]) for x in parts)
         except (ValueError, IndexError):  # It needs the batch's own shape.
             return True
 
@@ -64,16 +64,20 @@ class _Trial:
         strangers[3] = np.abs(strangers[3])
         strangers, few = strangers.astype(rows.dtype), rng.permutation(rows.shape[1])[:STRANGERS]
         with suppress(ValueError, LookupError, AssertionError):  # It may refuse steps that never occur.
-            mixed = np.hstack([strangers, rows[:, few]])
-            return self._differs(self._on(mixed), np.hstack([self._on(strangers), expected[:, few]]), mixed)
+            mixed, borrowed = np.hstack([strangers, rows[:, few]]), np.resize(few, STRANGERS)
+            apart = np.hstack([self._on(strangers, borrowed), expected[:, few]])
+            return self._differs(self._on(mixed, np.append(borrowed, few)), apart, mixed)
         return False
 
-    def _on(self, rows: Floats) -> Floats:
+    def _on(self, rows: Floats, steps: Ints) -> Floats:
+        """The terms of `rows`, at the states of these real `steps`."""
         reward, value, next_value, ratio = read_only(rows)
+        places = (
+            None if at is None else np.take(at, steps) for at in (self.step.state, self.step.next_state)
+        )
         with np.errstate(all="ignore"):
-            return _terms(
-                self.estimator, self.method, Step(reward, value, next_value, self.step.gamma, ratio)
-            )
+            step = Step(reward, value, next_value, self.step.gamma, ratio, *places)
+            return _terms(self.estimator, self.method, step)
 
     def _differs(self, found: Floats, expected: Floats, rows: Floats) -> bool:
         slack = AGREEMENT * np.abs(expected)

@@ -121,10 +121,12 @@ class Setting:
         value = to_rows(mdp, critic)
         next_value = following(mdp, critic if critic.ndim == 1 else average(self.policy, critic))
         ratio = np.array(1.0) if self.on_policy else self.rows(self.ratio)
-        return Step(mdp.reward, read_only(value), read_only(next_value), mdp.gamma, read_only(ratio))
+        value, next_value, ratio = map(read_only, (value, next_value, ratio))
+        return Step(mdp.reward, value, next_value, mdp.gamma, ratio, mdp.state, mdp.next_state)
 
     def terms(self, estimator: Estimator, step: Step, target: bool = False, is_cut: bool = False) -> Terms:
         """The terms of the estimate, or of the critic's `target`. A sum that `is_cut` may bootstrap."""
+        estimator.require_states(self.mdp.n_states)
         require_stepwise(estimator, step)
         if type(estimator) is MonteCarlo and self.mdp.gamma == 1 and not is_cut:
             estimator = _Return()

@@ -78,7 +78,10 @@ def fit_values(batch: Batch, features: Any, estimator: Estimator, gamma: float, 
 
     def refit(v: Floats) -> Floats:
         ends = batch.terminated, batch.truncated
-        return regress(estimate(estimator, rewards, v[here], v[there], *ends, gamma, ratios, target=True))
+        steps = rewards, v[here], v[there], *ends
+        return regress(
+            estimate(estimator, *steps, gamma, ratios, states=here, next_states=there, target=True)
+        )
 
     rewards, n = as_floats(batch.rewards, "rewards"), table.shape[0]
     start = refit(np.zeros(n))

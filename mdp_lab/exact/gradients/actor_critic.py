@@ -7,10 +7,11 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import Estimator, Step
-from mdp_lab.exact.bellman import greedy
+from mdp_lab.exact.bellman import average, greedy
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, true_gradient_of
 from mdp_lab.exact.gradients.rollout_cuts import episode_gradient
 from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.rounding import resolved
 from mdp_lab.exact.tails import rollout_spread
 from mdp_lab.exact.terms import PerRow, Setting
 from mdp_lab.model.mdp import MDP
@@ -33,12 +34,14 @@ def gradient_moments(
     correction: Correction = "action",
     ratio_max: float | None = None,
     rollout: int | None = None,
+    entropy: float = 0.0,
 ) -> GradientMoments:
     """The sum over an episode of gamma^t psi_t A_t, where A is the estimate and psi the score, [S, A, D].
 
     `discount_visits=False` drops gamma^t, as nearly all code does; the truth stays the gradient of J.
     `critic=None` is the exact critic, and `scores=None` a tabular softmax. With `rollout=T` the sums are cut
-    every T steps, and the episode is equally likely to start at any place in a rollout.
+    every T steps, and the episode is equally likely to start at any place in a rollout. `entropy` adds that
+    many times the gradient of the policy's entropy at s_t to each psi_t A_t, as the loss of A2C or PPO does.
 
     If `behaviour` plays the episode, `correction` weights step t by nothing, by its own ratio
     policy / behaviour, or by the product of the ratios up to it. An estimator's own `first_weight` stands in
@@ -53,7 +56,9 @@ def gradient_moments(
     step = setting.step(setting.critic(estimator, critic))
     factors = _factors(setting, estimator, step, correction, ratio_max)
     episode = episode_gradient(as_scores(setting, scores), discount_visits, rollout, *factors)
-    return episode.moments(setting.terms(estimator, step, is_cut=rollout is not None))
+    return episode.moments(
+        setting.terms(estimator, step, is_cut=rollout is not None), _bonus(setting.policy, entropy)
+    )
 
 
 def gradient_weights(
@@ -67,6 +72,7 @@ def gradient_weights(
     correction: Correction = "action",
     ratio_max: float | None = None,
     rollout: int | None = None,
+    entropy: float = 0.0,
 ) -> Floats:
     """W, [S, A], such that the mean in `gradient_moments` is the gradient of the sum of W log policy.
 
@@ -77,7 +83,7 @@ def gradient_weights(
     factors = _factors(setting, estimator, step, correction, ratio_max)
     episode = EpisodeGradient(as_scores(setting, None), discount_visits, *factors, mean_only=True)
     terms = setting.terms(estimator, step, is_cut=rollout is not None)
-    return episode.weights(terms, rollout_spread(setting, terms, rollout))
+    return episode.weights(terms, rollout_spread(setting, terms, rollout), _bonus(setting.policy, entropy))
 
 
 def true_gradient(mdp: MDP, policy: Any, scores: Any = None) -> Floats:
@@ -95,6 +101,14 @@ def softmax_ascent(mdp: MDP, policy: Any, updates: int, lr: float) -> Floats:
         logits += lr * true_gradient(mdp, current).reshape(logits.shape)
         current = greedy(logits, temperature=1)
     return current
+
+
+def _bonus(policy: Floats, entropy: float) -> Floats | None:
+    """The bonus's gradient as weights on the scores, [S, A]: grad H = -E[(log policy + H) psi]."""
+    if not (entropy := finite(entropy, "entropy")):
+        return None
+    surprise = -np.log(np.where(policy > 0, policy, 1))
+    return entropy * policy * resolved(surprise - average(policy, surprise)[:, None], surprise)
 
 
 def _factors(

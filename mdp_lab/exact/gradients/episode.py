@@ -4,7 +4,8 @@ With g = E[X | s] and h = E[G X | s], each the solution of a linear system,
 
     E[|X|^2 | s] = E[eta^2 |psi|^2 A^2 + 2 eta kappa psi . (c0 g' + w0 h') + kappa^2 |X'|^2].
 
-The middle term is the covariance between a step and all those after it.
+The middle term is the covariance between a step and all those after it. A step may also add a vector that
+depends on its state alone, such as the gradient of an entropy bonus.
 """
 
 import math
@@ -128,24 +129,24 @@ class EpisodeGradient:
         self.visits = chain.solve(self.mdp.initial, "number of visits", transpose=True) * scores.reached
         self.truth = true_gradient_of(scores)
 
-    def weights(self, terms: Terms, estimate: Spread) -> Floats:
-        """The mean of X as a combination of the scores, [S, A]."""
+    def weights(self, terms: Terms, estimate: Spread, added: Floats | None = None) -> Floats:
+        """The mean of X as a combination of the scores, [S, A]. `added` is as in `moments`."""
         taken = self.setting.behaviour * self.eta
         if self.endless.any():
             noise = terms.noise(self.mdp, estimate.mean)
             adds = (taken * self.scores.squared_norms > 0) & (estimate.square > noise)
+            if added is not None:
+                adds |= added**2 * self.scores.squared_norms > 0
             if (stuck := self.endless & adds.any(axis=1)).any():
                 reason = "an episode never ends there, and its steps are not discounted"
                 raise Divergent.at(self.mdp, stuck, "the gradient diverges", reason)
-        return self.visits[:, None] * taken * estimate.mean
+        return self.visits[:, None] * (taken * estimate.mean + (0 if added is None else added))
 
     def moments(self, terms: Terms, added: Floats | None = None) -> GradientMoments:
         """With `added`, each step also adds the sum over b of added(s, b) psi(s, b)."""
         require_steps("a gradient's window", terms.window or 1, LONGEST_WINDOW)
         estimate, tail = estimate_spread(self.setting, terms)
-        weights = self.weights(terms, estimate)
-        if added is not None:
-            weights = weights + self.visits[:, None] * added
+        weights = self.weights(terms, estimate, added)
         return self._total(weights, estimate, lambda: self._covariances(terms, estimate, tail, added))
 
     def _total(self, weights: Floats, estimate: Spread, covariances: Callable[[], Floats]) -> GradientMoments:
@@ -186,45 +187,59 @@ class EpisodeGradient:
     def _future_by_state(self) -> Floats:
         return self._future_chain.solve(self.scores.source(self.eta), "gradient")
 
-    def _covariances(self, terms: Terms, estimate: Spread, tail: Spread, added: Floats | None) -> Floats:
-        """The middle term of each pair, times its probability, [S, A]."""
-        mdp, setting, scores = self.mdp, self.setting, self.scores
-        if terms.window is None:
-            terms, tail = centred(mdp, terms, tail)
-        (c0, w0), (c, w) = terms.first, terms.rest
-        taken = setting.behaviour * self.eta
-        to_g = taken * estimate.mean + (0 if added is None else added)
-        left = 2 * setting.rows(taken * self.kappa)
+    def _with_g(self, c0: Floats, to_g: Floats, added: Floats | None) -> tuple[Floats, Floats]:
+        """The part of each pair's middle term that needs no h, with all that `added` brings; and g."""
+        mdp, scores = self.mdp, self.scores
         g = self.future(to_g)
-        total = scores.dot(onward(mdp, left * c0), to_g, g)
-        acting = setting.rows(setting.behaviour)
+        total = scores.dot(onward(mdp, self._left * c0), to_g, g)
         if added is not None:
             # The added vector meets itself, the step's own term, and the future of any action.
             own_state = np.arange(added.size) // mdp.n_actions
             here = csr_array((added.ravel(), own_state, np.arange(added.size + 1)))
             total += scores.dot(here, 2 * to_g - added, scores.source(2 * to_g - added))
-            total += scores.dot(2 * here @ onward(mdp, acting * self.followed, by_state=True), to_g, g)
+            total += scores.dot(2 * here @ onward(mdp, self._acting, by_state=True), to_g, g)
+        return total, g
+
+    @cached_property
+    def _left(self) -> Floats:
+        """Each row's weight in the middle term."""
+        return 2 * self.setting.rows(self.setting.behaviour * self.eta * self.kappa)
+
+    @cached_property
+    def _acting(self) -> Floats:
+        return self.setting.rows(self.setting.behaviour) * self.followed
+
+    def _covariances(self, terms: Terms, estimate: Spread, tail: Spread, added: Floats | None) -> Floats:
+        """The middle term of each pair, times its probability, [S, A]."""
+        mdp, scores = self.mdp, self.scores
+        if terms.window is None:
+            terms, tail = centred(mdp, terms, tail)
+        (c0, w0), (c, w) = terms.first, terms.rest
+        taken = self.setting.behaviour * self.eta
+        to_g = taken * estimate.mean + (0 if added is None else added)
+        total, g = self._with_g(c0, to_g, added)
         if terms.window == 1 or not np.any(w0):
             return total
-        to_h = taken[..., None] * self._products(terms, tail)
+        products, means = self._products(terms, tail)
+        to_h = taken[..., None] * products
         if added is not None:
-            to_h += (added * tail.mean[:, None])[..., None]
-        left_h = onward(mdp, left * w0)
-        through_g = onward(mdp, acting * self.followed * c, by_state=True) @ g
+            to_h += added[..., None] * means[:, None]
+        left_h = onward(mdp, self._left * w0)
+        through_g = onward(mdp, self._acting * c, by_state=True) @ g
         if terms.window is None:
             # Where G is 0, so is h; where its square diverges, h is not needed. Neither must upset the solve.
             square = following(mdp, tail.square)
             chain = self.setting.chain(self.followed * w * ((square > 0) & (square < math.inf)))
             total += scores.dot(left_h, to_h[..., 0], chain.solve_or_inf(scores.source(to_h[..., 0])))
             return total + scores.dot(left_h, to_g, chain.solve_or_inf(through_g))
-        step, carried = onward(mdp, acting * self.followed * w, by_state=True), through_g
+        step, carried = onward(mdp, self._acting * w, by_state=True), through_g
         for _ in range(terms.window - 2):
             carried = through_g + step @ carried
         total += scores.dot_delayed(left_h, list(np.moveaxis(to_h, 2, 0))[::-1], step)
         return total + scores.dot(left_h, to_g, carried)
 
-    def _products(self, terms: Terms, tail: Spread) -> Floats:
-        """E[A G | s, a] for G cut after 1, ..., window - 1 steps, or for the uncut G alone, [S, A, K]."""
+    def _products(self, terms: Terms, tail: Spread) -> tuple[Floats, Floats]:
+        """E[A G | s, a] and E[G | s], with a last axis for G cut after 1, ..., window - 1 steps, or uncut."""
         mdp, (c0, w0), (c, w) = self.mdp, terms.first, terms.rest
         if terms.window is None:
             # An infinite square matters only where it has already made the variance infinite.
@@ -232,7 +247,8 @@ class EpisodeGradient:
         else:
             means, products = self._overlaps(terms, terms.window - 1)
         fixed = per_pair(mdp, c * (c0 + w0 * following(mdp, tail.mean)))
-        return fixed[..., None] + ahead(mdp, c0 * w, means) + ahead(mdp, w0 * w, products)
+        with_estimate = fixed[..., None] + ahead(mdp, c0 * w, means) + ahead(mdp, w0 * w, products)
+        return with_estimate, np.column_stack([means[:, 1:], tail.mean])
 
     def _overlaps(self, terms: Terms, steps: int) -> tuple[Floats, Floats]:
         """E[G_k | s] and E[G_steps G_k | s] for k < steps, where G_k is cut after k steps."""

@@ -47,7 +47,6 @@ class CutGradient(EpisodeGradient):
             require_room("the gradient of rollouts", shape, "call gradient_weights for the mean alone")
         super().__init__(scores, discount_visits, eta, carry)
         self.rollout, self._taken = rollout, self.setting.behaviour * self.eta
-        self._acting = self.setting.rows(self.setting.behaviour) * self.followed
         self._forward = self._future_chain.matrix
 
     def moments(self, terms: Terms, added: Floats | None = None) -> GradientMoments:
@@ -64,28 +63,29 @@ class CutGradient(EpisodeGradient):
         tails = Spread(means, variances)
         used = np.minimum(np.arange(self.rollout), longest - 1)
         by_place = self._taken[..., None] * (per_pair(mdp, c0)[..., None] + ahead(mdp, w0, means))[..., used]
+        extra = np.zeros_like(self._taken) if added is None else added
 
         def covariances() -> Floats:
-            left, to_g = 2 * setting.rows(self._taken * self.kappa), self._taken * estimate.mean
-            with_g = self.scores.dot(onward(mdp, left * c0), to_g, self.future(to_g))
-            h = self._mean_h(terms, tails, by_place)
-            return with_g + self.scores.dot_written_out(onward(mdp, left * w0), h)
+            with_g, _ = self._with_g(c0, self._taken * estimate.mean + extra, added)
+            h = self._mean_h(terms, tails, by_place + extra[..., None], extra[..., None] * means[:, None, 1:])
+            return with_g + self.scores.dot_written_out(onward(mdp, self._left * w0), h)
 
-        return self._total(self.weights(terms, estimate), estimate, covariances)
+        return self._total(self.weights(terms, estimate, added), estimate, covariances)
 
-    def _mean_h(self, terms: Terms, tails: Spread, by_place: Floats) -> Floats:
+    def _mean_h(self, terms: Terms, tails: Spread, by_place: Floats, added_to_h: Floats) -> Floats:
         """The mean over a step's places of the h that follows it. `by_place[..., k - 1]` is g_k's term."""
         longest = tails.mean.shape[1]
         spare = self.rollout - longest  # The places from which the window ends before the rollout does.
         total = self.scores.written_out(0 * self._taken)
-        for h in self._h(terms, by_place, self._products_of(terms, 1, tails, tails.mean, tails.square)):
+        products = self._products_of(terms, 1, tails, tails.mean, tails.square)
+        for h in self._h(terms, by_place, products + added_to_h):
             total += h
         if spare:
             # The systems are linear, so one pass serves all those places, each shifted by its steps to spare.
             sums = np.cumsum(np.concatenate([by_place, by_place], axis=2), axis=2)
             shifted = sums[..., spare : spare + self.rollout] - sums[..., : self.rollout]
             products = self._products_of(terms, spare, tails, *self._shifted(terms, tails.mean, spare))
-            total += deque(self._h(terms, shifted, products), maxlen=1)[0]
+            total += deque(self._h(terms, shifted, products + spare * added_to_h), maxlen=1)[0]
         return total / self.rollout
 
     def _shifted(self, terms: Terms, means: Floats, spare: int) -> tuple[Floats, Floats]:
