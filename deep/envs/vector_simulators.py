@@ -40,6 +40,8 @@ class VectorSimulators:
 
     def reset(self, seed: int | None = None) -> Position:
         observations, info = self.env.reset(seed=seed)
+        if not isinstance(info, dict):
+            raise ValueError(f"{self.name} must give its infos as one dict: leave out DictInfoToList")
         if len(info.get("env_id", self.filler)) < self.size:
             raise ValueError(f"{self.name} steps only some copies at a time: leave batch_size at num_envs")
         if seed is not None:
