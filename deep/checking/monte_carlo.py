@@ -12,6 +12,7 @@ from deep.checking import rollouts as limits
 from deep.checking.branches import SavedStates
 from deep.checking.episodes import LANE_EPISODES, Episodes, greedy_returns, play_episodes
 from deep.checking.fresh_starts import CARRIES_OVER
+from deep.checking.lifting import may_lift
 from deep.checking.readout import NoReference, Readout
 from deep.checking.rollouts import Rollouts
 from deep.checking.sampled_critic import measure_critic
@@ -103,7 +104,7 @@ class SampledReport(CheckReport):
 def lanes(readout: Readout, task: Task, states: int, seed: int) -> Iterator[Rollouts]:
     with ExitStack() as stack:
         envs = [stack.enter_context(task.make()) for _ in range(min(states, MOST_LANES))]
-        yield Rollouts(readout, envs, np.random.default_rng(seed), task.masking)
+        yield Rollouts(readout, envs, np.random.default_rng(seed), task.masking, may_lift(envs[0], task))
 
 
 def sampled_check(

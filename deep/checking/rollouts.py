@@ -43,7 +43,7 @@ class Rollouts:
     """
 
     def __init__(
-        self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator, masking: Masking
+        self, readout: Readout, envs: Sequence[Env], rng: np.random.Generator, masking: Masking, lifts: bool
     ) -> None:
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise ValueError(
@@ -53,7 +53,7 @@ class Rollouts:
         self.envs: Sequence[Env] = self.masked or envs
         self.readout, self.rng, self.steps = readout, rng, 0
         # Values have no time limit, so the check keeps the clock itself.
-        self.limit = min(filter(None, map(lift_time_limit, envs)), default=None)
+        self.limit = min(filter(None, map(lift_time_limit, envs)), default=None) if lifts else None
         self.rewinder = Rewinder(self.envs)
         self.starts = FreshStarts(self.envs, rng.spawn(1)[0])
         self.episode_steps = min(self.limit or LONGEST, LONGEST)

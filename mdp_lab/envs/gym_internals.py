@@ -74,9 +74,13 @@ def time_limit_of(env: gym.Env[Any, Any]) -> int | None:
 def lift_time_limit(env: gym.Env[Any, Any]) -> int | None:
     """Stop its wrappers from truncating, and return the limit that they had set."""
     limit = time_limit_of(env)
-    for clock in _clocks(env):
-        clock._max_episode_steps = 2**62
+    set_time_limit(env, 2**62)
     return limit
+
+
+def set_time_limit(env: gym.Env[Any, Any], steps: int) -> None:
+    for clock in _clocks(env):
+        clock._max_episode_steps = steps
 
 
 def may_learn(layer: gym.Env[Any, Any]) -> bool:

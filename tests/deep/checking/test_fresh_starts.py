@@ -119,3 +119,37 @@ def test_a_physics_engines_order_of_contacts_is_no_drift():
 
     envs = [gym.make("BipedalWalker-v3") for _ in range(2)]
     assert not FreshStarts(envs, np.random.default_rng(0)).have_drifted()
+
+
+class Outside(gym.Wrapper):
+    """Around a limit of 4 steps."""
+
+    def __init__(self, ends=False, prize=0, repeats=1):
+        super().__init__(gym.wrappers.TimeLimit(Wage(), 4))
+        self.ends, self.prize, self.repeats = ends, prize, repeats
+
+    def step(self, action):
+        for _ in range(self.repeats):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        return (
+            observation,
+            reward + self.prize * truncated,
+            terminated or (self.ends and truncated),
+            truncated,
+            info,
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "logged", "j"),
+    [
+        ({}, 4, WORTH),
+        ({"ends": True}, 4, 1.875),
+        ({"prize": 100}, 104, math.nan),
+        ({"repeats": 2}, 2, math.nan),
+    ],
+)
+def test_a_limit_stays_if_a_wrapper_outside_it_heeds_it(options, logged, j):
+    report = deep.check(trained(lambda: Outside(**options)), states=2)
+    assert report.intervals["return"].mean == logged
+    assert report.j == pytest.approx(j, rel=1e-3, nan_ok=True)
