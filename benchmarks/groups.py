@@ -36,10 +36,12 @@ def compare(**shape):
         pilot = ml.sample_group_moments(*given, groups=PILOT).variance
         groups = math.ceil(PILOT * ((pilot.high - pilot.low) / 2 / (ERROR * exact)) ** 2)
         theirs, sampled = timed(partial(ml.sample_group_moments, *given, groups=groups, seed=1))
+        # The pilot's guess is corrected by the width that the run really reached.
+        theirs *= ((sampled.variance.high - sampled.variance.low) / 2 / (ERROR * exact)) ** 2
         error = sampled.variance.mean / exact - 1
         assert abs(error) < 3 * ERROR, f"{name}: the sampled variance is off by {error:.1%}"
         print(
-            f"  {name:<13} exact {duration(ours):>8} | {groups:,} sampled groups {duration(theirs)}, "
+            f"  {name:<13} exact {duration(ours):>8} | sampled {duration(theirs)}, "
             f"off by {error:+.2%} | {theirs / ours:.0f}x",
             flush=True,
         )

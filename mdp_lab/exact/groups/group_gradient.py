@@ -72,10 +72,8 @@ def _by_kind(setting: Setting, group: Group, table: Floats | None, ratios: Ratio
         paths = paths_of(mdp, behaviour)
     visits = paths.visits(behaviour)
     classes, chances, weights = _weigh(paths, visits[paths.endings], group, len(signs))
-    shares, kinds, at = mdp.initial[paths.starts], chances.shape[1], (paths.origins, classes.column)
-    require_room("the kinds of ending", (kinds, len(paths.endings)), "use a smaller model")
+    shares, at = mdp.initial[paths.starts], (paths.origins, classes.column)
     given = np.divide(1, chances, out=np.zeros_like(chances), where=chances > RAREST)[at]
-    of_kind = given * (classes.column == np.arange(kinds)[:, None])
     questions = []
     for is_gain, second in zip(signs, np.split(weights.second, len(signs), axis=1), strict=True):
         factor = 1 / paths.lengths if group.is_built_in and group.length == "episode" else 1.0
@@ -83,7 +81,7 @@ def _by_kind(setting: Setting, group: Group, table: Floats | None, ratios: Ratio
             factor = factor * ratios.factors(ratios.of_episodes(paths.log_ratios, paths.lengths), is_gain)
         taken = behaviour * ratios.factors(setting.ratio, is_gain) if ratios.level == "token" else behaviour
         square = shares[paths.origins] * second[at] * given * factor**2
-        questions.append(Question(taken, of_kind * factor, square))
+        questions.append(Question(taken, classes.column, given * factor, square))
     answer = score_moments(setting, paths, visits, table, questions, shares[:, None] * weights.first)
     square = answer.square + float(shares @ (weights.cross * answer.gram[:, :-1, :-1]).sum(axis=(1, 2)))
     along, slopes = np.vecdot(weights.first, answer.gram[:, -1, :-1]), answer.gram[:, -1, -1]
@@ -134,7 +132,7 @@ def _without_lengths(group: Group) -> Group:
 def _weigh_kinds(
     paths: Paths, ended: Floats, group: Group, signs: int, by_length: bool
 ) -> tuple[Classes, Floats, WeightMoments]:
-    classes = paths.classes(by_length)
+    classes = paths.classes(by_length, padded=by_length and group.is_built_in)
     starts, kinds = classes.returns.shape
     require_room(
         "the pairs of kinds of episode", (starts, signs * kinds, signs * kinds), "use fewer levels of reward"

@@ -90,11 +90,12 @@ def forward(edges: Edges, acting: Floats, x: Floats) -> None:
 
 
 @kernel
-def backward(edges: Edges, acting: Floats, x: Floats) -> None:
-    """Add to x, [K, nodes], its mean at the next node, in place and from the last node to the first."""
+def backward(edges: Edges, acting: Floats, x: Floats, reach: Ints) -> None:
+    """Add to x, [K, nodes], its mean at the next node, in place. x[k] is 0 from node reach[k] on."""
     offsets, target, pair, probability = edges
-    for column in x:
-        for node in range(len(column) - 1, -1, -1):
+    for k in range(len(x)):
+        column = x[k]
+        for node in range(reach[k] - 1, -1, -1):
             total = column[node]
             for edge in range(offsets[node], offsets[node + 1]):
                 total += acting[pair[edge]] * probability[edge] * column[target[edge]]
@@ -102,12 +103,14 @@ def backward(edges: Edges, acting: Floats, x: Floats) -> None:
 
 
 @kernel
-def pair_sums(edges: Edges, sites: Sites, visits: Floats, taken: Floats, x: Floats, out: Floats) -> None:
-    """out[k, site, a] += the sum of visits times taken(pair) times x[k] at the next node."""
+def pair_sums(
+    edges: Edges, sites: Sites, visits: Floats, taken: Floats, x: Floats, reach: Ints, out: Floats
+) -> None:
+    """out[k, site, a] += the sum of visits times taken(pair) times x[k] at the next node, below site reach[k]."""
     offsets, target, pair, probability = edges
     first_node, nodes, _, states = sites
     for k in range(len(x)):
-        for site in range(len(states)):
+        for site in range(reach[k]):
             base = states[site] * out.shape[2]
             for at in range(first_node[site], first_node[site + 1]):
                 node = nodes[at]
@@ -118,7 +121,14 @@ def pair_sums(edges: Edges, sites: Sites, visits: Floats, taken: Floats, x: Floa
 
 @kernel
 def softmax_sums(
-    sites: Sites, policy: Floats, weights: Floats, squares: Floats, mix: Floats, gram: Floats, means: Floats
+    sites: Sites,
+    policy: Floats,
+    weights: Floats,
+    reach: Ints,
+    squares: Floats,
+    mix: Floats,
+    gram: Floats,
+    means: Floats,
 ) -> float:
     """For a tabular softmax, and the vectors m_k = the sum over a start's sites of weights[k] psi:
 
@@ -141,7 +151,7 @@ def softmax_sums(
             total += squares[site, a] * (norm + rest_squared)
         for k in range(columns):
             whole, others = 0.0, 0.0
-            for a in range(n_actions):
+            for a in range(n_actions if site < reach[k] else 0):
                 whole += weights[k, site, a]
             if whole == 0:  # No weight is below 0.
                 continue

@@ -31,6 +31,13 @@ class Classes(NamedTuple):
     column: Ints
 
 
+class Expected(NamedTuple):
+    """`x` is [K, nodes]. Short episodes end early, so x[k] is 0 beyond the first `reach[k]` sites."""
+
+    x: Floats
+    reach: Ints
+
+
 class Paths:
     """The episodes that take the actions `taken`, [S, A]. Node k is the start `starts[k]`.
 
@@ -71,7 +78,7 @@ class Paths:
         self.endings = np.flatnonzero(self.state == ENDED)
         self.returns, self.log_ratios = _merged(sums[self.endings, 0]), sums[self.endings, 1]
         self.lengths, self.origins = clock[self.endings], self.start[self.endings]
-        self._classes: dict[bool, Classes] = {}
+        self._classes: dict[tuple[bool, bool], Classes] = {}
 
     def require_lengths(self, what: str) -> None:
         if self.loop is not None:
@@ -95,47 +102,66 @@ class Paths:
         forward(self.edges, acting.ravel(), x)
         return x
 
-    def expected(self, acting: Floats, at_endings: Floats) -> Floats:
-        """The mean of a function of the ending, [K, endings], given each node, [K, nodes]."""
+    def expected(
+        self, acting: Floats, at_endings: Floats, column: Ints | int = 0, columns: int = 1
+    ) -> Expected:
+        """Given each node, the mean of `at_endings` times whether the ending's `column` is k, for each k."""
         from mdp_lab.exact.groups.path_kernels import backward
 
-        x = np.zeros((len(at_endings), len(self.state)))
-        x[:, self.endings] = at_endings
+        x, reach = np.zeros((columns, len(self.state))), np.zeros(columns, np.int64)
+        x[column, self.endings] = at_endings
         if self.loop is not None:
-            return self._solve(acting, x, transpose=False)
-        backward(self.edges, acting.ravel(), x)
-        return x
+            return Expected(self._solve(acting, x, transpose=False), reach + len(self.sites[2]))
+        np.maximum.at(reach, np.broadcast_to(column, self.endings.shape), self.endings)
+        backward(self.edges, acting.ravel(), x, reach)
+        return Expected(x, self._first_nodes.searchsorted(reach))
 
-    def classes(self, by_length: bool) -> Classes:
-        """Episodes are of one kind if they have the same return, and `by_length` the same length."""
-        if by_length not in self._classes:
-            keys = np.column_stack(
-                [self.origins, self.returns, self.lengths if by_length else 0 * self.lengths + 1]
-            )
+    def classes(self, by_length: bool, padded: bool = False) -> Classes:
+        """Episodes are of one kind if they have the same return, and `by_length` the same length.
+
+        Starts that list the same kinds share their work, so a start may list kinds that it never meets: as
+        many as the richest start has, and if `padded` some more lengths.
+        """
+        if (by_length, padded) not in self._classes:
+            lengths = self.lengths if by_length else np.ones_like(self.lengths)
+            keys = np.column_stack([self.origins, self.returns, lengths])
             kinds, kind = np.unique(keys, axis=0, return_inverse=True)
             start = kinds[:, 0].astype(np.intp)
             column = np.arange(len(kinds)) - start.searchsorted(start)
+            union, place = np.unique(kinds[:, 1:], axis=0, return_inverse=True)
+            can_pad = padded and len(np.unique(union[:, 0])) == self.classes(False).returns.shape[1]
+            is_shared = len(union) <= (column.max() + 1) * (1 + can_pad)
+            column = place.ravel() if is_shared else column
             shape = len(self.starts), int(column.max()) + 1
             require_room("the returns from each start", shape, "use fewer starts")
             returns, lengths = np.zeros(shape), np.full(shape, -1)
-            returns[start, column], lengths[start, column] = kinds[:, 1:].T
-            self._classes[by_length] = Classes(returns, lengths, column[kind.ravel()])
-        return self._classes[by_length]
+            at = np.s_[:] if is_shared else (start, column)
+            returns[at], lengths[at] = (union if is_shared else kinds[:, 1:]).T
+            self._classes[by_length, padded] = Classes(returns, lengths, column[kind.ravel()])
+        return self._classes[by_length, padded]
 
     @cached_property
     def sites(self) -> tuple[Ints, Ints, Ints, Ints]:
-        """The nodes that share a start and a state: offsets into the nodes, the nodes, starts and states."""
+        """The nodes that share a start and a state: offsets into the nodes, the nodes, starts and states.
+
+        Sites are in the order of their first nodes.
+        """
         nodes = np.flatnonzero(self.state >= 0)
-        nodes = nodes[np.lexsort((self.state[nodes], self.start[nodes]))]
-        start, state = self.start[nodes], self.state[nodes]
-        first = np.flatnonzero(np.diff(start, prepend=-1) | np.diff(state, prepend=-1))
+        keys = self.start[nodes] * len(self.taken) + self.state[nodes]
+        _, first, site = np.unique(keys, return_index=True, return_inverse=True)
+        leaders, counts = np.unique(nodes[first[site]], return_counts=True)
         unsigned = partial(np.asarray, dtype=np.uint32)  # So that a kernel tests for no negative index.
+        offsets, nodes = np.append(0, counts.cumsum()), nodes[first[site].argsort(kind="stable")]
         return (
-            unsigned(np.append(first, len(nodes))),
+            unsigned(offsets),
             unsigned(nodes),
-            unsigned(start[first]),
-            unsigned(state[first]),
+            unsigned(self.start[leaders]),
+            unsigned(self.state[leaders]),
         )
+
+    @cached_property
+    def _first_nodes(self) -> Ints:
+        return self.sites[1][self.sites[0][:-1]].astype(np.int64)
 
     def _solve(self, acting: Floats, x: Floats, transpose: bool) -> Floats:
         offsets, target, pair, probability = self.edges

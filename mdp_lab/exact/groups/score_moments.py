@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdp_lab.arrays import Floats
+from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact.groups.paths import Paths
 from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.rounding import resolved
@@ -18,12 +18,13 @@ CHUNK = 2**22  # Entries of the tables that are held at once.
 class Question(NamedTuple):
     """Z is the sum of taken(s, a) psi(s, a) / behaviour(s, a), and so is weighted step by step.
 
-    It asks for E[f Z | start] for each f of `means`, [K, endings], and E[square |Z|^2 | start], summed over
-    the starts. No f is below 0.
+    It asks for E[factor Z; kind | start] for each kind, and for E[square |Z|^2 | start], summed over the
+    starts. Those three have an entry for each ending, and none is below 0.
     """
 
     taken: Floats
-    means: Floats
+    kind: Ints
+    factor: Floats
     square: Floats
 
 
@@ -55,23 +56,26 @@ def score_moments(
         (shape[0], max(len(visits), math.prod(shape[1:]))),
         "use a smaller model",
     )
-    weights, squares, column = np.zeros(shape), np.zeros((1, *shape[1:])), 0
-    later = [paths.expected(behaviour, question.square[None]) for question in questions]
-    for (taken, means, _), square in zip(questions, later, strict=True):
-        columns, column = weights[column : column + len(means)], column + len(means)
-        pair_sums(paths.edges, sites, visits, taken.ravel(), paths.expected(behaviour, means), columns)
+    weights, squares, reaches = np.zeros(shape), np.zeros((1, *shape[1:])), []
+    later = [paths.expected(behaviour, question.square) for question in questions]
+    for question, square, out in zip(questions, later, np.split(weights[:-1], len(questions)), strict=True):
+        taken, means = question.taken, paths.expected(behaviour, question.factor, question.kind, len(out))
+        pair_sums(paths.edges, sites, visits, taken.ravel(), *means, out)
         twice = taken if taken is behaviour else taken * _per_visit(taken, behaviour)
-        pair_sums(paths.edges, sites, visits, twice.ravel(), square, squares)
+        pair_sums(paths.edges, sites, visits, twice.ravel(), *square, squares)
+        reaches.append(means.reach)
     least = np.full(len(paths.starts), np.inf)
     np.minimum.at(least, paths.origins, paths.returns)
-    gains = paths.expected(policy, (paths.returns - least[paths.origins])[None])
+    gains = paths.expected(policy, paths.returns - least[paths.origins])
     own_visits = visits if setting.on_policy else paths.visits(policy)
-    pair_sums(paths.edges, sites, own_visits, policy.ravel(), gains, weights[-1:])
+    pair_sums(paths.edges, sites, own_visits, policy.ravel(), *gains, weights[-1:])
 
     gram = np.zeros((len(mix), shape[0], shape[0]))
     if table is None and paths.loop is None:  # No state comes twice, so an episode's scores are orthogonal.
         both = np.zeros((2, *policy.shape))
-        total = softmax_sums(sites, policy, weights, squares[0], mix, gram, both)
+        total = softmax_sums(
+            sites, policy, weights, np.concatenate([*reaches, gains.reach]), squares[0], mix, gram, both
+        )
         return Answer(gram + np.tril(gram, -1).swapaxes(1, 2), total, both[0].ravel(), both[1].ravel())
 
     table = _softmax_table(setting) if table is None else table
@@ -87,7 +91,7 @@ def score_moments(
         gram += m @ m.swapaxes(1, 2)
         parts.append(np.stack([np.tensordot(mix[:, :-1], m[:, :-1], 2), mix[:, -1] @ m[:, -1]]))
         for question, square in zip(questions, later, strict=True):
-            total += _between_steps(paths, behaviour, visits, question.taken, square[0], block)
+            total += _between_steps(paths, behaviour, visits, question.taken, square.x[0], block)
     mean, truth = np.concatenate(parts, axis=1)
     return Answer(gram, total, mean, truth)
 

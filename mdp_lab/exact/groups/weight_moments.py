@@ -49,7 +49,7 @@ def weight_moments(
     levels, level = np.unique(returns, return_inverse=True)
     moments: Callable[[Floats], WeightMoments] = partial(_linear, plain, levels)
     if group.scale != "none" or signs > 1:
-        moments = partial(_listed, plain, levels, np.ones_like(level[: len(levels)]), signs=signs)
+        moments = partial(_listed, plain, levels, np.ones(len(levels), int), signs=signs)
     if group.length != "group":
         return moments(chances)
     # exp(-t mean length) is a product over the episodes, so it only tilts each one's chances.
