@@ -22,9 +22,9 @@ from .estimators.descriptions import td_error as td_error
 from .estimators.groups import GRPO as GRPO
 from .estimators.groups import RLOO as RLOO
 from .estimators.groups import Group as Group
-from .estimators.ratios import Ratios as Ratios
 from .estimators.scan import estimate as estimate
 from .estimators.scan import gae as gae
+from .estimators.stale_ratios import Ratios as Ratios
 from .exact.ascent import follow as follow
 from .exact.buffer_states import buffer_states as buffer_states
 from .exact.control.optimum import optimal as optimal

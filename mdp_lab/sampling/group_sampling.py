@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.groups import Group, check_group
-from mdp_lab.estimators.ratios import Ratios, as_ratios
+from mdp_lab.estimators.stale_ratios import Ratios, as_ratios
 from mdp_lab.exact.gradients.episode import true_gradient_of
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.limits import require_room

@@ -15,7 +15,8 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.groups import Group, check_group
-from mdp_lab.estimators.ratios import Ratios, as_ratios
+from mdp_lab.estimators.stale_ratios import Ratios, as_ratios
+from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.gradients.episode import from_square
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.groups.group_result import GroupMoments
@@ -24,9 +25,12 @@ from mdp_lab.exact.groups.paths import Classes, Paths, paths_of
 from mdp_lab.exact.groups.score_moments import Question, score_moments
 from mdp_lab.exact.groups.weight_moments import WeightMoments, weight_moments
 from mdp_lab.exact.limits import TooLargeError, require_room
+from mdp_lab.exact.rounding import require_squarable
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP, require_mdp
+from mdp_lab.validation import whole_number
 
+LARGEST_GROUP = 2**20
 RAREST = 1e-290  # Dividing by a smaller chance might overflow.
 
 
@@ -51,6 +55,8 @@ def group_moments(
     """
     require_mdp(mdp)
     check_group(group)
+    whole_number(group.size, "size", most=LARGEST_GROUP)
+    require_squarable(largest(mdp.reward))
     setting, ratios = Setting(mdp, policy, behaviour), as_ratios(ratios)
     psi = as_scores(setting, scores)
     if setting.on_policy or ratios.level == "none":

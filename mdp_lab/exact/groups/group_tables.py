@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mdp_lab.estimators.groups import NAMES, Group, check_group
-from mdp_lab.estimators.ratios import NAMED, Ratios
+from mdp_lab.estimators.stale_ratios import NAMED, Ratios
 from mdp_lab.exact.gradients.tuning import TIED
-from mdp_lab.exact.groups.group_gradient import group_moments
+from mdp_lab.exact.groups.group_gradient import LARGEST_GROUP, group_moments
 from mdp_lab.exact.groups.group_result import SHOWN, GroupMoments
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.model.mdp import MDP
@@ -125,7 +125,7 @@ def best_group_size(
     `group` is a function of the size, such as `GRPO`, or a `Group` whose size is to vary. By default the
     sizes are the budget's divisors from 2; a budget with few of them also gets the powers of 2.
     """
-    episodes = whole_number(episodes, "episodes", least=2, most=2**20)
+    episodes = whole_number(episodes, "episodes", least=2, most=LARGEST_GROUP)
     if sizes is None:
         sizes = [size for size in range(2, episodes + 1) if episodes % size == 0]
         if len(sizes) < math.log2(episodes):

@@ -106,7 +106,7 @@ def backward(edges: Edges, acting: Floats, x: Floats, reach: Ints) -> None:
 def pair_sums(
     edges: Edges, sites: Sites, visits: Floats, taken: Floats, x: Floats, reach: Ints, out: Floats
 ) -> None:
-    """out[k, site, a] += the sum of visits times taken(pair) times x[k] at the next node, below site reach[k]."""
+    """For the first reach[k] sites, out[k, site, a] += visits times taken times x[k] at the next node."""
     offsets, target, pair, probability = edges
     first_node, nodes, _, states = sites
     for k in range(len(x)):

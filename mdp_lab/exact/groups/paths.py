@@ -18,8 +18,8 @@ from mdp_lab.exact.limits import TooLargeError, require_room
 from mdp_lab.exact.linear.series import Series
 from mdp_lab.model.mdp import MDP
 
-MOST_EDGES = 2**22  # Or twice the model's outcomes, if that is more.
-SAME_RETURN = 1e-12  # Relative. Returns this close differ by the order of their sums.
+MOST_EDGES = 2**20  # Or four times the model's outcomes, if that is more.
+SAME_RETURN = 5e-14  # Relative. Returns this close differ by the order of their sums.
 NEVER = 2**62
 
 
@@ -54,7 +54,7 @@ class Paths:
         ends, longest, self.loop = _survey(mdp, taken, returns_only)
         if log_ratios is not None:
             self.require_lengths("a sequence's ratio")
-        roots, most = len(self.starts), max(MOST_EDGES, 2 * mdp.n_outcomes)
+        roots, most = len(self.starts), max(MOST_EDGES, 4 * mdp.n_outcomes)
         labels, sums = np.zeros((roots + most, 3), np.int64), np.zeros((roots + most, 2))
         labels[:roots, 0], labels[:roots, 1] = 0 if returns_only else np.arange(roots), self.starts
         offsets, target, pair = (np.zeros(roots + most + 1, np.uint32) for _ in range(3))
@@ -64,8 +64,8 @@ class Paths:
         nodes, is_whole = unroll(rows, taken, ratios, longest, mdp.gamma, roots, labels, sums, edges)
         if not is_whole:
             raise TooLargeError(
-                f"the episodes of {mdp.name} have too many different returns or ratios to list: over "
-                f"{nodes:,} combinations with a state, where the limit is {most:,} steps between them"
+                f"the episodes of {mdp.name} have too many different returns or ratios to list: the search "
+                f"stopped at {nodes:,} combinations with a state (its limit is {most:,} steps between them)"
             )
         used = offsets[nodes]
         self.edges = (
@@ -177,15 +177,20 @@ class Paths:
         return np.ascontiguousarray(solution.x.T)
 
 
-_LATEST: WeakKeyDictionary[MDP, Paths] = WeakKeyDictionary()
+_LATEST: WeakKeyDictionary[MDP, tuple[Bools, Paths | str]] = WeakKeyDictionary()
 
 
 def paths_of(mdp: MDP, acting: Floats) -> Paths:
-    """The graph is kept, as it serves every policy that takes the same actions."""
+    """The graph, or the reason that there is none, is kept: it serves any policy with the same actions."""
     taken = acting > 0
-    if mdp not in _LATEST or not np.array_equal(_LATEST[mdp].taken, taken):
-        _LATEST[mdp] = Paths(mdp, taken)
-    return _LATEST[mdp]
+    if mdp not in _LATEST or not np.array_equal(_LATEST[mdp][0], taken):
+        try:
+            _LATEST[mdp] = taken, Paths(mdp, taken)
+        except TooLargeError as error:
+            _LATEST[mdp] = taken, str(error)
+    if isinstance(paths := _LATEST[mdp][1], str):
+        raise TooLargeError(paths)
+    return paths
 
 
 def _survey(mdp: MDP, taken: Bools, returns_only: bool) -> tuple[Bools, Ints, str | None]:
