@@ -10,6 +10,7 @@ SUITES = [
     "sampler",
     "solver",
     "moments",
+    "groups",
     "on_policy",
     "off_policy",
     "start_up",

@@ -12,6 +12,7 @@ from deep.checking import replay_findings
 from deep.checking.actor_scores import Actor
 from deep.checking.remedies import own_remedies
 from deep.configs.estimator_options import Unsaved
+from deep.configs.group_configs import GRPO
 from deep.configs.off_policy_configs import ReplayConfig
 from deep.configs.on_policy_configs import ActorCriticConfig
 from mdp_lab.arrays import Bools, Floats, Ints
@@ -108,7 +109,10 @@ class AgentReadout(Readout):
             estimator = target = GAE(USUAL_LAM)
             caveat = f"the estimator {unsaved.name} is not saved with a run, so GAE stands in"
         episodes, steps, rollout = config.batch_episodes, config.batch_steps, config.cut_after
-        return Learning(estimator, target, episodes, steps, rollout, remedies=remedies, caveat=caveat)
+        group = config.group_estimator if isinstance(config, GRPO) else None
+        return Learning(
+            estimator, target, episodes, steps, rollout, remedies=remedies, caveat=caveat, group=group
+        )
 
     def policy_weights(self, mdp: MDP) -> Actor | None:
         if not (parameters := self.agent.actor_parameters()):

@@ -4,6 +4,7 @@ from typing import Any
 
 from deep.checking.vec_envs import is_sb3
 from deep.configs.base import Config
+from deep.configs.group_configs import GRPO
 from deep.configs.off_policy_configs import DQN, SAC
 from deep.configs.on_policy_configs import (
     ActorCriticConfig,
@@ -38,6 +39,8 @@ def own_remedies(config: Config) -> Remedies:
     batch = {}
     if isinstance(config, EpisodicConfig):
         batch = {"episodes": config.episodes}
+    elif isinstance(config, GRPO):
+        batch = {"groups": config.groups}
     elif isinstance(config, RolloutConfig | OnlineAC):
         batch = {"n_envs": config.n_envs}
     has_lambda = isinstance(config, EstimatorConfig) and config.advantage in ("gae", "vtrace")

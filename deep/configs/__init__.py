@@ -5,10 +5,11 @@ from typing import Any
 
 from deep.configs import off_policy_configs, on_policy_configs
 from deep.configs.base import Config
+from deep.configs.group_configs import GRPO
 from deep.configs.nearest_options import OF_TRAIN, nearest_option
 
 CONFIGS: dict[str, type[Config]] = {
-    config.name: config for config in (*on_policy_configs.CONFIGS, *off_policy_configs.CONFIGS)
+    config.name: config for config in (*on_policy_configs.CONFIGS, GRPO, *off_policy_configs.CONFIGS)
 }
 
 

@@ -41,6 +41,8 @@ class ExactFigures(ValueFigures):
             if self.learning.weights is not None:
                 self.left_out["gradient"] = "the policy never chooses between a better and a worse action"
             return None
+        if self.learning.group:
+            return None
         if self.is_q:
             return noise.q_advantage_error(self._lesson, self.weights)
         arguments = self._scaled, self.learning, self.visits[:, None] * self.policy
@@ -54,14 +56,23 @@ class ExactFigures(ValueFigures):
     def undiscounted_cosine(self) -> float | None:
         """The same for the gradient that leaves out gamma^t, as nearly all code does."""
         with suppress(Unsolvable):  # Where episodes never end there is no such gradient.
-            return None if self.is_q or self.mdp.gamma == 1 else self._cosine(discount_visits=False)
+            return (
+                None
+                if self.is_q or self.learning.group or self.mdp.gamma == 1
+                else self._cosine(discount_visits=False)
+            )
         return None
 
     @cached_property
     def gradient_error(self) -> noise.GradientError | None:
         if self.is_q or self.learning.weights is None or self._is_flat:
             return None
-        how = self.learning.estimator, self.learning.weights, self.batch_episodes, self.critic is not None
+        how = (
+            self.learning.group or self.learning.estimator,
+            self.learning.weights,
+            self.batch_episodes,
+            self.critic is not None,
+        )
         return self._attempt("gradient error", lambda: noise.gradient_error(self._scaled, *how))
 
     @cached_property
@@ -157,7 +168,7 @@ class ExactFigures(ValueFigures):
     def _cosine(self, discount_visits: bool) -> float | None:
         if self.learning.weights is None or self._is_flat:
             return None
-        how = self.learning.estimator, self.learning.weights, discount_visits
+        how = self.learning.group or self.learning.estimator, self.learning.weights, discount_visits
         return noise.gradient_cosine(self._scaled.truth, self._scaled.critic, *how)
 
     def _truncation_faults(self) -> Iterator[Fault]:

@@ -10,6 +10,7 @@ from mdp_lab.checking.check_report import AS_LOGGED, section
 from mdp_lab.checking.diagnosis import Diagnosis
 from mdp_lab.checking.exact_diagnosis import diagnose
 from mdp_lab.checking.exact_figures import ExactFigures
+from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.visits import rms
 from mdp_lab.estimators.descriptions import GAE, Estimator
 from mdp_lab.exact.moments import estimator_label
@@ -62,7 +63,7 @@ class ExactReport(ExactFigures):
         )
         parts = "critic_error", "explained_variance", "advantage_error", "gradient_error"
         return {
-            "estimator": None if self.is_q else estimator_label(self.learning.estimator),
+            "estimator": None if self.is_q else _label(self.learning),
             **{name: getattr(self, name) for name in figures},
             **{name: getattr(self, name) and asdict(getattr(self, name)) for name in parts},
             "j_over": self.mdp.j_over,
@@ -93,6 +94,10 @@ class ExactReport(ExactFigures):
             near, far = number(suspect.distance), number(self.lag)
             evidence = f"RMSE {near} from those values, and {far} from the right ones"
             yield from section("fault", [verdict, suspect.cause, evidence, f"fix: {suspect.remedy}"])
+
+
+def _label(learning: Learning) -> str:
+    return learning.group.name if learning.group else estimator_label(learning.estimator)
 
 
 def _options(estimator: Estimator) -> str:

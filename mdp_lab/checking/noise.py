@@ -12,10 +12,12 @@ from mdp_lab.checking.lesson import Lesson
 from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.checking.visits import mean, rms
 from mdp_lab.estimators.descriptions import GAE, Estimator
+from mdp_lab.estimators.groups import Group
 from mdp_lab.exact.bellman import length
 from mdp_lab.exact.chain import following, per_pair
 from mdp_lab.exact.gradients.actor_critic import GradientMoments, gradient_moments, gradient_weights
 from mdp_lab.exact.gradients.tuning import LAMBDAS, Curve, best_lambda
+from mdp_lab.exact.groups.group_gradient import group_moments
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits, moments
 from mdp_lab.exact.values import Values
@@ -42,6 +44,7 @@ class Learning:
     weights: PolicyWeights | None = None
     remedies: Remedies = field(default_factory=Remedies)
     caveat: str | None = None
+    group: Group | None = None  # If there is one, it gives the gradient, and `estimator` does not.
 
 
 @dataclass(frozen=True)
@@ -91,13 +94,15 @@ def q_advantage_error(lesson: Lesson, weights: Floats) -> AdvantageError:
 
 
 def gradient_cosine(
-    truth: Values, critic: Floats, estimator: Estimator, weights: PolicyWeights, discount_visits: bool
+    truth: Values, critic: Floats, estimator: Estimator | Group, weights: PolicyWeights, discount_visits: bool
 ) -> float:
     """Between the mean gradient and the gradient of J. NaN if either is 0."""
     mdp, policy = truth.mdp, truth.policy
     visits = finite_visits(truth)[:, None] * policy
     if critic.ndim == 2:
         estimated: Floats = visits * _centred(truth, critic)
+    elif isinstance(estimator, Group):  # A softmax's gradient serves as the weights of any scores.
+        estimated = group_moments(mdp, policy, estimator).mean.reshape(policy.shape)
     else:
         estimated = gradient_weights(mdp, policy, estimator, critic, discount_visits=discount_visits)
     ours, true = weights.pullback(estimated), weights.pullback(visits * truth.advantage)
@@ -107,13 +112,17 @@ def gradient_cosine(
 
 
 def gradient_error(
-    lesson: Lesson, estimator: Estimator, weights: PolicyWeights, episodes: int, has_critic: bool
+    lesson: Lesson, estimator: Estimator | Group, weights: PolicyWeights, episodes: int, has_critic: bool
 ) -> GradientError:
     """With no critic there is no lambda to choose."""
     exact = curve = None
-    with suppress(TooLargeError):
-        exact, curve = _exact_moments(lesson, estimator, weights, episodes, has_critic)
-    found, doubt = (exact, 0.0) if exact else _projected_moments(lesson, estimator, weights)
+    if isinstance(estimator, Group):
+        group = group_moments(lesson.truth.mdp, lesson.truth.policy, estimator, weights.table())
+        found, doubt = GradientMoments(group.mean, group.variance * estimator.size, group.truth), 0.0
+    else:
+        with suppress(TooLargeError):
+            exact, curve = _exact_moments(lesson, estimator, weights, episodes, has_critic)
+        found, doubt = (exact, 0.0) if exact else _projected_moments(lesson, estimator, weights)
     needed = found.variance / (length(found.mean) ** 2 or math.nan)
     norm = np.float64(length(found.truth))
 

@@ -9,7 +9,7 @@ from deep.configs import CONFIGS
 CONTINUOUS = ("reparam-ac", "ddpg", "td3", "sac")
 ASYNCHRONOUS = ("async-ac", "a3c")
 SMALL = {"hidden": (8,), "n_envs": 2, "rollout": 10, "episodes": 2, "warmup": 30, "batch": 8, "buffer": 150}
-SMALL |= {"minibatch": 10, "epochs": 2, "critic_steps": 2, "train_every": 4}
+SMALL |= {"minibatch": 10, "epochs": 2, "critic_steps": 2, "train_every": 4, "group": 2, "groups": 1}
 
 
 def small(name):

@@ -34,7 +34,7 @@ def test_every_discrete_agent_gets_an_exact_report(name):
     report = deep.check(agent)
     assert report.j == pytest.approx(enumerated_j(agent.probabilities()))
     assert report.policy[1].argmax() == agent.act(1, deterministic=True)
-    assert (report.critic is None) == (name == "reinforce")
+    assert (report.critic is None) == (name in ("reinforce", "grpo"))
     assert (report.gradient_cosine is None) == (name == "dqn")
     assert f"policy   J {report.j:.3g}" in str(report)
     assert json.loads(json.dumps(report.to_json(), allow_nan=False))["j"] == report.j
