@@ -13,6 +13,7 @@ SUITES = [
     "groups",
     "on_policy",
     "off_policy",
+    "space_kinds",
     "start_up",
     "cold_training",
     "sweep",
