@@ -109,7 +109,10 @@ class DiscreteActions(Actions):
         return np.asarray(actions, np.int64) - self._start
 
     def random(self, rng: np.random.Generator, n: int, legal: Bools | None = None) -> NDArray[Any]:
-        return rng.integers(self.size, size=n) if legal is None else _any_of(legal, rng)
+        if legal is not None:
+            return _any_of(legal, rng)
+        # The same draw either way, but a size costs NumPy more than a draw does.
+        return np.array([rng.integers(self.size)]) if n == 1 else rng.integers(self.size, size=n)
 
     def head(self, std: float = 1.0, min_std: float = 0.0) -> Head:
         return Categorical(self.size)

@@ -167,7 +167,7 @@ class Simulators:
             raise self._refusal(index, str(error)) from None
 
     def _require_finite(self, encoded: NDArray[Any], actions: NDArray[Any] | None = None) -> None:
-        if encoded.dtype.kind == "f" and not np.isfinite(encoded).all():
+        if encoded.dtype.kind == "f" and np.count_nonzero(np.isfinite(encoded)) < encoded.size:
             index, entry = np.argwhere(~np.isfinite(encoded))[0]
             raise self._refusal(
                 index, f"entry {entry} of the observation is {encoded[index, entry]}", actions

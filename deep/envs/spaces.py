@@ -78,6 +78,8 @@ class Observations:
 
     def encode(self, observation: Any) -> Any:
         try:
+            if self._is_box and self.picture is None:
+                return np.asarray(observation, np.float32).reshape(self.shape)
             if self._is_box:
                 return self.cast(observation).reshape(self.shape)
             if self.discrete:

@@ -89,8 +89,9 @@ class ReplayBuffer:
         while start < total:
             head = self.written % self.capacity
             count = min(total - start, self.capacity - head)
+            rows, is_whole = slice(head, head + count), count == total
             for name, column in self.columns.items():
-                column[head : head + count] = given[name][start : start + count]
+                column[rows] = given[name] if is_whole else given[name][start : start + count]
             start += count
             self.written += count
 
