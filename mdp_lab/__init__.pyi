@@ -3,6 +3,8 @@ from . import lqg as lqg
 from . import plots as plots
 from . import studies as studies
 from . import zoo as zoo
+from .any_model import gradient_moments as gradient_moments
+from .any_model import moments as moments
 from .auditing.function import audit as audit
 from .checking.table_check import check as check
 from .comparison import compare_estimators as compare_estimators
@@ -34,7 +36,6 @@ from .exact.fixed_points import fixed_point as fixed_point
 from .exact.fixed_points import replay_fixed_point as replay_fixed_point
 from .exact.fixed_points import time_limit_fixed_point as time_limit_fixed_point
 from .exact.gradients.actor_critic import GradientMoments as GradientMoments
-from .exact.gradients.actor_critic import gradient_moments as gradient_moments
 from .exact.gradients.actor_critic import gradient_weights as gradient_weights
 from .exact.gradients.actor_critic import softmax_ascent as softmax_ascent
 from .exact.gradients.actor_critic import true_gradient as true_gradient
@@ -54,7 +55,6 @@ from .exact.groups.group_tables import best_group_size as best_group_size
 from .exact.groups.group_tables import compare_groups as compare_groups
 from .exact.limits import TooLargeError as TooLargeError
 from .exact.moments import Moments as Moments
-from .exact.moments import moments as moments
 from .exact.moments import target_moments as target_moments
 from .exact.returns import return_moments as return_moments
 from .exact.values import Values as Values
