@@ -1,4 +1,4 @@
-"""`evaluate` and `optimal` beside QuantEcon and mdpsolver, and the cost of a million states.
+"""`evaluate` and `optimal` beside QuantEcon, mdpsolver and Storm, and the cost of a million states.
 
 A peer is asked for values as accurate as our `error_bound`, and its answer is checked against ours. Building
 the model is timed for nobody, nor are the tables that each side derives from it once, whatever the policy.
@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 
 import mdp_lab as ml
-from benchmarks.solver_peers import MdpSolver, QuantEcon
+from benchmarks.solver_peers import MdpSolver, QuantEcon, Storm
 from benchmarks.timing import OURS, duration, race
 from mdp_lab import zoo
 
@@ -26,6 +26,8 @@ PATIENCE = 12  # A trial is stopped at this many times our time,
 LEAST_PATIENCE = 0.15  # or at this many seconds, whichever is more.
 SHORT = 0.03  # Seconds.
 METHODS = "mpi", "pi", "vi"  # QuantEcon's modified policy iteration, policy iteration and value iteration.
+STORM_METHODS = "optimistic_value_iteration", "topological", "policy_iteration"
+LAKE_SIDES = 50, 100, 200, 300
 
 
 def cases() -> Iterator[tuple[str, ml.MDP, tuple[float, ...]]]:
@@ -45,6 +47,23 @@ def cases() -> Iterator[tuple[str, ml.MDP, tuple[float, ...]]]:
         ml.MDP.from_arrays(rng.dirichlet(np.ones(1000), (1000, 4)), rng.normal(size=(1000, 4))),
         (0.999,),
     )
+
+
+def lake(side: int) -> ml.MDP:
+    """FrozenLake with no discount, and a hole in a tenth of its cells."""
+    cells = np.where(np.random.default_rng(0).random((side, side)) < 0.1, "H", ".")
+    cells[:2, :2] = cells[-2:, -2:] = "."
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    return zoo.gridworld(map("".join, cells), slip=2 / 3, hole_reward=0, gamma=1)
+
+
+def undiscounted() -> None:
+    """Only Storm takes a gamma of 1."""
+    clocked = ml.with_clock(lake(30), 200)
+    for shape, mdp in [*(("lake", lake(side)) for side in LAKE_SIDES), ("lake with a clock", clocked)]:
+        storm, error = Storm(mdp), ml.optimal(mdp).error_bound
+        methods = {f"Storm {method}": partial(storm.solver, method, error) for method in STORM_METHODS}
+        contest(f"optimal  {shape} {mdp.n_states:,}, gamma 1", partial(ml.optimal, mdp), {}, methods)
 
 
 def with_random_rewards(mdp: ml.MDP) -> ml.MDP:
@@ -111,8 +130,8 @@ def contest(
 
     peers = {name: partial(lambda call: call, call) for name, call in repeatable.items()} | single
     trials = {name: trial(prepare, limit, agree) for name, prepare in peers.items()}
-    quickest = min(repeatable, key=trials.__getitem__)
-    rivals = {quickest: repeatable[quickest]} if np.isfinite(trials[quickest]) else {}
+    quickest = sorted(repeatable, key=trials.__getitem__)[:1]
+    rivals = {name: repeatable[name] for name in quickest if np.isfinite(trials[name])}
     race(case, {OURS: ours, **rivals}, rounds=5 if seconds < 0.02 else 3)
     rest = [
         f"{name} {f'{taken / seconds:.3g}x' if np.isfinite(taken) else f'stopped at {limit / seconds:.0f}x'}"
@@ -177,6 +196,7 @@ def main() -> None:
                 methods,
                 {"mdpsolver": partial(mdpsolver.prepare, gamma, error)},
             )
+    undiscounted()
 
 
 if __name__ == "__main__":
