@@ -36,6 +36,7 @@ def estimators(
     rollout: int | None = None,
     discount_visits: bool = True,
     gradients: bool = True,
+    patient: Annotated[bool, Parameter(negative="")] = False,
     features: str | None = None,
     time_limit: int | None = None,
     sample: int | None = None,
@@ -67,6 +68,8 @@ def estimators(
         Weight step t of a gradient by gamma^t. Most training code does not.
     gradients
         Compare the gradients too. They take longest on a large model.
+    patient
+        Compare them even where that takes minutes, as on several thousand states.
     features
         A JSON or .npy file with a row of features per state. Adds the linear critic's fixed point.
     time_limit
@@ -89,6 +92,7 @@ def estimators(
             "critic": critic != "zero",
             "no-discount-visits": not discount_visits,
             "no-gradients": not gradients,
+            "patient": patient,
         }
         given = {"estimator": estimator, "rollout": rollout, "features": features, "time-limit": time_limit}
         if unused := [
@@ -113,6 +117,7 @@ def estimators(
             rollout=rollout,
             discount_visits=discount_visits,
             gradients=gradients,
+            patient=patient,
             features=None if features is None else read_features(mdp, features),
             time_limit=time_limit,
             sample=sample,

@@ -1,5 +1,6 @@
 """Work out every row of a comparison."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.fixed_points import FixedPoint, fixed_point
 from mdp_lab.exact.gradients.actor_critic import GradientMoments, true_gradient
 from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.gradients.shared_work import sharing_solves
 from mdp_lab.exact.gradients.tuning import LAMBDAS, best_lambda, best_n
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments, estimator_label, finite_visits, moments, target_moments
@@ -27,7 +29,12 @@ from mdp_lab.validation import whole_number
 
 Result = TypeVar("Result")
 
+# States times the states of the largest class. At each, the work takes some seconds.
+QUICK_GRADIENTS = 2**22
+QUICK_CURVES = 2**20
 
+
+@sharing_solves()
 def compare_estimators(
     mdp: MDP,
     policy: Any,
@@ -39,6 +46,7 @@ def compare_estimators(
     rollout: int | None = None,
     discount_visits: bool = True,
     gradients: bool = True,
+    patient: bool = False,
     features: Any = None,
     time_limit: int | None = None,
     sample: int | None = None,
@@ -49,7 +57,7 @@ def compare_estimators(
     `critic` is [S] or [S, A], and None is the exact one. `behaviour` adds the off-policy estimators and
     gradients. It, `features` and `time_limit` (by default the model's) each add a fixed point. `sample`
     sets figures from that many episodes beside the exact ones. A row that diverges or is too large is left
-    out, with its reason.
+    out, with its reason. So are gradients that would take minutes, unless `patient`.
     """
     setting = Setting(mdp, policy, behaviour)
     rollout = None if rollout is None else whole_number(rollout, "rollout")
@@ -67,13 +75,14 @@ def compare_estimators(
         (e, found) for e in estimators if (found := work.attempt(estimator_label(e), work.moments, e))
     ]
     curves, found_gradients = {}, []
-    if gradients and work.attempt("gradients", work.has_gradient):
+    if gradients and work.attempt("gradients", work.has_gradient, math.inf if patient else QUICK_GRADIENTS):
         listed = [*entries.estimator_entries(question, estimators), *entries.reinforce_entries(question)]
         listed += [] if setting.on_policy else entries.off_policy_entries(question)
         found_gradients = [(e, g) for e in listed if (g := work.attempt(f"gradient of {e.name}", e.exact))]
         for name, tune in ("lambda", best_lambda), ("n", best_n):
             call = partial(tune, mdp, setting.policy, question.v, episodes, **question.gradient_options)
-            if curve := work.attempt(f"best {name}", call):
+            fits = work.attempt(f"best {name}", work.has_gradient, math.inf if patient else QUICK_CURVES)
+            if fits and (curve := work.attempt(f"best {name}", call)):
                 curves[name] = curve
     rows: cross_check.Rows = []
     if sample:
@@ -112,10 +121,16 @@ class _Work:
             self.left_out.setdefault(str(error), []).append(name)
             return None
 
-    def has_gradient(self) -> bool:
+    def has_gradient(self, most: float) -> bool:
         if self.policy.max(axis=1).min() == 1:
             raise Unsolvable("a deterministic policy is a saturated softmax, whose gradient is 0")
-        as_scores(self.question.setting, None).require_room()
+        scores = as_scores(self.question.setting, None)
+        scores.require_room()
+        if (columns := scores.width // self.mdp.n_actions) * self.mdp.n_states > most:
+            raise TooLargeError(
+                f"each gradient's variance needs {columns:,} solves on {self.mdp.n_states:,} states, "
+                "which is slow; pass --patient, or patient=True, to wait for them"
+            )
         return True
 
     def entries_of(self, table: Floats) -> Floats:

@@ -4,7 +4,9 @@ The variance of a return is due to Sobel (1982). Here each step is centred on th
 recursion holds for any critic, and no variance is a difference of two large numbers.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +34,11 @@ class Spread(NamedTuple):
 
 def estimate_spread(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     """The estimate given (s, a), and the sum G' that follows its first step, given s'."""
-    _require_squarable(terms)
+    require_squarable_terms(terms)
     if terms.window is None and np.any(terms.first.w):
         return _unwindowed(setting, terms)
-    tail = _nothing(setting.mdp)
-    for longer in growing_tails(setting, terms.rest, (terms.window or 1) - 1):
-        if all(map(np.array_equal, tail, longer)):
-            break
-        tail = longer
+    tails = deque(growing_tails(setting, terms.rest, (terms.window or 1) - 1), maxlen=1)
+    tail = tails[0] if tails else _nothing(setting.mdp)
     return step_back(setting.mdp, terms.first, tail), tail
 
 
@@ -48,27 +47,40 @@ def rollout_spread(setting: Setting, terms: Terms, rollout: int | None) -> Sprea
     if rollout is None:
         return estimate_spread(setting, terms)[0]
     rollout = whole_number(rollout, "rollout")
-    _require_squarable(terms)
-    longest = min(rollout, terms.window or rollout)
-    mean, variance = step_back(setting.mdp, terms.first, None)
-    for steps, tail in enumerate(growing_tails(setting, terms.rest, longest - 1), start=2):
-        # Mix in the positions that have this many steps to use.
-        count = 1 if steps < longest else rollout - longest + 1
-        share = count / (steps - 1 + count)
-        part = step_back(setting.mdp, terms.first, tail)
-        gap = part.mean - mean
-        mean = mean + share * gap
-        variance = (1 - share) * variance + share * part.variance + share * (1 - share) * gap**2
-    return Spread(mean, variance)
+    require_squarable_terms(terms)
+    tails = growing_tails(setting, terms.rest, min(rollout, terms.window or rollout) - 1)
+    return over_places(setting.mdp, terms.first, tails, rollout)
+
+
+def over_places(mdp: MDP, first: Link, tails: Iterable[Spread], rollout: int) -> Spread:
+    """As `rollout_spread`, given G cut after 1, 2, ... steps. The last serves every place with more to go.
+
+    The place is independent of the step's outcome, so G can be mixed over places before the step back.
+    """
+    mixed = tail = _nothing(mdp)
+    places = 1
+    for places, tail in enumerate(tails, start=2):
+        mixed = _mixture(mixed, tail, 1 / places)
+    return step_back(mdp, first, _mixture(mixed, tail, 1 - places / rollout))
+
+
+def _mixture(one: Spread, other: Spread, share: float) -> Spread:
+    """`other` with probability `share`."""
+    gap = other.mean - one.mean
+    within = (1 - share) * one.variance + (share and share * other.variance)
+    return Spread(one.mean + share * gap, within + share * (1 - share) * gap**2)
 
 
 def growing_tails(setting: Setting, link: Link, steps: int) -> Iterator[Spread]:
     """G given s, cut after 1, 2, ..., `steps` steps."""
     require_steps("a window", steps + 1, LONGEST_WINDOW)
     tail = _nothing(setting.mdp)
-    for _ in range(steps):
-        tail = given_state(setting, step_back(setting.mdp, link, tail))
-        yield tail
+    for done in range(steps):
+        longer = given_state(setting, step_back(setting.mdp, link, tail))
+        if all(map(np.array_equal, tail, longer)):
+            yield from repeat(tail, steps - done)
+            return
+        yield (tail := longer)
 
 
 def overlaps(setting: Setting, link: Link, means: Floats) -> Iterator[Floats]:
@@ -88,9 +100,8 @@ def overlaps(setting: Setting, link: Link, means: Floats) -> Iterator[Floats]:
         yield products
 
 
-def step_back(mdp: MDP, link: Link, tail: Spread | None) -> Spread:
-    """c + w G' given (s, a), from G given s. None is G = 0."""
-    tail = tail or _nothing(mdp)
+def step_back(mdp: MDP, link: Link, tail: Spread) -> Spread:
+    """c + w G' given (s, a), from G given s."""
     mean, own = _one_step(mdp, link, tail.mean)
     return Spread(mean, own + ahead(mdp, link.w**2, tail.variance))
 
@@ -137,7 +148,7 @@ def _one_step(mdp: MDP, link: Link, tail_mean: Floats) -> Spread:
     return Spread(mean, per_pair(mdp, rows))
 
 
-def _require_squarable(terms: Terms) -> None:
+def require_squarable_terms(terms: Terms) -> None:
     require_squarable(max(max(c.max(), -c.min()) for c in (terms.first.c, terms.rest.c)))
 
 

@@ -12,7 +12,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -22,6 +22,7 @@ from mdp_lab.exact.bellman import length
 from mdp_lab.exact.chain import Chain, following, per_pair
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.scores import Scores
+from mdp_lab.exact.gradients.shared_work import product, shared
 from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.rounding import require_squarable, resolved
@@ -156,8 +157,8 @@ class EpisodeGradient:
         square = float(weighted(self.squared_visits, own.sum(axis=1)).sum())
         if square < math.inf:
             with np.errstate(invalid="ignore"):
-                shared = covariances().sum(axis=1)
-            square += float(weighted(self.squared_visits, shared).sum())
+                between = covariances().sum(axis=1)
+            square += float(weighted(self.squared_visits, between).sum())
         return from_square(mean, square if math.isfinite(square) else math.inf, self.truth)
 
     @cached_property
@@ -185,7 +186,8 @@ class EpisodeGradient:
 
     @cached_property
     def _future_by_state(self) -> Floats:
-        return self._future_chain.solve(self.scores.source(self.eta), "gradient")
+        chain = self._future_chain
+        return shared(partial(chain.solve, what="gradient"), chain.matrix, self.scores.source(self.eta))
 
     def _with_g(self, c0: Floats, to_g: Floats, added: Floats | None) -> tuple[Floats, Floats]:
         """The part of each pair's middle term that needs no h, with all that `added` brings; and g."""
@@ -225,18 +227,14 @@ class EpisodeGradient:
         if added is not None:
             to_h += added[..., None] * means[:, None]
         left_h = onward(mdp, self._left * w0)
-        through_g = onward(mdp, self._acting * c, by_state=True) @ g
+        through_g = product(onward(mdp, self._acting * c, by_state=True), g)
         if terms.window is None:
             # Where G is 0, so is h; where its square diverges, h is not needed. Neither must upset the solve.
             square = following(mdp, tail.square)
             chain = self.setting.chain(self.followed * w * ((square > 0) & (square < math.inf)))
-            total += scores.dot(left_h, to_h[..., 0], chain.solve_or_inf(scores.source(to_h[..., 0])))
-            return total + scores.dot(left_h, to_g, chain.solve_or_inf(through_g))
-        step, carried = onward(mdp, self._acting * w, by_state=True), through_g
-        for _ in range(terms.window - 2):
-            carried = through_g + step @ carried
-        total += scores.dot_delayed(left_h, list(np.moveaxis(to_h, 2, 0))[::-1], step)
-        return total + scores.dot(left_h, to_g, carried)
+            return total + scores.dot_summed(left_h, to_h[..., 0], chain, to_g, through_g)
+        step, delayed = onward(mdp, self._acting * w, by_state=True), list(np.moveaxis(to_h, 2, 0))[::-1]
+        return total + scores.dot_delayed(left_h, delayed, step, to_g, through_g)
 
     def _products(self, terms: Terms, tail: Spread) -> tuple[Floats, Floats]:
         """E[A G | s, a] and E[G | s], with a last axis for G cut after 1, ..., window - 1 steps, or uncut."""

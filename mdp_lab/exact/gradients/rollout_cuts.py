@@ -22,10 +22,11 @@ from mdp_lab.exact.chain import per_pair
 from mdp_lab.exact.errors import Uncertified
 from mdp_lab.exact.gradients.episode import LONGEST_WINDOW, EpisodeGradient, GradientMoments
 from mdp_lab.exact.gradients.scores import Scores
+from mdp_lab.exact.gradients.shared_work import product
 from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.linear.series import ROUNDOFF, Series
 from mdp_lab.exact.tails import LONGEST_WINDOW as LONGEST_ROLLOUT
-from mdp_lab.exact.tails import Spread, growing_tails, overlaps, rollout_spread
+from mdp_lab.exact.tails import Spread, growing_tails, over_places, overlaps, require_squarable_terms
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward
 from mdp_lab.validation import whole_number
 
@@ -56,11 +57,12 @@ class CutGradient(EpisodeGradient):
         longest = min(terms.window or self.rollout, self.rollout)
         if longest < self.rollout:
             require_steps("a gradient's window", longest, LONGEST_WINDOW)
-        estimate = rollout_spread(setting, terms, self.rollout)
+        require_squarable_terms(terms)
         means, variances = np.zeros((2, mdp.n_states, longest))  # Column j is of G cut after j steps.
         for j, tail in enumerate(growing_tails(setting, terms.rest, longest - 1), start=1):
             means[:, j], variances[:, j] = tail
         tails = Spread(means, variances)
+        estimate = over_places(mdp, terms.first, map(Spread, means.T[1:], variances.T[1:]), self.rollout)
         used = np.minimum(np.arange(self.rollout), longest - 1)
         by_place = self._taken[..., None] * (per_pair(mdp, c0)[..., None] + ahead(mdp, w0, means))[..., used]
         extra = np.zeros_like(self._taken) if added is None else added
@@ -116,14 +118,14 @@ class CutGradient(EpisodeGradient):
             matrix.eliminate_zeros()
         g = h = write(0 * self._taken)
         for k in range(self.rollout):
-            g = write(to_g[..., k], self._forward @ g)
+            g = write(to_g[..., k], product(self._forward, g))
         lap = self._laps.solve(g)
         if not np.isfinite(lap.error_bound + lap.x.max()):
             raise Uncertified(f"the gradient of rollouts cannot be certified: {Uncertified.reason}")
         g = lap.x
         for k in range(to_h.shape[2]):
-            h = write(to_h[..., k], from_g @ g + from_h @ h)
-            g = write(to_g[..., k], self._forward @ g)
+            h = write(to_h[..., k], product(from_g, g, product(from_h, h)))
+            g = write(to_g[..., k], product(self._forward, g))
             yield h
 
     @cached_property

@@ -1,17 +1,9 @@
-"""The scores psi(s, a) = grad log policy(a | s), in the form that makes their inner products cheapest.
+"""The scores of a tabular softmax, which need no table, and the choice among the forms of scores."""
 
-The steps of an episode are correlated, so a gradient's variance needs terms such as
-
-    psi(s, a) . (L T x)(s, a),    x(u) = sum over b of weights(u, b) psi(u, b),
-
-where T carries values back from state u to an earlier state, and L from there to the pair that led to it.
-`source` gives the columns to put through T, and `dot` finishes the product. Narrow scores are their own
-columns. Otherwise the columns stand for states, so that their number does not grow with the weights.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import islice, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -19,136 +11,22 @@ from scipy.sparse import csr_array, diags_array
 from mdp_lab.arrays import Bools, Floats, Ints, as_floats
 from mdp_lab.exact import graphs
 from mdp_lab.exact.bellman import largest
+from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.gradients.score_tables import GramScores, Scores, powers_of
+from mdp_lab.exact.gradients.shared_work import product, shared
 from mdp_lab.exact.limits import MOST_ENTRIES, require_room
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.labelled import by_label
 
+__all__ = ["GramScores", "Scores", "SoftmaxScores", "as_scores"]
+
 OFF_CENTRE = 1e-4  # Relative to the largest score; float32 networks stay well within it.
 
 
-class Scores:
-    """An explicit [S, A, D] table, with one column per weight."""
-
-    by_state = False  # Whether `source` is the same for any weights.
-
-    def __init__(self, setting: Setting, table: Floats) -> None:
-        self.setting, self.table = setting, table
-
-    def combine(self, weights: Floats) -> Floats:
-        """The sum of weights(s, a) psi(s, a), [D]."""
-        return weights.ravel() @ self.table.reshape(weights.size, -1)
-
-    @cached_property
-    def squared_norms(self) -> Floats:
-        norms: Floats = np.einsum("sad,sad->sa", self.table, self.table)
-        return norms
-
-    @cached_property
-    def reached(self) -> Bools:
-        """The states that an episode can visit."""
-        return graphs.reaches(self._graph.T.tocsr(), self.setting.mdp.initial > 0)
-
-    @cached_property
-    def rows(self) -> Bools:
-        """The rows that T must follow."""
-        return self.reached[self.setting.mdp.state]
-
-    def require_room(self) -> None:
-        """Refuse scores whose columns would not fit. These are no larger than the table that was given."""
-
-    def source(self, weights: Floats) -> Floats:
-        return (weights[:, None] @ self.table)[:, 0]
-
-    def dot(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
-        """psi . (L T x), [S, A], where `carried` is T source(weights)."""
-        return self.dot_written_out(left, carried)
-
-    @property
-    def width(self) -> int:
-        """The columns of `written_out`."""
-        return int(self.table.shape[2])
-
-    def written_out(self, weights: Floats, onto: Floats | None = None) -> Floats:
-        """x itself, [S, width], added `onto` a table. Unlike `source`, it lets weights change in time."""
-        x = Scores.source(self, weights)
-        return x if onto is None else np.add(onto, x, out=onto)
-
-    def dot_written_out(self, left: csr_array, carried: Floats) -> Floats:
-        """As `dot`, where `carried` is T written_out(weights)."""
-        products: Floats = np.einsum("sad,sad->sa", (left @ carried).reshape(self.table.shape), self.table)
-        return products
-
-    def dot_delayed(self, left: csr_array, weights: Sequence[Floats], step: csr_array) -> Floats:
-        """The sum over k of `dot`, with weights[k] and T = step^k."""
-        if not self.by_state:
-            carried = self.source(weights[-1])
-            for earlier in weights[-2::-1]:
-                carried = self.source(earlier) + step @ carried
-            return self.dot(left, weights[0], carried)
-        carried = self.source(weights[0])
-        total = self.dot(left, weights[0], carried)
-        for later in weights[1:]:
-            carried = step @ carried
-            total += self.dot(left, later, carried)
-        return total
-
-    def narrowed(self, weights: Floats) -> tuple[Floats | csr_array, Floats]:
-        """psi, [S * A, K], and x, [S, K], in as few columns as keep every inner product with an x."""
-        return self.table.reshape(weights.size, -1), Scores.source(self, weights)
-
-    @cached_property
-    def _graph(self) -> csr_array:
-        return self.setting.chain(1.0).matrix
-
-
-class GramScores(Scores):
-    """A wide table, used only through the inner products of its rows."""
-
-    by_state = True
-
-    def require_room(self) -> None:
-        pairs = int(self.reached.sum()) * self.table.shape[1]
-        require_room("the Gram matrix of the scores", (pairs, pairs), "use a smaller model")
-        require_room(
-            "a solve for each state",
-            (self.setting.policy.size, int(self.reached.sum())),
-            "use a smaller model",
-        )
-
-    def source(self, weights: Floats) -> Floats:
-        return self._columns
-
-    def dot(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
-        products = np.zeros(weights.shape)
-        products[self.reached] = (
-            self._products(left, weights, carried).sum(axis=1).reshape(-1, weights.shape[1])
-        )
-        return products
-
-    def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
-        """The same total as `dot`, split by the state u of the later score, [S]."""
-        products = np.zeros(len(weights))
-        products[self.reached] = self._products(left, weights, carried).sum(axis=0)
-        return products
-
-    def _products(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
-        states, actions = (weights := weights[self.reached]).shape
-        inner = (weights[:, None] @ self._gram.reshape(states, actions, -1))[:, 0]
-        products: Floats = (left @ carried)[np.repeat(self.reached, actions)] * inner.T
-        return products
-
-    @cached_property
-    def _gram(self) -> Floats:
-        flat = (self.table if self.reached.all() else self.table[self.reached]).reshape(
-            -1, self.table.shape[2]
-        )
-        gram: Floats = flat @ flat.T
-        return gram
-
-    @cached_property
-    def _columns(self) -> Floats:
-        states = np.flatnonzero(self.reached)
-        return np.equal.outer(np.arange(len(self.reached)), states).astype(np.float64)
+class _Delays(NamedTuple):
+    given: tuple[Floats, ...]
+    powers: Iterator[list[Floats]]
+    returns: list[list[Floats]]
 
 
 class SoftmaxScores(GramScores):
@@ -160,6 +38,7 @@ class SoftmaxScores(GramScores):
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
+        self._delays: _Delays | None = None
 
     def combine(self, weights: Floats) -> Floats:
         return self._centred(weights).ravel()
@@ -179,12 +58,36 @@ class SoftmaxScores(GramScores):
         return inside & self.reached[mdp.state]
 
     def dot(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
-        pair = graphs.sources(left)
-        state = pair // weights.shape[1]
-        returns = carried[left.indices, self._column[state]] * left.data
-        returns[self._classes[state] != self._classes[left.indices]] = 0
+        return self._returns(left, carried) * self._inner(weights)
+
+    def dot_summed(
+        self, left: csr_array, weights: Floats, chain: Chain, others: Floats, carried: Floats
+    ) -> Floats:
+        """The solve for the states' own columns is T itself, so it serves for `carried` too."""
+        inverse = shared(chain.solve_or_inf, chain.matrix, self._columns)
+        if not np.isfinite(inverse).all():
+            return super().dot_summed(left, weights, chain, others, carried)
+        n_actions, classes = weights.shape[1], self._classes
+        inside = graphs.keeping(left, classes[graphs.sources(left) // n_actions] == classes[left.indices])
+        back = carried[self._classmates, self._column[:, None]]  # Past a class's size, `inverse` holds 0.
+        returns = [np.vecdot(product(inside[a::n_actions], inverse), back) for a in range(n_actions)]
+        return np.asarray(self.dot(left, weights, inverse) + np.column_stack(returns) * self._inner(others))
+
+    def dot_delayed(
+        self, left: csr_array, weights: Sequence[Floats], step: csr_array, others: Floats, carried: Floats
+    ) -> Floats:
+        """The powers do not depend on the window, so a longer one goes on from where the last one stopped."""
+        given = left.data, step.data, carried
+        if self._delays is None or not all(map(np.array_equal, given, self._delays.given)):
+            self._delays = _Delays(
+                given, map(np.hsplit, powers_of(step, np.hstack([self._columns, carried])), repeat(2)), []
+            )
+        _, powers, returns = self._delays
+        for pair in islice(powers, max(len(weights) - len(returns), 0)):
+            returns.append([self._returns(left, power) for power in pair])
+        own, later = np.array(returns[: len(weights)]).swapaxes(0, 1)
         return np.asarray(
-            np.bincount(pair, returns, weights.size).reshape(weights.shape) * self._inner(weights)
+            (own * [*map(self._inner, weights)]).sum(axis=0) + later.sum(axis=0) * self._inner(others)
         )
 
     def dot_by_source(self, left: csr_array, weights: Floats, carried: Floats) -> Floats:
@@ -222,6 +125,14 @@ class SoftmaxScores(GramScores):
         advice = "pass narrower `scores`, or call gradient_weights for the mean alone"
         require_room("the variance of a tabular gradient", shape, advice)
 
+    def _returns(self, left: csr_array, carried: Floats) -> Floats:
+        """(L T)(s, a; s), [S, A]."""
+        shape, pair = self.setting.policy.shape, graphs.sources(left)
+        state = pair // shape[1]
+        returns = carried[left.indices, self._column[state]] * left.data
+        returns[self._classes[state] != self._classes[left.indices]] = 0
+        return np.asarray(np.bincount(pair, returns, left.shape[0]).reshape(shape))
+
     def _inner(self, weights: Floats) -> Floats:
         """psi(s, a) . x(s), [S, A]."""
         x = self._centred(weights)
@@ -248,6 +159,13 @@ class SoftmaxScores(GramScores):
         place = np.empty_like(order)
         place[order] = np.arange(len(order)) - np.searchsorted(self._classes[order], self._classes[order])
         return np.where(self.reached, place, 0)
+
+    @cached_property
+    def _classmates(self) -> Ints:
+        """For each state, the states of its class by column, and then any others."""
+        order = np.argsort(self._classes, kind="stable")
+        first = np.searchsorted(self._classes[order], self._classes)
+        return order.take(first[:, None] + np.arange(self._column.max() + 1), mode="clip")
 
     @cached_property
     def _columns(self) -> Floats:

@@ -114,6 +114,26 @@ def substitute(matrix: Rows, order: Ints, b: Floats, x: Floats) -> None:
 
 
 @kernel
+def multiply(matrix: Rows, x: Floats, out: Floats, adds: bool) -> None:
+    """Set `out` to M x, or add that to it. Four entries share each pass over a row, which SciPy's do not."""
+    indptr, indices, data = matrix
+    for s in range(len(out)):
+        row, k, last = out[s], np.int64(indptr[s]), np.int64(indptr[s + 1])
+        if not adds:
+            row[:] = 0.0
+        while k + 4 <= last:
+            a, b, c, d = x[indices[k]], x[indices[k + 1]], x[indices[k + 2]], x[indices[k + 3]]
+            p, q, r, t = data[k], data[k + 1], data[k + 2], data[k + 3]
+            for j in range(len(row)):
+                row[j] += p * a[j] + q * b[j] + r * c[j] + t * d[j]
+            k += 4
+        for rest in range(k, last):
+            a, p = x[indices[rest]], data[rest]
+            for j in range(len(row)):
+                row[j] += p * a[j]
+
+
+@kernel
 def factorise(matrix: Rows, drop: float, put_back: float, lower: Rows, upper: Rows, scale: Floats) -> None:
     """Fill in I - M ~ (I - lower) diag(1 / scale) (I - upper), dropping entries below `drop` (Saad's ILUT).
 

@@ -2,9 +2,19 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import random_array
 
 import mdp_lab as ml
-from tests.support.paths import SHAPES, assert_close, enumerate_paths, model, score_forms, small_case
+from mdp_lab.exact.gradients.shared_work import product, sharing_solves
+from tests.support.paths import (
+    SHAPES,
+    assert_close,
+    enumerate_paths,
+    model,
+    score_forms,
+    small_case,
+    softmax_scores,
+)
 
 LAMS = np.array([0.9, 0.0, 0.6])
 
@@ -98,3 +108,32 @@ def test_lambdas_that_do_not_fit_are_refused():
         ml.GAE([0.5, 1.5])
     with pytest.raises(ValueError, match="next_states="):
         ml.estimate(ml.GAE(LAMS), [1], [0], [0], [0], [0])
+
+
+def test_shared_work_changes_no_gradient():
+    """Wide enough for the compiled products, and against explicit scores, which share nothing."""
+    mdp = ml.zoo.random_model(330, actions=2, outcomes=3, termination=0.1)
+    policy, critic = ml.uniform_policy(mdp), np.random.default_rng(0).normal(size=330)
+    table, curve = softmax_scores(policy), ml.best_n(mdp, policy, critic, ns=[2, 5, 3])
+    with sharing_solves():
+        found = [ml.gradient_moments(mdp, policy, ml.GAE(lam), critic) for lam in (1, 0.5, 1)]
+    estimators = *map(ml.NStep, (2, 5, 3)), *map(ml.GAE, (1, 0.5, 1))
+    for gradient, estimator in zip([*curve.gradients, *found], estimators, strict=True):
+        assert_close(gradient.variance, ml.gradient_moments(mdp, policy, estimator, critic, table).variance)
+
+
+def test_a_wide_product_is_that_of_scipy():
+    rng = np.random.default_rng(0)
+    matrix, x = random_array((400, 400), density=0.015, format="csr", rng=rng), rng.normal(size=(400, 300))
+    assert_close(product(matrix, x), matrix @ x)
+    assert_close(product(matrix, x, x.copy()), matrix @ x + x)
+
+
+def test_a_comparison_leaves_slow_gradients_to_the_patient(monkeypatch):
+    monkeypatch.setattr("mdp_lab.comparison.build.QUICK_CURVES", 3)
+    mdp, policy, *_ = small_case(1, "ring")
+    hasty, patient = (ml.compare_estimators(mdp, policy, patient=waits) for waits in (False, True))
+    assert hasty.gradients
+    assert not hasty.curves
+    assert any("--patient" in reason for reason in hasty.left_out)
+    assert set(patient.curves) == {"lambda", "n"}
