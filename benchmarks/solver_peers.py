@@ -74,18 +74,24 @@ class Storm:
         import stormpy
 
         P, R = absorbing(mdp)
-        builder = stormpy.SparseMatrixBuilder(has_custom_row_grouping=True, force_dimensions=False)
+        builder = stormpy.datastructures.SparseMatrixBuilder(
+            has_custom_row_grouping=True, force_dimensions=False
+        )
         P.sort_indices()
         for pair in range(P.shape[0]):
             if pair % mdp.n_actions == 0:
                 builder.new_row_group(pair)
             for entry in range(P.indptr[pair], P.indptr[pair + 1]):
                 builder.add_next_value(pair, P.indices[entry], P.data[entry])
-        labels = stormpy.StateLabeling(len(R))
+        labels = stormpy.models.StateLabeling(len(R))
         labels.add_label("init")
         labels.add_label_to_state("init", 0)
-        rewards = {"": stormpy.SparseRewardModel(optional_state_action_reward_vector=R.ravel().tolist())}
-        self._model = stormpy.SparseMdp(stormpy.SparseModelComponents(builder.build(), labels, rewards))
+        rewards = {
+            "": stormpy.models.SparseRewardModel(optional_state_action_reward_vector=R.ravel().tolist())
+        }
+        self._model = stormpy.models.SparseMdp(
+            stormpy.models.SparseModelComponents(builder.build(), labels, rewards)
+        )
 
     def solver(self, method: str, error: float) -> Callable[[], Callable[[], list[float]]]:
         """A function that solves soundly, and returns the means to read the values."""
@@ -94,7 +100,10 @@ class Storm:
         settings = stormpy.Environment()
         settings.solver_environment.set_force_sound()
         solver = settings.solver_environment.minmax_solver_environment
-        solver.method, solver.precision = getattr(stormpy.MinMaxMethod, method), stormpy.Rational(error)
+        solver.method, solver.precision = (
+            getattr(stormpy.environments.MinMaxMethod, method),
+            stormpy.Rational(error),
+        )
         total = stormpy.parse_properties("Rmax=? [C]")[0]
         return lambda: stormpy.model_checking(self._model, total, environment=settings).get_values
 
