@@ -121,7 +121,7 @@ def test_blackjacks_hidden_card_is_reported_apart():
     def make():  # The wrapper hides its table.
         return gym.wrappers.TransformReward(gym.make("Blackjack-v1"), float)
 
-    found = deep.check(deep.train("ppo", make, 1)).intervals
+    found = deep.check(deep.train("ppo", make, 1), rollouts=32).intervals
     assert "state_rmse" not in found
     assert found["hidden_spread"].low > 0.1
 

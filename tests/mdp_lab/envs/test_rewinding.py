@@ -148,3 +148,12 @@ def test_state_outside_the_environment_has_no_way_back():
     mark = rewinder.mark(0, 0, [], rewinder.envs[0].reset(seed=0)[0])
     with pytest.raises(Unsaveable, match="went on differently"):
         rewinder.go_back(1, mark)
+
+
+def test_a_birth_that_is_first_read_late_still_holds_the_environment_as_it_was_made():
+    env, fresh = gym.make("FrozenLake-v1").unwrapped, gym.make("FrozenLake-v1").unwrapped
+    birth = Birth(env)
+    env.P[3][2][0] = 1.0, 15, 5.0, True
+    env.initial_state_distrib[:] = 1 / 16
+    Keeper(Birth(fresh)).restore(Keeper(birth).save())
+    assert (fresh.P[3][2][0], fresh.initial_state_distrib[5]) == ((1.0, 15, 5.0, True), 1 / 16)
