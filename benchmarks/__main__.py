@@ -10,6 +10,7 @@ SUITES = [
     "sampler",
     "solver",
     "moments",
+    "simulators",
     "groups",
     "on_policy",
     "off_policy",
