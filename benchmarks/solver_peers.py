@@ -97,15 +97,17 @@ class Storm:
         """A function that solves soundly, and returns the means to read the values."""
         import stormpy
 
-        settings = stormpy.Environment()
-        settings.solver_environment.set_force_sound()
-        solver = settings.solver_environment.minmax_solver_environment
-        solver.method, solver.precision = (
-            getattr(stormpy.environments.MinMaxMethod, method),
-            stormpy.Rational(error),
-        )
-        total = stormpy.parse_properties("Rmax=? [C]")[0]
-        return lambda: stormpy.model_checking(self._model, total, environment=settings).get_values
+        settings = stormpy.environments.sound()
+        solver = settings.solver().min_max()
+        solver.method = stormpy.environments.MinMaxMethod[method.upper()]
+        solver.precision, solver.relative_termination_criterion = stormpy.Rational(error), False
+        total = stormpy.parse_property("Rmax=? [C]")
+
+        def solve() -> Callable[[], list[float]]:
+            result = stormpy.model_checking(self._model, total, environment=settings)
+            return lambda: [result.get_value(state) for state in range(self._model.nr_states)]
+
+        return solve
 
 
 def _nested(entries: list[float], offsets: np.ndarray, n_actions: int) -> list[list[list[float]]]:
