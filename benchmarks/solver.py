@@ -27,7 +27,7 @@ LEAST_PATIENCE = 0.15  # or at this many seconds, whichever is more.
 SHORT = 0.03  # Seconds.
 METHODS = "mpi", "pi", "vi"  # QuantEcon's modified policy iteration, policy iteration and value iteration.
 STORM_METHODS = "optimistic_value_iteration", "topological", "policy_iteration"
-LAKE_SIDES = 50, 100, 200, 300
+LAKE_SIDES = 12, 25, 50, 100, 200, 300
 
 
 def cases() -> Iterator[tuple[str, ml.MDP, tuple[float, ...]]]:

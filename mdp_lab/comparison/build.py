@@ -32,6 +32,7 @@ Result = TypeVar("Result")
 # States times the states of the largest class. At each, the work takes some seconds.
 QUICK_GRADIENTS = 2**22
 QUICK_CURVES = 2**20
+CUTS_PER_ENTRY = 1024  # Products in the steps of a rollout that count as one of those.
 
 
 @sharing_solves()
@@ -126,7 +127,9 @@ class _Work:
             raise Unsolvable("a deterministic policy is a saturated softmax, whose gradient is 0")
         scores = as_scores(self.question.setting, None)
         scores.require_room()
-        if (columns := scores.width // self.mdp.n_actions) * self.mdp.n_states > most:
+        columns = scores.width // self.mdp.n_actions
+        cuts = (self.question.rollout or 0) * self.mdp.n_outcomes * scores.width // CUTS_PER_ENTRY
+        if max(columns * self.mdp.n_states, cuts) > most:
             raise TooLargeError(
                 f"each gradient's variance needs {columns:,} solves on {self.mdp.n_states:,} states, "
                 "which is slow; pass --patient, or patient=True, to wait for them"

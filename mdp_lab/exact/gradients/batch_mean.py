@@ -21,6 +21,7 @@ from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
 from mdp_lab.exact.gradients.reinforce import Signal, baseline_table, signal_memory, signal_terms
 from mdp_lab.exact.gradients.scores import as_scores
+from mdp_lab.exact.gradients.shared_work import product
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.tails import estimate_spread
 from mdp_lab.exact.terms import Setting, onward
@@ -111,6 +112,6 @@ def _sums_over_time(
         ended += float(here @ ends)
         if memory:
             entering.data = scale * here[sources] * chances
-            earlier = forward @ earlier
+            earlier = product(forward, earlier)
             earlier += entering @ flat
     return extra, paired

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csgraph, csr_array
+from scipy.sparse.linalg import matrix_power
 
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.bellman import precision
@@ -29,6 +30,8 @@ from mdp_lab.exact.tails import LONGEST_WINDOW as LONGEST_ROLLOUT
 from mdp_lab.exact.tails import Spread, growing_tails, over_places, overlaps, require_squarable_terms
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward
 from mdp_lab.validation import whole_number
+
+DENSE_GAIN = 10  # A dense product is as quick as a sparse one whose rows are this many times shorter.
 
 
 def episode_gradient(
@@ -131,8 +134,15 @@ class CutGradient(EpisodeGradient):
     @cached_property
     def _laps(self) -> Series:
         """The sum over whole rollouts."""
-        require_room(
-            "the gradient of rollouts", self._forward.shape, "call gradient_weights for the mean alone"
+        forward, n = self._forward, self.mdp.n_states
+        largest = int(np.bincount(csgraph.connected_components(forward, directed=False)[1]).max())
+        is_sparse = largest * DENSE_GAIN < n  # A power links no states that the steps do not.
+        shape = n, largest if is_sparse else n
+        require_room("the gradient of rollouts", shape, "call gradient_weights for the mean alone")
+        power = (
+            matrix_power(forward, self.rollout)
+            if is_sparse
+            else np.linalg.matrix_power(forward.toarray(), self.rollout)
         )
-        error = self.rollout * (precision(self.mdp).entry_error + self.mdp.n_states * ROUNDOFF)
-        return Series(csr_array(np.linalg.matrix_power(self._forward.toarray(), self.rollout)), None, error)
+        error = self.rollout * (precision(self.mdp).entry_error + largest * ROUNDOFF)
+        return Series(csr_array(power), None, error)

@@ -137,3 +137,13 @@ def test_a_comparison_leaves_slow_gradients_to_the_patient(monkeypatch):
     assert not hasty.curves
     assert any("--patient" in reason for reason in hasty.left_out)
     assert set(patient.curves) == {"lambda", "n"}
+
+
+def test_rollouts_on_many_small_classes_match_one_of_them():
+    mdp, policy, _, critic, *_ = small_case(3, "ring")
+    shift, rows = np.arange(12).repeat(mdp.n_outcomes) * 3, np.tile(np.arange(mdp.n_outcomes), 12)
+    moves = mdp.state[rows] + shift, mdp.action[rows], mdp.next_state[rows] + shift
+    outcomes = mdp.probability[rows], mdp.reward[rows], mdp.terminated[rows]
+    copies = model(*moves, *outcomes, gamma=mdp.gamma, initial=np.pad(mdp.initial, (0, 33)))
+    found = ml.gradient_moments(copies, np.tile(policy, (12, 1)), ml.GAE(0.8), np.tile(critic, 12), rollout=3)
+    assert_close(found.variance, ml.gradient_moments(mdp, policy, ml.GAE(0.8), critic, rollout=3).variance)
