@@ -112,6 +112,5 @@ def _sums_over_time(
         ended += float(here @ ends)
         if memory:
             entering.data = scale * here[sources] * chances
-            earlier = product(forward, earlier)
-            earlier += entering @ flat
+            earlier = np.asarray(entering @ flat + product(forward, earlier))
     return extra, paired
