@@ -17,4 +17,4 @@ if __name__ == "__main__":
     print(f"The critic values the start at {report.critic_error.j:.3g}, and the truth is {report.j:.3g}.")
     print("Known faults that explain its error:", ", ".join(report.faults) or "none")
     noise = report.gradient_error.noise
-    print(f"The noise in one batch's gradient is {noise:.2g} times the length of the true gradient.")
+    print(f"The noise in one batch's gradient is {noise:.2g} times the norm of the true gradient.")

@@ -26,6 +26,7 @@ from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.table_check import check as check_tables
 from mdp_lab.envs.gym_tables import NoTableError, common_table
 from mdp_lab.envs.model_env import MDPEnv
+from mdp_lab.envs.simulation.tabulation import from_simulator
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.validation import whole_number
@@ -134,7 +135,9 @@ def _table(task: Task, gamma: float) -> MDP:
     with closing(task.make()) as env, borrowed(0):
         if isinstance(env.unwrapped, MDPEnv):
             return common_table(task.make, gamma)
-        return task.table(gamma)
+        if not hasattr(env.unwrapped, "P"):
+            return task.table(gamma)
+        return from_simulator(task.make, gamma, mask_actions=task.masking.reads_info)
 
 
 def _own_states(agent: Any) -> MDP:

@@ -17,12 +17,15 @@ from mdp_lab.checking.diagnosis import Options, Remedies
 
 # Entropy bonuses: one stops a policy from drifting while it earns nothing, and one outweighs a penalty.
 GENTLE, STRONG = 0.01, 0.15
+STEP_SIZES = "lr", "clip", "epochs"
 RAISE = 3  # How much an option grows, where it is already past the value that would be advised.
 
 
 def own_remedies(config: Config) -> Remedies:
     usual = type(config)()
-    calmer: Options = {"lr": usual.lr} if _is_beyond(config.lr, usual.lr) else {}
+    # Steps far larger than the defaults take are the usual cause of a collapse.
+    given, defaults = vars(config), vars(usual)
+    calmer = {name: defaults[name] for name in STEP_SIZES if _is_beyond(given.get(name), defaults.get(name))}
     if isinstance(config, DQN):
         longer = {"explore_steps": 10 * config.explore_steps}
         return Remedies(explore=longer, persist=longer)
@@ -72,4 +75,4 @@ def _raised(value: float, least: float) -> float:
 
 
 def _is_beyond(rate: object, usual: object) -> bool:
-    return isinstance(rate, float) and isinstance(usual, float) and rate > RAISE * usual
+    return isinstance(rate, float | int) and isinstance(usual, float | int) and rate > RAISE * usual

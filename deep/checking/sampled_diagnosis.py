@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deep.checking.episodes import Episodes
-from mdp_lab.checking.diagnosis import FAR, Diagnosis, Remedies, critic_advice, exploration_advice
+from mdp_lab.checking.diagnosis import FAR, Diagnosis, Remedies, advice, critic_advice, exploration_advice
 from mdp_lab.reporting.display import number
 from mdp_lab.reporting.intervals import Interval
 
@@ -38,12 +38,14 @@ class SampledCase:
         met = int(np.logical_or(is_better, escapes).sum())
         if met > RARE * len(traces) or (usual == 0 and not met and rewards.min() < 0):
             return None  # The second may be a task of avoiding penalties.
+        sentence = "Start some episodes nearer to it, reward progress towards it, or explore for longer"
+        explore = advice(sentence, self.remedies.explore)
         return Diagnosis(
             "rare-reward",
             "If this task has a reward or a goal to find, the agent almost never meets it.",
             f"Of {len(traces):,} episodes, {met or 'none'} {'reached the end or ' * (usual < 0)}had a step "
             f"that paid more than the usual {number(usual)}.",
-            *exploration_advice(self.remedies, is_lured=bool(rewards.min() < usual)),
+            *(exploration_advice(self.remedies, is_lured=True) if rewards.min() < usual else explore),
         )
 
     def _critic(self) -> Diagnosis | None:

@@ -163,7 +163,7 @@ class _Case:
             f"{error.alignment:.2f} with the true one, and it takes about {error.episodes_needed:,} for the "
             "signal to match the noise.",
             *advice(
-                f"Use batches {factor:,.0f} times as large, or train longer at a lower learning rate",
+                f"Lower the learning rate, or use batches {factor:,.0f} times as large, and more steps",
                 self.remedies.larger_batch(factor) if factor <= 16 else {},
             ),
         )
@@ -239,7 +239,7 @@ class _Case:
 
 
 def _find_prize(own: Values, best: Values) -> tuple[Bools, str]:
-    """The rows that pay most of what the optimum earns above the agent's usual step, and what they are.
+    """The rows that pay the kind of reward that the optimum earns above the agent's usual step, in words too.
 
     Where no step pays more than that one, the prize is to stop paying for steps.
     """
@@ -248,9 +248,9 @@ def _find_prize(own: Values, best: Values) -> tuple[Bools, str]:
     extra = _row_visits(best) * (mdp.reward - usual).clip(0)
     if not extra.any():
         return mdp.terminated & (mdp.reward >= usual) & (usual < 0), "reaches the end"
-    least = float(np.quantile(mdp.reward, 0.1, weights=extra, method="inverted_cdf"))
-    more = " or more" * bool((mdp.reward[extra > 0] > least).any())
-    return mdp.reward >= least, f"gets a reward of {number(least)}{more}"
+    typical = float(np.quantile(mdp.reward, 0.1, weights=extra, method="inverted_cdf"))
+    paid = mdp.reward[rows := mdp.reward >= usual / 2 + typical / 2]  # Half of it is enough to learn from.
+    return rows, f"gets a reward of {number(float(paid.min()))}{' or more' * bool(np.ptp(paid))}"
 
 
 def _row_visits(values: Values) -> Floats:

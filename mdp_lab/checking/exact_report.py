@@ -109,11 +109,13 @@ def _options(estimator: Estimator) -> str:
 def _policy(report: ExactFigures) -> Iterator[str]:
     line = f"J {number(report.j)}   greedy {number(report.greedy_j)}   optimal {number(report.optimal_j)}"
     yield f"{line}   (discounted return{f', over {report.mdp.j_over}' if report.mdp.j_over else ''})"
-    if report.blind_j is not None:
-        found = f"the best policy of the observation that a search found has J {number(report.blind_j)}"
-        yield f"that optimum sees the hidden state, so it is only an upper bound; {found}"
+    blind, best = report.blind_j, report.optimal_j
+    if blind is not None and best is not None and number(blind) == number(best):
+        yield "that optimum sees the hidden state, but a policy of the observation does as well"
     elif report.mdp.has_hidden_state:
-        yield "that optimum sees the hidden state, so it is only an upper bound for an agent that does not"
+        yield "that optimum sees the hidden state, so for an agent that does not it is only an upper bound"
+        if blind is not None:
+            yield f"the best policy of the observation that a search found has J {number(blind)}"
     if report.episode and report.greedy_episode:
         yield (
             f"{AS_LOGGED}: {number(report.episode.reward)}   greedy {number(report.greedy_episode.reward)}"

@@ -10,6 +10,7 @@ import torch
 
 import deep
 import mdp_lab as ml
+from deep.checking.subjects import sb3_readout
 
 LAKE = ml.from_gym("FrozenLake-v1", gamma=0.9)
 POLICY = 0.8 * ml.optimal(LAKE).policy + 0.05
@@ -148,9 +149,13 @@ def test_a_q_of_box_actions_is_compared_with_its_own_target(package, name):
     )
 
 
-def test_sacs_critic_is_read_at_scaled_actions_and_counts_the_entropy():
-    from deep.checking.subjects import sb3_readout
+def test_trpo_is_read_as_ppo_is():
+    model = pytest.importorskip("sb3_contrib").TRPO("MlpPolicy", "FrozenLake-v1", gamma=0.9)
+    model.policy.action_net.weight.data.zero_()
+    assert deep.check(model).j == pytest.approx(ml.evaluate(LAKE, ml.uniform_policy(LAKE)).j)
 
+
+def test_sacs_critic_is_read_at_scaled_actions_and_counts_the_entropy():
     model = sb3.SAC("MlpPolicy", TwoSteps(), buffer_size=8, ent_coef=0.5, policy_kwargs={"net_arch": []})
     for weight in model.actor.parameters():
         weight.data.zero_()
@@ -196,3 +201,10 @@ def test_maskable_ppo_is_exact_on_a_model_with_legal_actions():
     report = deep.check(agent)
     assert report.j == pytest.approx(ml.evaluate(model, ml.uniform_policy(model)).j)
     assert np.isfinite(report.gradient_error.noise)
+
+
+def test_maskable_ppo_is_exact_on_a_table_behind_an_action_masker():
+    contrib, wrappers = map(pytest.importorskip, ["sb3_contrib", "sb3_contrib.common.wrappers"])
+    lake = wrappers.ActionMasker(gym.make("FrozenLake-v1"), lambda env: np.arange(4) == 1)
+    report = deep.check(contrib.MaskablePPO("MlpPolicy", lake, gamma=0.9))
+    assert (report.kind, report.j) == ("exact", pytest.approx(ml.evaluate(LAKE, np.ones(16, int)).j))

@@ -49,3 +49,41 @@ def test_the_exact_and_the_sampled_check_agree(name):
     assert sampled.intervals["j"].low < exact.j < sampled.intervals["j"].high
     if name == "ppo":
         assert sampled.intervals["critic_rmse"].low < exact.rmse < sampled.intervals["critic_rmse"].high
+
+
+def test_blackjack_is_exact_and_the_hidden_card_is_no_error_of_the_critics():
+    agent = deep.train("ppo", "Blackjack-v1", steps=2_000, hidden=(8,))
+    exact = deep.check(agent)
+    sampled = deep.check(
+        agent, lambda: gym.wrappers.TransformReward(gym.make("Blackjack-v1"), float), states=16
+    )
+    assert (exact.kind, sampled.kind) == ("exact", "monte-carlo")
+    for name, truth in ("j", exact.j), ("critic_rmse", exact.rmse):
+        assert sampled.intervals[name].low < truth < sampled.intervals[name].high
+
+
+class Treadmill(gym.Env):
+    """Pays 1 for each step, and truncates by itself after 10."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return 0, 1.0, False, self.time == 10, {}
+
+
+def test_an_agent_from_the_simulator_is_not_blamed_for_bootstrapping_when_time_runs_out():
+    agent = deep.train(
+        "a2c", Treadmill, steps=6_000, gamma=0.9, hidden=(), n_envs=1, rollout=8, critic_lr=0.1
+    )
+    report = deep.check(agent, ml.from_simulator(Treadmill))
+    assert report.j == pytest.approx((1 - 0.9**10) / 0.1)
+    assert report.critic[0] == pytest.approx(10, abs=0.2)
+    assert report.lag < 0.2 < 5 < report.rmse
+    assert (report.faults, report.time_limit) == ((), None)
+    assert "from_simulator" in str(deep.check(agent, states=2))

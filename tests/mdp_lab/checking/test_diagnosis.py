@@ -76,3 +76,14 @@ def test_hidden_state_that_does_not_matter_is_not_blamed():
     clocked = ml.with_clock(LAKE.with_gamma(0.9).with_observations(range(16)), 60)
     policy = np.tile(ml.optimal(LAKE.with_gamma(0.9)).policy, (60, 1))
     assert ml.check(clocked, policy).diagnosis.name == "optimal"
+
+
+def test_a_reward_that_is_met_often_but_late_is_not_rare():
+    """As in MiniGrid, the goal pays less as time goes by."""
+    time = np.repeat(np.arange(50), 2)
+    stops = np.tile([False, True], 50)
+    model = ml.MDP.from_outcomes(
+        time, 1 * stops, np.minimum(time + 1, 49), 1, stops * (1 - time / 60), stops | (time == 49), 0.99, 0
+    )
+    late = np.where(np.arange(50)[:, None] < 10, [0.9999, 0.0001], [0.5, 0.5])
+    assert diagnosis(model, late).name != "rare-reward"
