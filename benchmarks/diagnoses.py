@@ -18,7 +18,7 @@ def main() -> None:
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     for env in given.envs:
-        for seed in range(100, 100 + given.seeds):
+        for seed in range(200, 200 + given.seeds):
             report = deep.check(deep.train("ppo", env, FIRST, seed=seed))
             found = report.diagnosis
             line = f"{env} seed {seed}: J {report.j:.3g}, {found.name}"

@@ -13,6 +13,7 @@ from deep.checking.actor_scores import Actor
 from deep.checking.lqg_check import check_lqg, exact_system
 from deep.checking.monte_carlo import lanes, sampled_check
 from deep.checking.readout import AgentReadout, Readout
+from deep.checking.remedies import with_mask
 from deep.checking.slope import with_slope
 from deep.checking.subjects import evaluating, offers_mask, opened, own_task, sb3_readout
 from deep.checking.vec_envs import is_sb3
@@ -70,7 +71,7 @@ def check(
             return check_lqg(agent, system, seed)
         remedies = readout.learning().remedies
         if isinstance(agent, Agent) and not task.masking and agent.actions.maskable and offers_mask(task):
-            remedies = replace(remedies, persist={"mask_actions": True})
+            remedies = with_mask(remedies, agent.config)
         try:
             mdp = _table(task, readout.gamma)
         except NoTableError as error:

@@ -1,5 +1,6 @@
 """The advice of a diagnosis, as options of our own agents and of stable-baselines3's."""
 
+from dataclasses import replace
 from typing import Any
 
 from deep.checking.vec_envs import is_sb3
@@ -16,7 +17,8 @@ from deep.configs.on_policy_configs import (
 from mdp_lab.checking.diagnosis import Options, Remedies
 
 # Entropy bonuses: one stops a policy from drifting while it earns nothing, and one outweighs a penalty.
-GENTLE, STRONG = 0.01, 0.15
+GENTLE, STRONG = 0.005, 0.15
+WITH_MASK = 0.02  # A mask removes the penalty, but without this a few starts still end in a loop.
 STEP_SIZES = "lr", "clip", "epochs"
 RAISE = 3  # How much an option grows, where it is already past the value that would be advised.
 
@@ -54,6 +56,12 @@ def own_remedies(config: Config) -> Remedies:
         bootstrap_less={"lam": 1.0} if has_lambda else {},
         batch=batch,
     )
+
+
+def with_mask(remedies: Remedies, config: Config) -> Remedies:
+    """For an environment whose `info["action_mask"]` the agent ignores."""
+    bonus = {"entropy": WITH_MASK} if vars(config).get("entropy", WITH_MASK) < WITH_MASK else {}
+    return replace(remedies, persist={"mask_actions": True, **bonus})
 
 
 def sb3_remedies(model: Any) -> Remedies:
