@@ -9,6 +9,7 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ANSWERS = {
     "audit_my_gae.py": ["truncation-as-termination", "correct"],
+    "check_ppo_on_minigrid.py": ["part of the task", "hidden spread", "noise"],
     "check_sb3_on_taxi.py": ["RMSE", "gradient"],
     "compare_settings.py": ["interquartile mean", "less that of a2c lr=0.001"],
     "export_policy.py": ["torque: tensor([["],
@@ -23,6 +24,8 @@ ANSWERS = {
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
 def test_an_example_answers_its_question(name, tmp_path, monkeypatch, capsys):
+    if "minigrid" in name:
+        pytest.importorskip("minigrid")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
