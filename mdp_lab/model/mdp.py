@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from mdp_lab.model.matrices import outcome_columns
 from mdp_lab.model.naming import Axis, Name, checked_names
 from mdp_lab.model.observations import ObservationTable, as_observations
 from mdp_lab.model.outcomes import Table, final_states, tabulate
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import fraction, shown, whole_number
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ DEFAULT_GAMMA = 0.99
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP(Table, Displayed):
+class MDP(Table, Tabular):
     """Rows of (state, action, next_state, probability, reward, terminated). Build one with `from_*`.
 
     Rows are sorted by `pair = state * n_actions + action`; those of pair k are `offsets[k]:offsets[k + 1]`.
@@ -158,13 +158,15 @@ class MDP(Table, Displayed):
         except RowError as error:
             raise ValueError(f"row {shown(frame.index[error.row])}: {error}") from None
 
-    def to_frame(self) -> Any:
-        """The outcomes of the legal pairs as a DataFrame, by name where there are names."""
-        frame = import_module("pandas").DataFrame(self.columns)
+    def _sheets(self) -> dict[str, Sheet]:
+        """The outcomes have no index, so that `from_frame` and a CSV file take them as they are."""
+        columns = self.columns
         for title, axis in zip(COLUMNS, (*self.axes, self.state_axis), strict=False):
-            if axis.names:
-                frame[title] = [axis.names[index] for index in frame[title]]
-        return frame
+            columns[title] = axis.take(columns[title])
+        return {"outcomes": Sheet(columns, str(self), labels=0)}
+
+    def _figures(self) -> dict[str, object]:
+        return {"model": self.name, "gamma": self.gamma, "initial": self.initial}
 
     @property
     def columns(self) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mdp_lab.arrays import Ints
 from mdp_lab.reporting.display import printable
 from mdp_lab.validation import shown, whole_number
 
@@ -27,6 +29,11 @@ class Axis:
     def label(self, index: int) -> str:
         """The name, safe to print, or else the index."""
         return printable(str(self.names[index])) if self.names and index < len(self.names) else str(index)
+
+    def take(self, indices: Ints | None = None) -> NDArray[Any]:
+        """The names at `indices`, or all of them, as a table's column. Without names, the indices."""
+        indices = np.arange(self.size) if indices is None else indices
+        return np.fromiter(self.names, object)[indices] if self.names else indices
 
     def index(self, key: Any) -> int:
         """The index of a name, of an index, or of an index written as text, as JSON keys are."""

@@ -1,5 +1,6 @@
 """What every picture shares: colours that colour-blind readers can tell apart, and one way to save."""
 
+import io
 import os
 from pathlib import Path
 
@@ -16,9 +17,17 @@ DIVERGING = "RdBu_r"
 FORMATS = (".png", ".svg", ".pdf")
 
 
+class Picture(Figure):
+    """A notebook shows a plain Figure only once pyplot has been used. Then its own way takes precedence."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
+
+
 def new_figure(width: float = 6.0, height: float = 4.5) -> Figure:
     """A figure, sized in inches, that needs no display and that pyplot does not hold on to."""
-    return Figure(figsize=(width, height), dpi=130, layout="constrained")
+    return Picture(figsize=(width, height), dpi=130, layout="constrained")
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:

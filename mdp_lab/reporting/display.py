@@ -24,6 +24,10 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
 
 
+def preformatted(text: str) -> str:
+    return f"<pre>{html.escape(text)}</pre>"
+
+
 class Displayed:
     """A result whose `__str__` is also what a prompt or a notebook shows. Use `@dataclass(repr=False)`."""
 
@@ -31,4 +35,4 @@ class Displayed:
         return str(self)
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+        return preformatted(str(self))

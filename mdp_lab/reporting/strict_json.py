@@ -11,16 +11,16 @@ def strict_json(data: object) -> str:
     >>> strict_json({"variance": [1.5, math.inf, math.nan]})
     '{"variance": [1.5, "inf", null]}'
     """
-    return json.dumps(_plain(data), allow_nan=False)
+    return json.dumps(plain_data(data), allow_nan=False)
 
 
-def _plain(data: object) -> object:
+def plain_data(data: object) -> object:
     if hasattr(data, "tolist"):
         data = data.tolist()
     if isinstance(data, Mapping):
-        return {str(key): _plain(value) for key, value in data.items()}
+        return {str(key): plain_data(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
-        return [_plain(value) for value in data]
+        return [plain_data(value) for value in data]
     if isinstance(data, float) and not math.isfinite(data):
         return None if math.isnan(data) else str(data)
     return data

@@ -5,10 +5,12 @@ import html
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mdp_lab.reporting.atomic import replacing
 from mdp_lab.reporting.display import Displayed, printable
+
+PAGE_ROWS, PAGE_COLUMNS, PAGE_CHARACTERS = 40, 20, 300
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,12 +42,25 @@ class ResultTable(Displayed):
         header, *rows = (" | ".join(cell.replace("|", r"\|") for cell in row) for row in self._shown())
         return "\n".join([f"| {header} |", "|---" * len(self.header) + "|", *(f"| {row} |" for row in rows)])
 
+    def html(self, count: int | None = None) -> str:
+        """Its first rows and columns. `count` is the number of rows in all, if these are only the first."""
+        count = len(self.rows) if count is None else count
+        rows = [row[:PAGE_COLUMNS] for row in self.rows[:PAGE_ROWS]]
+        part = replace(self, header=self.header[:PAGE_COLUMNS], rows=rows)
+        # The classes keep a notebook from typesetting whatever lies between two dollar signs.
+        lines = ['<table class="tex2jax_ignore mathjax_ignore">']
+        lines.append(f"<caption>{_for_pages(printable(self.title))}</caption>")
+        for index, row in enumerate(part._shown()):
+            tag = "td" if index or not self.header else "th"
+            lines.append(f"<tr>{''.join(f'<{tag}>{_for_pages(cell)}</{tag}>' for cell in row)}</tr>")
+        lines.append("</table>")
+        hidden = {"row": count - len(rows), "column": len(self.header) - len(part.header)}
+        if more := " and ".join(f"{n:,} more {noun}{'s' * (n > 1)}" for noun, n in hidden.items() if n):
+            lines.append(f"<p>... and {more}</p>")
+        return "\n".join(lines)
+
     def _repr_html_(self) -> str:
-        lines = [f"<table><caption>{html.escape(printable(self.title))}</caption>"]
-        for index, row in enumerate(self._shown()):
-            tag = "td" if index else "th"
-            lines.append(f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>")
-        return "\n".join([*lines, "</table>"])
+        return self.html()
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
@@ -59,6 +74,10 @@ class ResultTable(Displayed):
             return "-" if value is None else printable(value)
 
         return [list(map(cell, row)) for row in (self.header, *self.rows) if row]
+
+
+def _for_pages(text: str) -> str:
+    return html.escape(text if len(text) <= PAGE_CHARACTERS else f"{text[:PAGE_CHARACTERS]}...")
 
 
 def _for_spreadsheets(value: object) -> object:

@@ -16,9 +16,10 @@ from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP, require_mdp
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.intervals import CONFIDENCE, Interval, cautious_interval, student_t
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.sampling.sampler import Sampler, Seed, sample_episodes
 from mdp_lab.validation import finite, whole_number
 
@@ -26,7 +27,7 @@ HEADER = "figure", "estimate", "low", "high"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampledReturns(Displayed):
+class SampledReturns(Tabular):
     """The `values` that came up in that many `episodes`, and how often: `probabilities`, with intervals."""
 
     values: Floats
@@ -44,6 +45,13 @@ class SampledReturns(Displayed):
         rows = [(f"P(return <= {x:.6g})", *self.at_most(x)) for x in np.unique(self.values[cuts])]
         return ResultTable(HEADER, [("mean", *self.mean), *rows], f"sampled: {self.episodes:,} episodes")
 
+    def _sheets(self) -> dict[str, Sheet]:
+        shares = dict(zip(("probability", "low", "high"), self.probabilities, strict=True))
+        return {"values": Sheet({"return": self.values, **shares}), "summary": Sheet.of(self.table())}
+
+    def _page(self) -> list[Sheet]:
+        return [Sheet.of(self.table())]
+
     def to_json(self) -> dict[str, Any]:
         shares = {key: np.asarray(part).tolist() for key, part in self.probabilities.to_json().items()}
         listed = {"values": self.values.tolist(), "probabilities": shares}
@@ -54,7 +62,7 @@ class SampledReturns(Displayed):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampledGroupMoments(Displayed):
+class SampledGroupMoments(Tabular):
     """Estimates of the figures of `GroupMoments`, from that many `groups`. `truth` is exact."""
 
     group: Group
@@ -69,6 +77,9 @@ class SampledGroupMoments(Displayed):
         title = f"{printable(self.group.name)}, sampled: {self.groups:,} groups of {self.group.size}"
         rows = [("variance", *self.variance), ("cosine", *self.cosine), ("silent", *self.silent)]
         return ResultTable(HEADER, rows, title)
+
+    def _sheets(self) -> dict[str, Sheet]:
+        return {"summary": Sheet.of(self.table())}
 
     def to_json(self) -> dict[str, Any]:
         about = {"estimator": self.group.name, "size": self.group.size, "groups": self.groups}
