@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.reporting.display import Displayed
 from mdp_lab.reporting.intervals import Interval, cautious_interval
+from mdp_lab.reporting.tabular import Sheet, Tabular
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Score(Displayed):
+class Score(Tabular):
     """Each episode's undiscounted return and length. `low` and `high` are the mean's 95% interval."""
 
     returns: Floats
@@ -44,6 +44,13 @@ class Score(Displayed):
         ends = self.interval.to_json()
         episodes = {"returns": self.returns.tolist(), "lengths": self.lengths.tolist()}
         return {"mean": self.mean, "low": ends["low"], "high": ends["high"], **episodes, "notes": self.notes}
+
+    def _sheets(self) -> dict[str, Sheet]:
+        episodes = np.arange(len(self.returns))
+        return {"episodes": Sheet({"episode": episodes, "return": self.returns, "length": self.lengths})}
+
+    def _page(self) -> list[str | Sheet]:
+        return [str(self), *self._sheets().values()]
 
     def __str__(self) -> str:
         count = len(self.returns)

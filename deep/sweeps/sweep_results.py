@@ -14,9 +14,10 @@ import numpy as np
 
 from deep.sweeps.job import CHECKED, Record
 from deep.sweeps.seed_statistics import interquartile_mean, paired_difference
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.intervals import Interval, across_seeds
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import one_of, shown
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ SCORES = "j", "sampled_j", "return"  # Settings are compared by the first that a
 
 
 @dataclass(frozen=True, repr=False)
-class SweepResults(Displayed):
+class SweepResults(Tabular):
     """`rows`, `summary`, `differences`, `curves` and `seed_curves` are lists of dicts, as pandas takes them.
 
     `reused` counts the runs whose records were in the folder `out` already.
@@ -134,7 +135,18 @@ class SweepResults(Displayed):
         tables = {"rows": self.rows, "summary": self.summary, "differences": self.differences}
         return {"out": out, "reused": self.reused, **tables}
 
+    def _sheets(self) -> dict[str, Sheet]:
+        names = "rows", "summary", "differences", "curves", "seed_curves"
+        return {name: Sheet.of_records(getattr(self, name), labels=0) for name in names}
+
+    def _page(self) -> list[str | Sheet]:
+        return [*map(Sheet.of, self._tables()), self._tally()]
+
     def __str__(self) -> str:
+        gap = "\n\n" if len(self.seeds) > 1 else "\n"
+        return gap.join([*map(str, self._tables()), self._tally()])
+
+    def _tables(self) -> list[ResultTable]:
         metrics = [name for name in HEADINGS if any(row["metric"] == name for row in self.summary)]
         table = []
         for setting, rows in self._summaries:
@@ -142,13 +154,15 @@ class SweepResults(Displayed):
             cells = {row["metric"]: _interval(row, seeds) for row in rows}
             head = [setting.columns["env"], self._label(setting), f"{seeds}/{len(self.seeds)}"]
             table.append([*head, *(cells.get(name, "") for name in metrics)])
-        lines = [str(ResultTable(["env", "agent", "seeds", *(HEADINGS[name] for name in metrics)], table))]
-        if len(self.seeds) > 1:
-            lines += [f"\n{table}" for table in map(self._comparison, self._by_env) if table.rows] + [""]
+        means = ResultTable(["env", "agent", "seeds", *(HEADINGS[name] for name in metrics)], table)
+        comparisons = map(self._comparison, self._by_env if len(self.seeds) > 1 else [])
+        return [means, *(table for table in comparisons if table.rows)]
+
+    def _tally(self) -> str:
         counts = Counter(row["status"] for row in self.rows)
         tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         earlier = f" ({self.reused:,} from earlier)" if self.reused else ""
-        lines.append(f"runs: {tally}{earlier}; means across seeds, with 95% intervals")
+        lines = [f"runs: {tally}{earlier}; means across seeds, with 95% intervals"]
         for error, count in Counter(row["error"] for row in self.failed).most_common(ERRORS_SHOWN):
             lines.append(printable(f"{count:,} failed with: {error}"))
         return "\n".join(lines)

@@ -9,8 +9,10 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.auditing.faults import FAULTS
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
+from mdp_lab.reporting.strict_json import plain_data
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 
 Verdict = Literal["correct", "approximation", "fault", "undecided"]
 EXIT_CODES = {"correct": 0, "approximation": 1, "fault": 1, "undecided": 3}
@@ -103,7 +105,7 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AuditReport(Displayed):
+class AuditReport(Tabular):
     """`cautions` name hazards that need an input which the user has not said can occur.
 
     `undecided` has a sentence or two for each part that could not be judged: the reason, and the next step.
@@ -154,6 +156,25 @@ class AuditReport(Displayed):
         lines += [""] * bool(self.findings and (remarks or self.notes))
         lines += [line for remark in (*remarks, *self.notes) for line in _wrap(remark)]
         return "\n".join(map(printable, lines))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: plain_data(part) for name, part in self.to_dict().items()}
+
+    def _sheets(self) -> dict[str, Sheet]:
+        """What was not decided has a row too, so that only a correct subject has none."""
+        rows = [
+            (x.name, x.verdict, x.summary, x.mend, x.bias and x.bias.rms)
+            for x in self.findings
+            if x.verdict != "undecided"
+        ]
+        doubts = [" ".join(x.clues) for x in self.findings if x.verdict == "undecided"]
+        rows += [("undecided", "undecided", reason, "", None) for reason in (*doubts, *self.undecided)]
+        return {"findings": Sheet.of(ResultTable(("name", "verdict", "summary", "mend", "bias"), rows))}
+
+    def _page(self) -> list[str | Sheet]:
+        findings = self._sheets()["findings"]
+        summary = Sheet({"subject": [self.subject], "verdict": [self.verdict]})
+        return [summary, findings, str(self).partition("\n")[2]]
 
     def to_dict(self) -> dict[str, Any]:
         """Everything in the report, as dicts, tuples and arrays."""

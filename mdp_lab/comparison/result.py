@@ -10,8 +10,9 @@ import numpy as np
 from mdp_lab.comparison.cross_check import Sampled, SampledRow
 from mdp_lab.comparison.question import Question
 from mdp_lab.exact.gradients.tuning import Curve
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import one_of
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class LambdaRow(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Displayed):
+class Comparison(Tabular):
     """Rows of named tuples. `left_out` gives each reason for which a row is missing, and those rows."""
 
     question: Question
@@ -77,26 +78,46 @@ class Comparison(Displayed):
     def table(self, name: str = "advantages") -> str:
         """One of the tables, with its title; empty if it has no rows."""
         one_of(name, "table", *TABLES)
-        title, header = self._heading(name)
-        rows = [[cell for value in row for cell in _cells(value)] for row in getattr(self, name)]
-        return str(ResultTable(header, rows, title)) if rows else ""
+        return str(table) if (table := self._table(name)).rows else ""
 
     def __str__(self) -> str:
-        return f"{self.question.setting.mdp}, J {self.question.setting.truth.j:.4g}\n\n{self.body()}"
+        return f"{self._title()}\n\n{self.body()}"
 
     def body(self) -> str:
         """Every table, the best lambda and n, and what was left out."""
+        parts = [self.table(name) for name in TABLES]
+        best, left_out = self._remarks()
+        return "\n\n".join(filter(None, [*parts[:2], best, *parts[2:], left_out]))
+
+    def _title(self) -> str:
+        return f"{self.question.setting.mdp}, J {self.question.setting.truth.j:.4g}"
+
+    def _table(self, name: str) -> ResultTable:
+        title, header = self._heading(name)
+        rows = [[cell for value in row for cell in _cells(value)] for row in getattr(self, name)]
+        return ResultTable(header, rows, title)
+
+    def _sheets(self) -> dict[str, Sheet]:
+        return {name: Sheet.of_records([*map(_flat, getattr(self, name))]) for name in (*TABLES, "by_lambda")}
+
+    def _page(self) -> list[str | Sheet]:
+        sheets = self._sheets()
+        return [
+            self._title(),
+            *(sheets[name].titled(self._heading(name)[0]) for name in TABLES),
+            *self._remarks(),
+        ]
+
+    def _remarks(self) -> tuple[str, str]:
         best = ", ".join(
             f"{name} {curve.best:g} (alignment {curve.alignment[curve.best_index]:.4g})"
             for name, curve in self.curves.items()
             if self.true_gradient
         )
-        parts = [self.table(name) for name in TABLES]
         own = "" if self.question.setting.on_policy else ", on-policy"
-        parts.insert(2, best and f"Best aligned gradient for this critic and batch size{own}: {best}")
+        best = best and f"Best aligned gradient for this critic and batch size{own}: {best}"
         notes = (f"Left out, {'; '.join(names)}: {reason}" for reason, names in self.left_out.items())
-        parts.append("\n".join(map(printable, notes)))
-        return "\n\n".join(filter(None, parts))
+        return best, "\n".join(map(printable, notes))
 
     def to_json(self) -> dict[str, Any]:
         question, mdp = self.question, self.question.setting.mdp
@@ -165,6 +186,16 @@ def _cells(value: object) -> list[object]:
     return (
         [value.exact, f"{value.sampled:.4g} +- {value.margin:.2g}"] if isinstance(value, Sampled) else [value]
     )
+
+
+def _flat(row: Any) -> dict[str, Any]:
+    """A sampled figure takes three columns."""
+    cells = {}
+    for key, value in _as_dict(row).items():
+        cells |= (
+            {f"{key}_{part}": x for part, x in value.items()} if isinstance(value, dict) else {key: value}
+        )
+    return cells
 
 
 def _as_dict(row: Any) -> Any:

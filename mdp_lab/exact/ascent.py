@@ -18,8 +18,8 @@ from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP, require_mdp
-from mdp_lab.reporting.display import Displayed
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import finite, shown, whole_number
 
 SHOWN = 11
@@ -29,7 +29,7 @@ Update: TypeAlias = Estimator | Group | Callable[[Floats], GradientMoments | Flo
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ascent(Displayed):
+class Ascent(Tabular):
     """The `policies`, [updates + 1, S, A], from the first one on, and the exact `j` of each."""
 
     policies: Floats
@@ -43,6 +43,12 @@ class Ascent(Displayed):
     def table(self, most: int | None = None) -> ResultTable:
         updates = np.unique(np.linspace(0, len(self.j) - 1, most or len(self.j)).round().astype(int))
         return ResultTable(("update", "J"), [(int(k), float(self.j[k])) for k in updates], digits=6)
+
+    def _sheets(self) -> dict[str, Sheet]:
+        return {"path": Sheet.of(self.table())}
+
+    def _page(self) -> list[Sheet]:
+        return [Sheet.of(self.table(SHOWN))]
 
     def to_json(self) -> dict[str, Any]:
         return {"policies": self.policies.tolist(), "j": self.j.tolist()}

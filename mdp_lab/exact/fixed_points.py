@@ -20,7 +20,8 @@ from mdp_lab.exact.terms import Setting, ahead
 from mdp_lab.exact.updates import Bootstrap, Updates
 from mdp_lab.model.features import as_features
 from mdp_lab.model.mdp import MDP
-from mdp_lab.reporting.display import Displayed
+from mdp_lab.model.sheets import by_shape
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import shown
 
 AT_REST = 1e-9  # An expected update this small, relative to the value that it moves, is rounding.
@@ -28,12 +29,13 @@ ONE_STEP = TD()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FixedPoint(Displayed):
+class FixedPoint(Tabular):
     """The critic whose expected update is 0, beside the policy's true V or Q; each [S] or [S, A].
 
     `weights` is the distribution of the data, and `coefficients` holds the weight of each feature.
     """
 
+    mdp: MDP
     values: Floats
     truth: Floats
     weights: Floats
@@ -50,6 +52,13 @@ class FixedPoint(Displayed):
         """Whether small steps lead here. If not, they diverge, as in Baird's example."""
         rates = np.linalg.eigvals(self._jacobian())
         return bool(rates.real.max() <= 1e-12 * np.abs(rates).max())
+
+    def _sheets(self) -> dict[str, Sheet]:
+        columns = {"value": self.values, "truth": self.truth, "error": self.values - self.truth}
+        return by_shape(self.mdp, columns | {"weight": self.weights}, str(self))
+
+    def _figures(self) -> dict[str, object]:
+        return {"model": self.mdp.name, "rmse": self.rmse, "coefficients": self.coefficients}
 
     def __str__(self) -> str:
         repels = self.coefficients is not None and not self.stable
@@ -90,7 +99,7 @@ def fixed_point(
     truth = setting.truth.q if estimator.q_critic else setting.truth.v
     weights = data.weights.reshape(truth.shape)
     if features is None:
-        return FixedPoint(data.table().reshape(truth.shape), truth, weights, None, data.table_jacobian)
+        return FixedPoint(mdp, data.table().reshape(truth.shape), truth, weights, None, data.table_jacobian)
     table = as_features(features, *mdp.axes[: truth.ndim]).reshape(truth.size, -1)
     # Learning from 0 stays within the span of the features that the data show.
     basis = orth(table[data.weights > 0].T)
@@ -100,7 +109,7 @@ def fixed_point(
     system = (table @ basis).T @ data.update(table @ basis)
     coefficients = basis @ _root(system)
     values = (table @ coefficients).reshape(truth.shape)
-    return FixedPoint(values, truth, weights, coefficients, partial(np.copy, system[:, :-1]))
+    return FixedPoint(mdp, values, truth, weights, coefficients, partial(np.copy, system[:, :-1]))
 
 
 def replay_fixed_point(

@@ -14,12 +14,14 @@ from mdp_lab.exact.terms import Setting, weighted
 from mdp_lab.exact.values import Values
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import masked
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.model.sheets import by_shape
+from mdp_lab.reporting.display import printable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import shown, whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Moments(Displayed):
+class Moments(Tabular):
     """An estimate given (s, a), as [S, A] tables, or a V critic's target given s, as [S] tables.
 
     `truth` is what is being estimated, and `values` holds all of the policy's exact values.
@@ -68,6 +70,17 @@ class Moments(Displayed):
         tables = self.bias, self.action_bias, np.sqrt(self.variance), self.truth
         sizes = map(self.rms, tables)
         return dict(zip(("bias", "action_bias", "std", "truth"), sizes, strict=True))
+
+    def _sheets(self) -> dict[str, Sheet]:
+        columns = {"mean": self.mean, "variance": self.variance, "truth": self.truth, "bias": self.bias}
+        columns |= {"action_bias": self.action_bias} if self.mean.ndim == 2 else {}
+        return by_shape(self.values.mdp, columns | {"weight": self.weights})
+
+    def _figures(self) -> dict[str, object]:
+        return {"model": self.values.mdp.name, "estimator": self.label, "summary": self.summary()}
+
+    def _page(self) -> list[str | Sheet]:
+        return [str(self), *self._sheets().values()]
 
     def __str__(self) -> str:
         size = self.summary()

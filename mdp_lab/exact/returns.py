@@ -18,11 +18,12 @@ from mdp_lab.exact.terms import ahead
 from mdp_lab.exact.values import heading, state_table, state_values
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import as_policy
-from mdp_lab.reporting.display import Displayed
+from mdp_lab.model.sheets import by_pair, by_state
+from mdp_lab.reporting.tabular import Sheet, Tabular
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ReturnMoments(Displayed):
+class ReturnMoments(Tabular):
     """Moments of the return given the first state, [S], and given the first action too, [S, A].
 
     A variance that diverges is inf.
@@ -46,13 +47,26 @@ class ReturnMoments(Displayed):
         starts = self.mdp.initial > 0
         return float(self.mdp.initial[starts] @ (self.variance + (self.mean - self.start_mean) ** 2)[starts])
 
+    def _sheets(self) -> dict[str, Sheet]:
+        pairs = {"mean": self.action_mean, "variance": self.action_variance}
+        return {"states": by_state(self.mdp, self._columns()), "pairs": by_pair(self.mdp, pairs)}
+
+    def _figures(self) -> dict[str, object]:
+        start = {"start_mean": self.start_mean, "start_variance": self.start_variance}
+        return {"model": self.mdp.name, "gamma": self.mdp.gamma, "horizon": self.horizon, **start}
+
+    def _page(self) -> tuple[str, Sheet]:
+        return self._heading(), by_state(self.mdp, self._columns())
+
+    def _columns(self) -> dict[str, Floats]:
+        return {"mean": self.mean, "variance": self.variance, "std": np.sqrt(self.variance)}
+
+    def _heading(self) -> str:
+        start = f"from the start: mean {self.start_mean:.6g}   variance {self.start_variance:.6g}"
+        return f"{heading(self.mdp, self.horizon)}   the return\n{start}"
+
     def __str__(self) -> str:
-        columns = {"mean": self.mean, "variance": self.variance, "std": np.sqrt(self.variance)}
-        return (
-            f"{heading(self.mdp, self.horizon)}   the return\n"
-            f"from the start: mean {self.start_mean:.6g}   variance {self.start_variance:.6g}\n"
-            f"{state_table(self.mdp, columns)}"
-        )
+        return f"{self._heading()}\n{state_table(self.mdp, self._columns())}"
 
 
 def return_moments(mdp: MDP, policy: Any, horizon: int | None = None) -> ReturnMoments:

@@ -18,8 +18,10 @@ from mdp_lab.exact.linear.elimination import closed_classes, eliminate, relative
 from mdp_lab.exact.linear.series import ROUNDOFF, UNDERFLOW, USELESS, Solution
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy, final_states, masked
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.model.sheets import by_pair, by_state
+from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import non_negative
 
 SHOWN = 16  # States in a printed table.
@@ -27,7 +29,7 @@ SEES_MORE = "it sees the hidden state, so this is only an upper bound for an age
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Values(Displayed):
+class Values(Tabular):
     """What a policy is worth: `v` [S] and `q` [S, A], read-only; with a horizon, at the first step.
 
     Neither `j` nor any entry of `v` is further than `error_bound` from the truth, rounding included.
@@ -91,19 +93,37 @@ class Values(Displayed):
             return visits(self.mdp, self.schedule)
         return _occupancy(Chain(self.mdp, self.policy, self.mdp.gamma))
 
-    def __str__(self) -> str:
+    def _sheets(self) -> dict[str, Sheet]:
+        mdp = self.mdp
+        states = {"V": self.v, "action": mdp.action_axis.take(self.actions)}
+        states |= {f"Q({name})": q for name, q in zip(mdp.action_axis.take(), self.q.T, strict=True)}
+        pairs = {"policy": self.policy, "Q": self.q, "advantage": self.advantage}
+        return {"states": by_state(mdp, states), "pairs": by_pair(mdp, pairs)}
+
+    def _figures(self) -> dict[str, object]:
+        about = {"model": self.mdp.name, "gamma": self.mdp.gamma, "j": self.j}
+        return about | {
+            key: vars(self)[key] for key in ("error_bound", "horizon", "temperature", "is_optimal")
+        }
+
+    def _page(self) -> tuple[str, Sheet]:
+        return self._heading(), self._sheets()["states"]
+
+    def _heading(self) -> str:
         mdp = self.mdp
         kind = "optimal policy" if self.is_optimal else "given policy"
         kind += f" ({SEES_MORE})" if self.is_optimal and mdp.has_hidden_state else ""
         soft = f"   soft, temperature {self.temperature:g}" if self.temperature else ""
+        worth = f"J {self.j:.6g}   error bound {self.error_bound:.1e}"
+        return f"{heading(mdp, self.horizon)}   {kind}{soft}\n{worth}"
+
+    def __str__(self) -> str:
+        mdp = self.mdp
         columns = {"V": self.v} | {
             f"Q({mdp.action_label(a)})": self.q[:, a] for a in range(mdp.n_actions)[:6]
         }
         more = f"\n... and {mdp.n_actions - 6:,} more actions" if mdp.n_actions > 6 else ""
-        return (
-            f"{heading(mdp, self.horizon)}   {kind}{soft}\n"
-            f"J {self.j:.6g}   error bound {self.error_bound:.1e}\n{state_table(mdp, columns)}{more}"
-        )
+        return f"{self._heading()}\n{state_table(mdp, columns)}{more}"
 
 
 def evaluate(mdp: MDP, policy: Any, horizon: int | None = None, *, temperature: float = 0.0) -> Values:

@@ -28,7 +28,7 @@ from mdp_lab.lqg.lyapunov import Bounded
 from mdp_lab.lqg.polynomials import stacked, total
 from mdp_lab.lqg.quadratics import evaluate
 from mdp_lab.lqg.system import LQG, points
-from mdp_lab.reporting.display import Displayed
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import finite
 
 LONGEST_WINDOW = 10_000
@@ -72,7 +72,7 @@ class _Estimate:
         return self.loop.ring.times(self.rest, total(self.rest, later * (2 * self.w)))
 
 
-class AdvantageMoments(Displayed):
+class AdvantageMoments(Tabular):
     """An estimate of A(s, a), given s and a. States are [..., state] and actions [..., action]."""
 
     def __init__(self, estimate: _Estimate, label: str) -> None:
@@ -109,6 +109,14 @@ class AdvantageMoments(Displayed):
         squares = {name: loop.ring.times(p, p) for name, p in signed.items()} | {"std": self._variance}
         means = {name: loop.at_start(loop.sum(p, gamma, 4)) * (1 - gamma) for name, p in squares.items()}
         return {name: math.sqrt(mean.x) if mean.x > mean.error else 0.0 for name, mean in means.items()}
+
+    def _sheets(self) -> dict[str, Sheet]:
+        return {"summary": Sheet.of_records([{"estimator": self.label, **self.summary()}], "RMS, by visits")}
+
+    def _page(self) -> list[str | Sheet]:
+        with suppress(Uncertified):
+            return [*self._sheets().values()]
+        return [str(self)]
 
     def __str__(self) -> str:
         sizes = "the state grows too quickly for a mean square"

@@ -17,7 +17,7 @@ from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.linear.series import ROUNDOFF
 from mdp_lab.lqg.lyapunov import Bounded, lyapunov
 from mdp_lab.lqg.system import LQG, LinearGaussian, points
-from mdp_lab.reporting.display import Displayed
+from mdp_lab.reporting.tabular import Sheet, Tabular
 
 NEWTON_STEPS = 50
 
@@ -34,9 +34,14 @@ class Gradient:
     def flat(self) -> Floats:
         return np.concatenate([self.gain.ravel(), self.offset, self.log_std])
 
+    @property
+    def names(self) -> list[str]:
+        """Of the entries of `flat`, such as "gain[0, 1]"."""
+        return [f"{name}{list(at)}" for name, part in vars(self).items() for at in np.ndindex(part.shape)]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Values(Displayed):
+class Values(Tabular):
     """V(s) = x.v_matrix x with x = (s, 1), and Q(s, a) = z.q_matrix z with z = (s, 1, a).
 
     States are [..., state] and actions [..., action], and their leading axes broadcast.
@@ -104,6 +109,23 @@ class Values(Displayed):
     def mean_slope(self) -> Bounded:
         """The matrix that takes (s, 1) to dQ/da at the mean action."""
         return self.bounded_q[-self.system.action_size :] @ mean_step(self.policy) * 2
+
+    def _sheets(self) -> dict[str, Sheet]:
+        state = [*(f"s[{k}]" for k in range(self.system.state_size)), "1"]
+        both = [*state, *(f"a[{k}]" for k in range(self.system.action_size))]
+        forms = {"v": (state, self.v_matrix), "q": (both, self.q_matrix)}
+        return {
+            key: Sheet(
+                {"term": terms, **dict(zip(terms, matrix.T, strict=True))}, f"the matrix of {key.upper()}"
+            )
+            for key, (terms, matrix) in forms.items()
+        }
+
+    def _figures(self) -> dict[str, object]:
+        return {"j": self.j, "error_bound": self.error_bound, "policy": vars(self.policy)}
+
+    def _page(self) -> list[str | Sheet]:
+        return [str(self), *self._sheets().values()]
 
     def __str__(self) -> str:
         worth = f"J {self.j:.6g}   error bound {self.error_bound:.1e}"

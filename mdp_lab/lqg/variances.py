@@ -17,12 +17,12 @@ from mdp_lab.exact.rounding import require_squarable
 from mdp_lab.lqg.lyapunov import Bounded
 from mdp_lab.lqg.quadratics import Gradient, evaluate
 from mdp_lab.lqg.system import LQG, LinearGaussian, points
-from mdp_lab.reporting.display import Displayed
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EstimatorMoments(Displayed):
+class EstimatorMoments(Tabular):
     """The mean that all three estimators share, and the variance of each, parameter by parameter."""
 
     mean: Gradient
@@ -30,6 +30,14 @@ class EstimatorMoments(Displayed):
     score_with_baseline: Gradient  # grad log pi(a | s) (Q(s, a) - V(s))
     reparameterised: Gradient  # grad Q(s, mean + std * e)
     error_bound: float = 0.0  # Of the total of each variance, relative to it.
+
+    def _sheets(self) -> dict[str, Sheet]:
+        names = "mean", "score", "score_with_baseline", "reparameterised"
+        columns = {"parameter": self.mean.names} | {name: vars(self)[name].flat for name in names}
+        return {"parameters": Sheet(columns, "the gradient's mean, and the variance of each estimator")}
+
+    def _figures(self) -> dict[str, object]:
+        return {"error_bound": self.error_bound}
 
     def __str__(self) -> str:
         rows = {

@@ -7,9 +7,10 @@ from typing import Any
 
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.atomic import replacing
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.strict_json import strict_json
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claims import Study
 from mdp_lab.studies.judging import Finding
@@ -31,7 +32,7 @@ class Section:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StudyReport(Displayed):
+class StudyReport(Tabular):
     """`random` models were drawn from `seed`. `model` is the user's, if there is one."""
 
     sections: tuple[Section, ...]
@@ -61,6 +62,27 @@ class StudyReport(Displayed):
         settings = {"random": self.random, "seed": self.seed, "model": self.model and self.model.name}
         return {"format": FORMAT, "version": VERSION, **settings, "studies": studies}
 
+    def _sheets(self) -> dict[str, Sheet]:
+        rows = [
+            {"claim": key, "statement": x.claim.statement, "verdict": x.ruling, "held on": x.shares}
+            | {"counterexample": x.counterexample}
+            | ({} if self.model is None else {"own model": x.on_own_model})
+            for key, x in self.findings.items()
+        ]
+        return {"claims": Sheet.of_records(rows)}
+
+    def _page(self) -> list[str | Sheet]:
+        """A table for each study, so that no claim is cut off."""
+        rows = {row["claim"]: row for row in self._sheets()["claims"].records()}
+        page: list[str | Sheet] = [self._heading()]
+        for section in self.sections:
+            page.append(Sheet.of_records([rows[x.claim.key] for x in section.findings], section.study.title))
+            page += [f"left out: {printable(reason)}" for reason in section.missing]
+        return page
+
+    def _heading(self) -> str:
+        return f"{self.random:,} random models, seed {self.seed}. In brackets: with the claim's condition."
+
     def markdown(self) -> str:
         """A table with a row for each claim."""
         rows = [
@@ -81,7 +103,7 @@ class StudyReport(Displayed):
         return folder / PAGE
 
     def __str__(self) -> str:
-        lines = [f"{self.random:,} random models, seed {self.seed}. In brackets: with the claim's condition."]
+        lines = [self._heading()]
         for section in self.sections:
             lines += ["", f"{section.study.title} ({section.study.name})"]
             for finding in section.findings:

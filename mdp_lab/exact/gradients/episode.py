@@ -11,7 +11,7 @@ depends on its state alone, such as the gradient of an entropy bonus.
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -28,7 +28,9 @@ from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.rounding import require_squarable, resolved
 from mdp_lab.exact.tails import Spread, centred, estimate_spread, growing_tails, overlaps
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward, weighted
-from mdp_lab.reporting.display import Displayed
+from mdp_lab.model.mdp import MDP
+from mdp_lab.model.sheets import by_pair
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import whole_number
 
 LONGEST_WINDOW = 2048  # The work grows with its square.
@@ -36,7 +38,7 @@ CANCELLED = 1e-13  # A variance this far below the second moment is the rounding
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GradientMoments(Displayed):
+class GradientMoments(Tabular):
     """One sample of a gradient: its `mean` [D], its `variance` summed over weights, and grad J, `truth`.
 
     If a batch's episodes are not independent, the moments hold for one `batch_size` only.
@@ -46,6 +48,7 @@ class GradientMoments(Displayed):
     variance: float
     truth: Floats
     batch_size: int | None = None
+    softmax_of: MDP | None = field(default=None, kw_only=True)  # Set if the weights are its pairs' logits.
 
     @property
     def bias(self) -> float:
@@ -80,6 +83,19 @@ class GradientMoments(Displayed):
         if self.batch_size not in (None, episodes):
             raise ValueError(f"this gradient is of a batch of {self.batch_size:,} episodes, not {episodes:,}")
         return self.variance / episodes
+
+    def _sheets(self) -> dict[str, Sheet]:
+        columns = {"mean": self.mean, "truth": self.truth, "bias": self.mean - self.truth}
+        if (mdp := self.softmax_of) is None:
+            return {"weights": Sheet({"weight": np.arange(len(self.mean)), **columns})}
+        return {"weights": by_pair(mdp, {name: x.reshape(mdp.legal.shape) for name, x in columns.items()})}
+
+    def _figures(self) -> dict[str, object]:
+        sizes = {"bias": self.bias, "cosine": self.cosine, "variance": self.variance}
+        return sizes | {"batch_size": self.batch_size, "mean": self.mean, "truth": self.truth}
+
+    def _page(self) -> list[str | Sheet]:
+        return [str(self), self._sheets()["weights"]]
 
     def __str__(self) -> str:
         return (

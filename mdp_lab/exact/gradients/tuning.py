@@ -13,8 +13,8 @@ from mdp_lab.exact.gradients.rollout_cuts import episode_gradient
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
-from mdp_lab.reporting.display import Displayed
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import whole_number
 
 LAMBDAS = tuple(k / 20 for k in range(21))
@@ -23,7 +23,7 @@ TIED = 1e-9  # Alignments this close, relatively, differ by rounding.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Curve(Displayed):
+class Curve(Tabular):
     """The gradient's moments at each of `values` of one parameter, for a frozen policy and critic."""
 
     parameter: str
@@ -66,11 +66,21 @@ class Curve(Displayed):
         """The same curve at another batch size, with nothing solved again."""
         return replace(self, episodes=whole_number(episodes, "episodes"))
 
-    def __str__(self) -> str:
+    def _sheets(self) -> dict[str, Sheet]:
+        errors = {"bias": self.bias, "variance": self.variance, "mse": self.mse}
+        angles = {"cosine": self.cosine, "alignment": self.alignment}
+        return {"curve": Sheet({self.parameter: self.values, **errors, **angles}, self._title())}
+
+    def _figures(self) -> dict[str, object]:
+        return {"parameter": self.parameter, "episodes": self.episodes, "best": self.best}
+
+    def _title(self) -> str:
         best = f"{self.parameter} {self.best:g}" if self.gradients[0].truth.any() else "none, as J is flat"
-        title = f"best aligned gradient for this critic, in batches of {self.episodes:,}: {best}"
+        return f"best aligned gradient for this critic, in batches of {self.episodes:,}: {best}"
+
+    def __str__(self) -> str:
         rows = list(zip(self.values, self.bias, self.variance, self.mse, self.alignment, strict=True))
-        return str(ResultTable((self.parameter, "bias", "variance", "mse", "alignment"), rows, title))
+        return str(ResultTable((self.parameter, "bias", "variance", "mse", "alignment"), rows, self._title()))
 
 
 def best_lambda(

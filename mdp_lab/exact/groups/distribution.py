@@ -10,14 +10,14 @@ from mdp_lab.exact.groups.paths import Paths
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import as_policy
-from mdp_lab.reporting.display import Displayed
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 
 SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ReturnDistribution(Displayed):
+class ReturnDistribution(Tabular):
     """The `values` that the discounted return takes, in rising order, and their `probabilities`."""
 
     values: Floats
@@ -39,6 +39,12 @@ class ReturnDistribution(Displayed):
             title += f"   the likeliest {len(kept)} of {len(self.values):,} values"
         rows = list(zip(self.values[kept].tolist(), self.probabilities[kept].tolist(), strict=True))
         return ResultTable(("return", "probability"), rows, title, digits=6)
+
+    def _sheets(self) -> dict[str, Sheet]:
+        return {"values": Sheet({"return": self.values, "probability": self.probabilities})}
+
+    def _page(self) -> list[Sheet]:
+        return [Sheet.of(self.table(SHOWN))]
 
     def to_json(self) -> dict[str, list[float]]:
         return {"values": self.values.tolist(), "probabilities": self.probabilities.tolist()}

@@ -11,6 +11,7 @@ from mdp_lab.exact.gradients.episode import GradientMoments
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.display import number, printable
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet
 
 SHOWN = 12
 
@@ -62,6 +63,18 @@ class GroupMoments(GradientMoments):
             "starts": [dict(zip(starts.header, row, strict=True)) for row in starts.rows],
         }
 
-    def __str__(self) -> str:
+    def _sheets(self) -> dict[str, Sheet]:
+        starts = Sheet.of(self.table()).columns
+        return {
+            "starts": Sheet({**starts, "start": self.mdp.state_axis.take(self.starts)})
+        } | super()._sheets()
+
+    def _page(self) -> list[str | Sheet]:
+        return [self._heading(), Sheet.of(self.table(SHOWN))]
+
+    def _heading(self) -> str:
         heading = f"{printable(self.group.name)} in groups of {self.group.size}: silent {number(self.silent)}"
-        return f"{heading}\n{super().__str__()}\n{self.table(SHOWN)}"
+        return f"{heading}\n{super().__str__()}"
+
+    def __str__(self) -> str:
+        return f"{self._heading()}\n{self.table(SHOWN)}"

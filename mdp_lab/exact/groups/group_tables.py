@@ -12,15 +12,16 @@ from mdp_lab.exact.groups.group_gradient import LARGEST_GROUP, group_moments
 from mdp_lab.exact.groups.group_result import SHOWN, GroupMoments
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.model.mdp import MDP
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import whole_number
 
 HEADER = "estimator", "size", "groups", "bias", "variance", "cosine", "alignment", "silent"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupComparison(Displayed):
+class GroupComparison(Tabular):
     """One group's moments, by label, for a batch of `episodes`. `refused` says why any is missing."""
 
     moments: dict[str, GroupMoments]
@@ -76,14 +77,25 @@ class GroupComparison(Displayed):
         ]
         return {"episodes": self.episodes, "groups": rows, "refused": self.refused}
 
-    def __str__(self) -> str:
+    def _sheets(self) -> dict[str, Sheet]:
+        starts = [
+            {HEADER[0]: label, **row}
+            for label, found in self.moments.items()
+            for row in found._sheets()["starts"].records()
+        ]
+        return {"groups": Sheet.of(self.table()), "starts": Sheet.of_records(starts, labels=2)}
+
+    def _page(self) -> list[str | Sheet]:
+        return [Sheet.of(self.table()), Sheet.of(self.start_table()), *self._notes()]
+
+    def _notes(self) -> list[str]:
         reasons: dict[str, list[str]] = {}
         for label, reason in self.refused.items():
             reasons.setdefault(reason, []).append(label)
-        notes = [
-            printable(f"no exact form for {', '.join(labels)}: {why}") for why, labels in reasons.items()
-        ]
-        return "\n\n".join([str(self.table()), str(self.start_table()), *notes])
+        return [printable(f"no exact form for {', '.join(labels)}: {why}") for why, labels in reasons.items()]
+
+    def __str__(self) -> str:
+        return "\n\n".join([str(self.table()), str(self.start_table()), *self._notes()])
 
 
 def compare_groups(
