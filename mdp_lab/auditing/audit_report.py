@@ -162,7 +162,7 @@ class AuditReport(Tabular):
 
     def _sheets(self) -> dict[str, Sheet]:
         """What was not decided has a row too, so that only a correct subject has none."""
-        rows = [
+        rows: list[tuple[object, ...]] = [
             (x.name, x.verdict, x.summary, x.mend, x.bias and x.bias.rms)
             for x in self.findings
             if x.verdict != "undecided"

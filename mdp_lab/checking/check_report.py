@@ -3,18 +3,21 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from mdp_lab.checking.diagnosis import Diagnosis
-from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.intervals import Interval
+from mdp_lab.reporting.tables import ResultTable
+from mdp_lab.reporting.tabular import Sheet, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 JSON_VERSION = 2
+NO_FIGURES = "version", "diagnosis", "intervals"
 MARGIN = 9
 UNKNOWN = Interval(math.nan, math.nan, math.nan)
 AS_LOGGED = "undiscounted and within the limit, as logs show it"
@@ -27,7 +30,7 @@ class Findings(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class CheckReport(Displayed, ABC):
+class CheckReport(Tabular, ABC):
     """A policy and a critic beside the truth. A part that cannot be had is None, and `left_out` says why.
 
     A subclass is one `kind` of truth. It gives its own lines, JSON keys and picture, and either `j` and
@@ -101,6 +104,16 @@ class CheckReport(Displayed, ABC):
         lines += section("left out", [f"{part}: {why}" for part, why in self.left_out.items()])
         return "\n".join(map(printable, lines))
 
+    def _sheets(self) -> dict[str, Sheet]:
+        """Every single number of `to_json`. Only a sampled one has `low` and `high`."""
+        data = {key: part for key, part in self.to_json().items() if key not in NO_FIGURES}
+        figures = {name: UNKNOWN._replace(mean=x) for name, x in _numbers(data)} | self.intervals
+        rows = [(name, *figure) for name, figure in figures.items()]
+        return {"figures": Sheet.of(ResultTable(("figure", "value", "low", "high"), rows))}
+
+    def _page(self) -> list[str | Sheet]:
+        return [str(self), self._sheets()["figures"]]
+
     def _heading(self, policy: str, cut_share: float | None, clock: str = "no time limit") -> str:
         line = "   ".join(filter(None, [self.name, f"gamma {self.gamma:.10g}", policy, clock]))
         if self.time_limit is None or cut_share is None:
@@ -118,6 +131,14 @@ class CheckReport(Displayed, ABC):
 
     @abstractmethod
     def _picture(self) -> "Figure": ...
+
+
+def _numbers(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, part in data.items():
+        if isinstance(part, dict):
+            yield from _numbers(part, f"{prefix}{key}.")
+        elif isinstance(part, int | float) and not isinstance(part, bool):
+            yield prefix + key, float(part)
 
 
 def section(name: str, lines: Iterable[str]) -> list[str]:

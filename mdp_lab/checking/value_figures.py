@@ -23,6 +23,8 @@ from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.values import Values
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_policy
+from mdp_lab.model.sheets import by_shape
+from mdp_lab.reporting.tabular import Sheet
 
 Part = TypeVar("Part")
 
@@ -35,6 +37,12 @@ class ValueFigures(CheckReport):
     critic: Floats | None
     learning: noise.Learning
     target: Target | None = None
+
+    def _sheets(self) -> dict[str, Sheet]:
+        columns = {"truth": self.true_values, "weight": self.weights}
+        if self.critic is not None:
+            columns = {"critic": self.critic, "error": self.critic - self.true_values} | columns
+        return super()._sheets() | by_shape(self.mdp, columns)
 
     @property
     def mdp(self) -> MDP:

@@ -190,7 +190,7 @@ def _cells(value: object) -> list[object]:
 
 def _flat(row: Any) -> dict[str, Any]:
     """A sampled figure takes three columns."""
-    cells = {}
+    cells: dict[str, Any] = {}
     for key, value in _as_dict(row).items():
         cells |= (
             {f"{key}_{part}": x for part, x in value.items()} if isinstance(value, dict) else {key: value}

@@ -8,7 +8,7 @@ from typing import Any
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.atomic import replacing
 from mdp_lab.reporting.display import printable
-from mdp_lab.reporting.strict_json import strict_json
+from mdp_lab.reporting.strict_json import plain_data, strict_json
 from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.studies.charts import Chart
@@ -60,7 +60,7 @@ class StudyReport(Tabular):
             for section in self.sections
         ]
         settings = {"random": self.random, "seed": self.seed, "model": self.model and self.model.name}
-        return {"format": FORMAT, "version": VERSION, **settings, "studies": studies}
+        return {"format": FORMAT, "version": VERSION, **settings, "studies": plain_data(studies)}
 
     def _sheets(self) -> dict[str, Sheet]:
         rows = [

@@ -111,11 +111,13 @@ def true_gradient_of(scores: Scores) -> Floats:
     return scores.combine(finite_visits(truth)[:, None] * truth.policy * advantage)
 
 
-def from_square(mean: Floats, square: float, truth: Floats) -> GradientMoments:
+def from_square(mean: Floats, square: float, truth: Floats, softmax_of: MDP | None = None) -> GradientMoments:
     """The moments, given E |X|^2."""
     require_squarable(max(length(mean), math.sqrt(square) if 0 < square < math.inf else 0), "gradients")
     variance = square - float(mean @ mean)
-    return GradientMoments(mean, variance if variance >= CANCELLED * square else 0.0, truth)
+    return GradientMoments(
+        mean, variance if variance >= CANCELLED * square else 0.0, truth, softmax_of=softmax_of
+    )
 
 
 class EpisodeGradient:
@@ -175,7 +177,9 @@ class EpisodeGradient:
             with np.errstate(invalid="ignore"):
                 between = covariances().sum(axis=1)
             square += float(weighted(self.squared_visits, between).sum())
-        return from_square(mean, square if math.isfinite(square) else math.inf, self.truth)
+        return from_square(
+            mean, square if math.isfinite(square) else math.inf, self.truth, self.scores.softmax_of
+        )
 
     @cached_property
     def squared_visits(self) -> Floats:

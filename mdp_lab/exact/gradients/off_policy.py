@@ -97,4 +97,6 @@ def replay_gradient(
     chance = shares[:, None] * setting.behaviour
     factor = finite_visits(setting.truth).sum() * (setting.ratio if action == "weighted" else 1)
     square = float((chance * factor**2 * psi.squared_norms * signal.square).sum())
-    return from_square(psi.combine(chance * factor * signal.mean), square, true_gradient_of(psi))
+    return from_square(
+        psi.combine(chance * factor * signal.mean), square, true_gradient_of(psi), psi.softmax_of
+    )

@@ -22,12 +22,14 @@ from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.gradients.shared_work import product
 from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting
+from mdp_lab.model.mdp import MDP
 
 
 class Scores:
     """An explicit [S, A, D] table, with one column per weight."""
 
     by_state = False  # Whether `source` is the same for any weights.
+    softmax_of: MDP | None = None  # Set if the weights are the logits of its pairs.
 
     def __init__(self, setting: Setting, table: Floats) -> None:
         self.setting, self.table = setting, table

@@ -37,7 +37,7 @@ class SoftmaxScores(GramScores):
     """
 
     def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+        self.setting, self.softmax_of = setting, setting.mdp
         self._delays: _Delays | None = None
 
     def combine(self, weights: Floats) -> Floats:

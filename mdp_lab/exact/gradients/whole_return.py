@@ -23,9 +23,11 @@ def whole_return_gradient(
     """(the sum of psi_t) x (the discounted return - baseline). Episodes must end."""
     baseline = finite(baseline, "the whole return's baseline")
     setting = Setting(mdp, policy)
-    (n0, n1, n2), mean, truth = score_squares(as_scores(setting, scores))
+    (n0, n1, n2), mean, truth = score_squares(psi := as_scores(setting, scores))
     excess = setting.truth.v - baseline
-    return from_square(mean, float(mdp.initial @ (n2 + 2 * excess * n1 + excess**2 * n0)), truth)
+    return from_square(
+        mean, float(mdp.initial @ (n2 + 2 * excess * n1 + excess**2 * n0)), truth, psi.softmax_of
+    )
 
 
 def score_squares(psi: Scores) -> tuple[tuple[Floats, Floats, Floats], Floats, Floats]:

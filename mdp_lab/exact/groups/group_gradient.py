@@ -92,7 +92,7 @@ def _by_kind(setting: Setting, group: Group, table: Floats | None, ratios: Ratio
     square = answer.square + float(shares @ (weights.cross * answer.gram[:, :-1, :-1]).sum(axis=(1, 2)))
     along, slopes = np.vecdot(weights.first, answer.gram[:, -1, :-1]), answer.gram[:, -1, -1]
     return GroupMoments(
-        **vars(from_square(answer.mean, square, answer.truth)),
+        **vars(from_square(answer.mean, square, answer.truth, mdp if table is None else None)),
         mdp=mdp,
         group=group,
         starts=paths.starts,

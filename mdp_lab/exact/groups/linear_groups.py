@@ -40,7 +40,7 @@ def linear_group_moments(scores: Scores, group: Group) -> GroupMoments:
     )
     square = mdp.initial[starts] @ (alone + (size - 1) * (own**2 + other**2) * slopes) / size
     return GroupMoments(
-        **vars(from_square(own * truth, float(square), truth)),
+        **vars(from_square(own * truth, float(square), truth, scores.softmax_of)),
         mdp=mdp,
         group=group,
         starts=starts,
