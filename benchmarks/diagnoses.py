@@ -15,10 +15,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", metavar="ENV", default=["Taxi-v4", "FrozenLake8x8-v1"])
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first", type=int, default=100, help="the first seed")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     for env in given.envs:
-        for seed in range(200, 200 + given.seeds):
+        for seed in range(given.first, given.first + given.seeds):
             report = deep.check(deep.train("ppo", env, FIRST, seed=seed))
             found = report.diagnosis
             line = f"{env} seed {seed}: J {report.j:.3g}, {found.name}"

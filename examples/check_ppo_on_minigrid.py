@@ -1,6 +1,6 @@
 """What is PPO really worth on MiniGrid's DoorKey, how wrong is its critic, and how noisy is its gradient?
 
-It needs `pip install "mdp-lab[minigrid]"`. Give a number of steps to train for, such as 200000.
+It needs `pip install "mdp-lab[minigrid]"`, and takes about a minute. Arguments: [STEPS [TIME_LIMIT]].
 """
 
 import sys
@@ -11,8 +11,8 @@ import minigrid.wrappers
 import deep
 import mdp_lab as ml
 
-STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 2_048
-MAX_STEPS = 250 if len(sys.argv) > 1 else 16  # DoorKey's own limit, or a short one to be quick.
+STEPS = int(sys.argv[1]) if sys.argv[1:] else 150_000
+MAX_STEPS = int(sys.argv[2]) if sys.argv[2:] else 250  # DoorKey's own limit.
 
 
 def make() -> gym.Env:

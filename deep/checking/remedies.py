@@ -17,7 +17,7 @@ from deep.configs.on_policy_configs import (
 from mdp_lab.checking.diagnosis import Options, Remedies
 
 # Entropy bonuses: one stops a policy from drifting while it earns nothing, and one outweighs a penalty.
-GENTLE, STRONG = 0.005, 0.15
+GENTLE, STRONG = 0.01, 0.15
 WITH_MASK = 0.02  # A mask removes the penalty, but without this a few starts still end in a loop.
 STEP_SIZES = "lr", "clip", "epochs"
 RAISE = 3  # How much an option grows, where it is already past the value that would be advised.
