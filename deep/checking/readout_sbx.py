@@ -107,7 +107,8 @@ class _JaxActor:
     def pullback(self, weights: Floats) -> Floats:
         scale = float(np.abs(weights).max()) or 1.0  # So that a tiny gradient does not vanish in float32.
         output, back = _jax().vjp(self.log_policy, self.weights)
-        return scale * np.asarray(back((totals(self.ids, weights) / scale).astype(output.dtype))[0], float)
+        (gradient,) = back((totals(self.ids, weights) / scale).astype(output.dtype))
+        return np.asarray(gradient, np.float64) * scale
 
     def along(self, direction: Floats) -> Floats:
         change = _jax().jvp(self.log_policy, (self.weights,), (direction.astype(self.weights.dtype),))[1]
