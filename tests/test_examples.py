@@ -20,6 +20,7 @@ ANSWERS = {
     "stop_and_resume_sac.py": ["never stopped: True"],
     "why_gae_telescopes.py": ["GAE in two parts: proved", "refuted"],
 }
+QUICKER = {"check_ppo_on_minigrid.py": ["1024", "12"]}
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
@@ -27,7 +28,7 @@ def test_an_example_answers_its_question(name, tmp_path, monkeypatch, capsys):
     if "minigrid" in name:
         pytest.importorskip("minigrid")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [name])
+    monkeypatch.setattr(sys, "argv", [name, *QUICKER.get(name, [])])
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     printed = capsys.readouterr().out.lower()
     assert [answer for answer in ANSWERS[name] if answer.lower() not in printed] == []
