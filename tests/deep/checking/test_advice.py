@@ -19,12 +19,12 @@ def checked(name, env, steps, seed=0, **options):
 
 def test_ppo_that_is_stuck_on_taxi_gets_out_in_one_step(monkeypatch):
     monkeypatch.setattr("mdp_lab.checking.noise.MOST_WORK", 0)  # The exact noise takes seconds on Taxi.
-    stuck = checked("ppo", "Taxi", 40_000, **SMALL)
+    stuck = checked("ppo", "Taxi", 40_000)
     assert stuck.episode.reward < -190
     assert (stuck.diagnosis.name, stuck.diagnosis.options["mask_actions"]) == ("rare-reward", True)
-    freed = checked("ppo", "Taxi", 40_000, **SMALL, **stuck.diagnosis.options)
+    freed = checked("ppo", "Taxi", 40_000, **stuck.diagnosis.options)
     assert freed.kind == "exact"
-    assert freed.episode.reward > -100
+    assert freed.episode.reward > 0
 
 
 @pytest.mark.parametrize(
