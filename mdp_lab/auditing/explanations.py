@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -94,6 +95,17 @@ def fewest_faults(
             for rest in (agreement(explanation.without(edit.name)) for edit in explanation.edits)
         )
 
+    def pruned(explanation: Explanation) -> Explanation:
+        """Without faults that only undo each other, and so each seem to be needed."""
+        edits, hits = explanation.edits, agreement(explanation).sum()
+        fewer = (
+            replace(explanation, edits=kept)
+            for size in range(len(edits) - 1)
+            for kept in combinations(edits, size)
+        )
+        slack = 0 if hits == agreement(start).size else LEAST_SUPPORT - 1
+        return next((part for part in fewer if agreement(part).sum() >= hits - slack), explanation)
+
     best, kind = start, start.kind
     edits = [e for e in EDITS if e.suits(case) and (kind == "targets" or e.name != "monte-carlo-targets")]
     level, fewest = [best], np.inf
@@ -102,11 +114,12 @@ def fewest_faults(
         # Merged flags can stand in for half of many a pair, so among equals they come last.
         ranked = sorted(level, key=lambda e: (misses[e], "truncation-as-termination" in e.names))
         if misses[ranked[0]] == 0:
-            return ranked[0]
+            return pruned(ranked[0])
         if misses[ranked[0]] >= fewest and depth > 1:  # Of two faults at one step, neither helps alone.
             break
         fewest = misses[ranked[0]]
-        best = ranked[0] if is_supported(ranked[0]) else best
+        if is_supported(found := pruned(ranked[0])) and agreement(found).sum() >= agreement(best).sum():
+            best = found
         level = list(dict.fromkeys(_extensions(ranked, edits)))
     return best
 

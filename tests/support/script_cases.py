@@ -33,6 +33,19 @@ OWN_STEP = (
     "    for weight, slope in zip(weights, torch.autograd.grad(loss, weights)):\n"
     "        weight.data -= 0.01 * slope",
 )
+BY_HAND = (
+    "        log_prob, entropy = policy.log_prob(action), policy.entropy()",
+    "        log_prob = -(((action - outputs) / self.log_std.exp()) ** 2) / 2 - self.log_std\n"
+    "        entropy = self.log_std.expand_as(outputs)",
+    "Normal(outputs, self.log_std.exp())",
+    "None",
+    "policy.sample()",
+    "outputs + self.log_std.exp() * torch.randn_like(outputs)",
+)
+FUNCTIONAL = (
+    *("self.hidden(torch.from_numpy(state))", "self.hidden.forward(torch.from_numpy(state))"),
+    *("self.logits(features)", "F.linear(features, self.logits.weight, self.logits.bias)"),
+)
 GAE = "GAE, gamma 0.97, lambda 0.9"
 
 # Each with what its report must say.
@@ -49,6 +62,22 @@ SOUND = {
         [GAE],
     ),
     "ppo-one-env": (case("flat_ppo --envs 1 --steps 200", "tensor(reward)", "tensor(reward + 8) / 8"), [GAE]),
+    "ppo-by-hand": (case(GAUSSIAN, *BY_HAND), [GAE, "clip: 0.2", "entropy bonus: 0.01"]),
+    **{
+        f"a2c-{kind}": (case(f"any_observations {kind}"), ["advantages: rewards-to-go, gamma 0.96"])
+        for kind in ("one-hot", "embedding", "dict", "stack")
+    },
+    "reinforce-functional": (case("episodic reinforce", *FUNCTIONAL), ["rewards-to-go, gamma 0.95"]),
+    "reinforce-discounted": (
+        case(
+            "episodic reinforce",
+            "* returns)",
+            "* returns * GAMMA ** torch.arange(len(returns)))",
+            "GAMMA",
+            "G",
+        ),
+        ["gamma 0.95, times gamma^t; not normalised"],
+    ),
     "reinforce": (case("episodic reinforce"), ["rewards-to-go, gamma 0.95", "1 x the sum"]),
     "reinforce-standardised": (case("episodic standardised"), ["rewards-to-go, gamma 0.95; normalised"]),
     "reinforce-baseline": (case("episodic baseline"), ["value targets: rewards-to-go, gamma 0.95"]),
@@ -62,6 +91,7 @@ SOUND = {
     "dqn-double-3": (case("replay_dqn double duelling 3"), ["3-step, gamma 0.9", "double DQN"]),
     "ddpg": (case("class_based ddpg"), ["gamma 0.98", "one critic", "climbs Q"]),
     "td3": (case("class_based td3"), ["gamma 0.98", "2 critics"]),
+    "td3-action-first": (case("class_based td3", "[state, action], ", "[action, state], "), ["2 critics"]),
     "td3-counting": (
         case("class_based td3", "[terminated]))", "[(terminated or truncated) and age < 200]))"),
         ["by counting"],
@@ -75,6 +105,8 @@ LIBRARIES = {
         for name in ("ppo", "dqn", "td3", "sac")
     },
     "deep-shared": (case('on_deep ppo CartPole-v1 {"shared":true}'), ["gamma 0.99", "clip"]),
+    "deep-shared-gaussian": (case('on_deep ppo Pendulum-v1 {"shared":true}'), ["gamma 0.99", "clip"]),
+    "deep-lake": (case("on_deep dqn FrozenLake-v1"), ["gamma 0.99"]),
     "sb3-ppo": (case("on_sb3 PPO CartPole-v1"), ["GAE, gamma 0.99, lambda 0.95", "clip: 0.2"]),
     "sb3-ppo-normalised": (
         case('on_sb3 PPO Pendulum-v1 {"n_envs":4,"n_steps":128,"normalise":true,"workers":true}'),
@@ -126,6 +158,16 @@ PLANTED = {
     "clipped-action": case(GAUSSIAN, "actions[t] = action", "actions[t] = tensor(played)"),
     "entropy-sign": case("flat_ppo", "- 0.01 * entropy", "+ 0.01 * entropy"),
     "entropy-sign/gaussian": case(GAUSSIAN, "- 0.01 * entropy", "+ 0.01 * entropy"),
+    "entropy-sign/by-hand": case(GAUSSIAN, *BY_HAND, "- 0.01 * entropy", "+ 0.01 * entropy"),
+    "clipped-action/by-hand": case(GAUSSIAN, *BY_HAND, "actions[t] = action", "actions[t] = tensor(played)"),
+    "termination-bootstraps/one-hot": case(
+        "any_observations one-hot",
+        "(1 - terminated[t]) * beyond",
+        "(next_values[t] if terminated[t] else beyond)",
+    ),
+    "truncation-as-termination/dict": case(
+        "any_observations dict", "(1 - terminated[t])", "(1 - (terminated[t] or truncated[t]))"
+    ),
     "wrong-sign/own": case("episodic reinforce", *OWN_STEP, "-= 0.01", "+= 0.01"),
     "wrong-sign": case("episodic reinforce", "-(log_probs * returns)", "(log_probs * returns)"),
     "wrong-sign/ratio": case(

@@ -41,6 +41,7 @@ FORMS = (
     *(Form(over, frees_baseline=True) for over in ("mean", "sum", "minibatch", "rollout", "episode")),
     *(Form(over, weighting=by) for by in ("discounted", "episode") for over in ("mean", "sum", "minibatch")),
 )
+DISCOUNTED = Form("sum", weighting="discounted"), Form("mean", weighting="discounted")
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +112,8 @@ def find_match(
     """The first estimator and form that give every score."""
     for grid in grids:
         case = grid.case()
-        for start in starts:
-            for form in forms:
+        for form in forms:
+            for start in starts:
                 if (match := Match(scores, grid, start, form, known_case=case)).fit.is_exact:
                     return match
     return None
@@ -152,7 +153,7 @@ def searched(scores: Scores, grid: Grid, start: Explanation, knows_gamma: bool) 
     from scipy.optimize import minimize_scalar
 
     for name in ("lam", "gamma") if knows_gamma else ("gamma",):
-        for form in (Form("minibatch", frees_baseline=True), Form("sum")):
+        for form in (Form("minibatch", frees_baseline=True), Form("sum"), *DISCOUNTED):
 
             def error(value: float, name: str = name, form: Form = form) -> float:
                 return Match(scores, replace(grid, **{name: value, "n": None}), start, form).error  # type: ignore[arg-type]

@@ -101,8 +101,7 @@ class Recovered:
         for usual in (plain, *(with_fault(kind, name) for name in USUAL_FAULTS)):
             if self.agreement(usual).all():
                 return usual
-        found = fewest_faults(plain, case, lambda explanation: tail.agreement(explanation, case))
-        return max(plain, found, key=lambda explanation: self.agreement(explanation).sum())
+        return fewest_faults(plain, case, lambda explanation: tail.agreement(explanation, case))
 
 
 def with_fault(kind: str, name: str) -> Explanation:

@@ -40,13 +40,13 @@ class Run(NamedTuple):
     last_output: str
 
 
-def run_script(script: Path, args: Sequence[str], timeout: float, at_limit: bool = False) -> Run:
-    """With `at_limit`, the probes truncate only at the environment's own time limit."""
+def run_script(script: Path, args: Sequence[str], timeout: float, at_limit: bool, digit: int) -> Run:
+    """With `at_limit`, probes truncate only at the environment's own limit. For `digit`, see `trace`."""
     with tempfile.TemporaryDirectory(prefix="mdp-lab-audit-", ignore_cleanup_errors=True) as name:
         scratch = Path(name).resolve()
         (scratch / "tmp").mkdir()
         places = {"TMPDIR": str(scratch / "tmp"), "MLFLOW_TRACKING_URI": (scratch / "mlruns").as_uri()}
-        arguments = [str(scratch), str(int(at_limit)), str(script), *args]
+        arguments = [str(scratch), str(int(at_limit)), str(digit), str(script), *args]
         child = start(arguments, {**os.environ, **OFFLINE, **PLAIN, **places}, scratch / "output")
         try:
             with suppress(subprocess.TimeoutExpired):

@@ -39,8 +39,8 @@ class Matcher:
             keys = _keys(call.observations)
             if (
                 self.is_exact
-                and np.isfinite(call.observations).all()
                 and not any(k in self._known for k in keys)
+                and np.isfinite(call.observations).all()
             ):
                 self._match_rescaled()
             self._rows[call.number] = np.array([self._known.get(key, -1) for key in keys])

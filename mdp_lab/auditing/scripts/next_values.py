@@ -70,7 +70,7 @@ class Lookup:
         timeline = self.training.timeline
         actors = [call for call in earlier if np.array_equal(call.observations, critic.observations)]
         actor = gaussian_among(actors, timeline)
-        if actor is None:
+        if not actor:
             return np.zeros(len(critic.actions)), np.zeros(len(critic.actions))
         squashed, noise, deviations = unsquash(timeline, actor, critic.actions, self.is_normalised)
         return (-(noise**2) / 2 - np.log(deviations)).sum(1), -np.log1p(-(squashed**2)).sum(1)
@@ -104,18 +104,21 @@ class Lookup:
         return read
 
 
-def gaussian_among(calls: Sequence[Call], timeline: Timeline) -> Call | None:
-    """The latest Gaussian or, for one that is written by hand, a layer of means and log deviations."""
-    wide = [c for c in calls if c.actions is None and c.outputs.shape[1] == 2 * timeline.spaces.action_size]
-    return max(reversed(wide), key=lambda call: call.kind == "gaussian", default=None)
+def gaussian_among(calls: Sequence[Call], timeline: Timeline) -> list[Call]:
+    """The latest Gaussian or, for one that is written by hand, the layers of its means and log deviations."""
+    size, calls = timeline.spaces.action_size, [call for call in calls if call.actions is None]
+    if wide := [call for call in calls if call.outputs.shape[1] == 2 * size]:
+        return [max(reversed(wide), key=lambda call: call.kind == "gaussian")]
+    pair = [call for call in calls if call.outputs.shape[1] == size][-2:]
+    return pair if len({call.net for call in pair}) == 2 else []
 
 
 def unsquash(
-    timeline: Timeline, actor: Call, actions: Floats, is_normalised: bool
+    timeline: Timeline, actor: Sequence[Call], actions: Floats, is_normalised: bool
 ) -> tuple[Floats, Floats, Floats]:
     """For a = tanh(mean + deviation x noise): a, the noise and the deviation. NaN where a is saturated."""
-    means, spreads = np.hsplit(actor.outputs.astype(float), 2)
-    deviations = spreads if actor.kind == "gaussian" else np.exp(spreads)
+    means, spreads = np.hsplit(np.hstack([call.outputs for call in actor]).astype(float), 2)
+    deviations = spreads if actor[0].kind == "gaussian" else np.exp(spreads)
     squashed = actions.astype(float) if is_normalised else timeline.normalised(actions.astype(float))
     squashed = np.where(np.abs(squashed) < SATURATED, squashed, np.nan)
     return squashed, (np.arctanh(squashed) - means) / deviations, deviations

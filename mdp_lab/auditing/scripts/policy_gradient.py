@@ -13,7 +13,7 @@ from mdp_lab.auditing.scripts.dossier import Dossier
 from mdp_lab.auditing.scripts.judgement import Grid, Recovered, show, with_fault
 from mdp_lab.auditing.scripts.misfits import is_flat, judge_flat, judge_misfit
 from mdp_lab.auditing.scripts.on_policy_verdicts import judge_actor, judge_critic
-from mdp_lab.auditing.scripts.policy_scores import Head, Scores, heads, read_scores
+from mdp_lab.auditing.scripts.policy_scores import Head, Scores, bonus_by_hand, heads, read_scores
 from mdp_lab.auditing.scripts.ratios import read_moved
 from mdp_lab.auditing.scripts.record import is_value
 from mdp_lab.auditing.scripts.rollouts_seen import Rollouts
@@ -146,6 +146,11 @@ class _Reading:
             rollouts, [o for o in critics if not o.backward.kicks or o.backward.steps > last]
         )
 
+    @property
+    def _is_by_hand(self) -> bool:
+        """Whether the policy is a Gaussian whose density has to be guessed."""
+        return not self.training.timeline.is_discrete and self.policies[0].call.kind != "gaussian"
+
     def run(self) -> Dossier:
         account = self._account()
         if self.critics and not account and self._has_shifted_rewards():
@@ -221,27 +226,33 @@ class _Reading:
             self.dossier.doubt("No row of the policy's loss could be read.")
             return None
         before, scores = readings[0]
-        if is_flat(before) and not find_match(
-            before, grids, starts, [form for form in FORMS if form.is_constant]
-        ):
+        is_level = is_flat(before)  # Then a free offset would fit anything.
+        forms = [form for form in FORMS if form.is_constant or not is_level]
+        matches = [
+            (match, scores)
+            for before, scores in readings
+            if (match := find_match(before, grids, starts, forms))
+        ]
+        if is_level and not matches:
             judge_flat(self.dossier, before, grid)
             return None
-        matches = [
-            (match, scores) for before, scores in readings if (match := find_match(before, grids, starts))
-        ]
         if not matches:
             more = [found for start in starts[:2] for found in searched(before, grids[0], start, is_sure)]
             match = find_match(before, more, starts) or find_faults(before, grids, starts)
-            is_guess = not self.training.timeline.is_discrete and self.policies[0].call.kind != "gaussian"
-            if match is None or (is_guess and not match.fit.is_exact):
+            if match is None or (self._is_by_hand and not match.fit.is_exact):
                 shifts = (-1, 1) if self.training.timeline.is_discrete else ()
                 shifted = {shift: self._scores(grid, Head(shift))[0] for shift in shifts}
-                judge_misfit(self.dossier, before, grids[0], shifted, may_accuse=is_sure and not is_guess)
+                judge_misfit(
+                    self.dossier, before, grids[0], shifted, may_accuse=is_sure and not self._is_by_hand
+                )
                 return None
             matches = [(match, scores)]
         judge_actor(self.dossier, self.training, self.rollouts, matches[0][0], bool(self.critics))
         if matches[0][0].fit.is_exact:
-            moved = [read_moved(match, scores) for match, scores in matches]
+            bonus = None
+            if self._is_by_hand:
+                bonus = bonus_by_hand(self.policies, is_sum=matches[0][0].form.over == "sum")
+            moved = [read_moved(match, scores, bonus) for match, scores in matches]
             self.dossier.extend(min(moved, key=lambda dossier: len(dossier.undecided)))
         return matches[0][0] if matches[0][0].fit.is_exact else None
 

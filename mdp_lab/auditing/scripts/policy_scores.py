@@ -4,6 +4,7 @@ The gradient at a policy's outputs is -(weight x score + bonus x entropy's gradi
 weight + bonus x h, where h is known.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import groupby
@@ -17,6 +18,7 @@ from mdp_lab.auditing.scripts.timeline import Timeline
 from mdp_lab.auditing.scripts.updates_seen import Output
 
 LEAST_SCORE = 0.05
+STEADY_BONUS = 2e-5
 
 
 class Head(NamedTuple):
@@ -54,9 +56,31 @@ def heads(timeline: Timeline, outputs: Sequence[Output]) -> Iterator[Head]:
     if timeline.is_discrete or outputs[0].call.kind == "gaussian":
         yield Head()
         return
-    spreads = {tuple(np.exp(weights).tolist()) for weights in outputs[0].backward.loose}
+    spreads = {tuple(np.exp(weights).tolist()) for weights, _ in outputs[0].backward.loose}
     for deviations in (*sorted(spreads), (1.0,)):
         yield from (Head(0, is_normalised, deviations) for is_normalised in (True, False))
+
+
+def bonus_by_hand(outputs: Sequence[Output], is_sum: bool) -> float | None:
+    """Of a Gaussian written by hand: what its log deviations' gradient holds beyond the rows' own share.
+
+    A row's slope at its mean is -weight x noise / deviation, and its share is -weight x (noise^2 - 1).
+    """
+    readings: dict[int, list[float]] = defaultdict(list)
+    for _, members in groupby(outputs, lambda output: output.backward.number):
+        merged = _merged(list(members))
+        if any(output.gradient.scored is None for output, _ in merged):
+            return None
+        gaps = np.vstack([output.gradient.scored - output.call.outputs for output, _ in merged]).astype(float)
+        slopes = np.vstack([slope for _, slope in merged])
+        for index, (logs, slope) in enumerate(merged[0][0].backward.loose):
+            shares = slopes * (gaps - np.exp(2 * logs) / gaps)
+            readings[index] += ((shares.sum(0) - slope) / (len(gaps) if is_sum else 1)).tolist()
+    for bonuses in readings.values():  # Only for the true log deviations is it the same in every pass.
+        bonus = float(np.nanmedian(bonuses))
+        if len(bonuses) > 1 and np.mean(np.abs(np.array(bonuses) - bonus) < STEADY_BONUS) > 0.8:
+            return bonus
+    return None
 
 
 def read_scores(rollouts: Rollouts, outputs: Sequence[Output], head: Head) -> Scores:
@@ -113,10 +137,9 @@ def _derivatives(timeline: Timeline, output: Output, head: Head) -> tuple[Floats
     normalised = timeline.normalised(actions)
     if output.call.kind == "gaussian":
         means, deviations = np.hsplit(outputs, 2)
-        is_scored = output.gradient.scored is not None
     else:
-        means, deviations, is_scored = outputs, np.broadcast_to(head.deviations, outputs.shape), False
-    if is_scored:
+        means, deviations = outputs, np.broadcast_to(head.deviations, outputs.shape)
+    if output.gradient.scored is not None:
         actions = np.asarray(output.gradient.scored, float)
     else:  # An action at a bound was clipped, and what it was before is not known.
         is_clipped = (np.abs(np.abs(normalised) - 1) < 1e-6).any(1, keepdims=True)

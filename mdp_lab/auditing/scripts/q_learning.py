@@ -154,16 +154,17 @@ def _temperature(
         return np.array([fit.typical(index) for index in range(len(features))]) if is_right else None
 
     gaussian = gaussian_among([output.call for output in actors], timeline)
-    if gaussian is None:
+    if not gaussian:
         for actor in (output for output in actors if output.call.outputs.shape == passed.shape):
             for through in (1 - np.tanh(actor.call.outputs) ** 2, 1):
                 if weights(actor.gradient.slope, passed * through) is not None:
                     return 0.0
         return None
-    slope = next(output for output in actors if output.call is gaussian).gradient.slope.astype(float)
+    slopes = {output.call.number: output.gradient.slope for output in actors}
+    slope = np.hstack([slopes[call.number] for call in gaussian]).astype(float)
     at_means, at_spreads = np.hsplit(slope, 2)
     squashed, noise, deviations = unsquash(timeline, gaussian, critic.actions, is_normalised)
-    at_logs = at_spreads * deviations if gaussian.kind == "gaussian" else at_spreads
+    at_logs = at_spreads * deviations if gaussian[0].kind == "gaussian" else at_spreads
     by_mean = weights(at_means, passed * (1 - squashed**2), 2 * squashed)
     by_spread = weights(at_logs, at_means * noise * deviations, -np.ones_like(noise))
     if by_mean is None or by_spread is None:

@@ -11,10 +11,11 @@ from mdp_lab.auditing.scripts.policy_scores import Scores
 from mdp_lab.auditing.scripts.regression import LEAST_SPARE, Fit, allowance, solve
 
 LEAST_ENTROPY_SLOPE, LEAST_BONUS = 0.02, 5e-5
+USUAL_CLIP = 0.3  # At most.
 
 
-def read_moved(match: Match, scores: Scores) -> Dossier:
-    """`match` accounts for the scores from before the kick, and `scores` are all of them."""
+def read_moved(match: Match, scores: Scores, bonus: float | None) -> Dossier:
+    """`match` accounts for the scores before the kick, and `scores` are all. `bonus` may be known already."""
     dossier, before = Dossier(), match.scores
     firsts, rollout_firsts = (
         _first_of_each(*keys) for keys in ((scores.clocks, scores.steps), (scores.clocks,))
@@ -36,11 +37,12 @@ def read_moved(match: Match, scores: Scores) -> Dossier:
             "No rollout was used again after the policy had moved, so no ratio or clip was read."
         )
     for fit, rows in fits:
-        if fit.total_spare >= LEAST_SPARE and np.abs(rows.h).mean() > LEAST_ENTROPY_SLOPE:
-            _report_bonus(dossier, fit.typical(ENTROPY), match.grid.timeline.describe(rows.steps[0]))
-            break
-    else:
+        if bonus is None and fit.total_spare >= LEAST_SPARE and np.abs(rows.h).mean() > LEAST_ENTROPY_SLOPE:
+            bonus = fit.typical(ENTROPY)
+    if bonus is None:
         dossier.notes.append("No entropy bonus could be read.")
+    else:
+        _report_bonus(dossier, bonus, match.grid.timeline.describe(before.steps[0]))
     return dossier
 
 
@@ -101,12 +103,17 @@ def _judge_clip(
     wrongly_full = (
         full & (sides[0] | sides[1]) & (distance > np.where(gains, *np.minimum(starts, 2.5 * clip)))
     )
-    dossier.covered.append("the ratio and its clip")
+    is_too_near = np.isinf(clip) and min(reaches) < USUAL_CLIP
+    dossier.covered.append("the ratio" if is_too_near else "the ratio and its clip")
     if (wrong := wrongly_flat | wrongly_full).any():
         row = int(np.argmax(np.where(wrong, distance, -1)))
         shown = match.grid.timeline.describe(match.scores.steps[row])
         shown |= {"advantage": weights[row] / ratios[row], "ratio": ratios[row]}
         dossier.accuse("wrong-clip", shown, "weight", weights[row] * flat[row], weights[row] * full[row])
+    elif is_too_near:
+        dossier.notes.append(
+            f"No clip was read: ratios ran only from {ratios.min():.2f} to {ratios.max():.2f}."
+        )
     elif np.isinf(clip):
         dossier.found.append(f"clip: none, for ratios from {ratios.min():.2f} to {ratios.max():.2f}")
     elif max(reaches) < clip:

@@ -13,6 +13,17 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Event = TypeVar("Event")
 SIGNATURE = 32  # An observation is known by its first numbers, up to this many.
+VALUE = " value"  # Ends the name of the value that a layer gives after the policy.
+
+
+class Mark(NamedTuple):
+    """The part of an observation that bears its signature: `size` numbers from `start`, once flattened."""
+
+    is_discrete: bool
+    size: int
+    start: int
+    place: int  # Among the parts of a Dict or a Tuple.
+    parts: int
 
 
 class Spaces(NamedTuple):
@@ -20,6 +31,7 @@ class Spaces(NamedTuple):
 
     name: str
     observation_size: int
+    mark: Mark
     action_size: int
     low: Array | None
     high: Array | None
@@ -79,7 +91,9 @@ class Backward(NamedTuple):
     steps: int
     kicks: int
     gradients: list[Gradient]
-    loose: list[Array]  # The weights with one number for each action, as a log deviation has.
+    loose: list[
+        tuple[Array, Array]
+    ]  # Weights with one number for each action, as a log deviation; their slopes.
 
 
 class Delivery(NamedTuple):
@@ -130,6 +144,9 @@ class Record:
 
     def all(self, kind: type[Event]) -> list[Event]:
         return self._events.get(kind, [])
+
+    def replace(self, kind: type[Event], events: list[Event]) -> None:
+        self._events[kind] = events
 
 
 def _read(path: Path) -> Iterator[object]:

@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ from mdp_lab.auditing.scripts.launching import Run, run_script
 from mdp_lab.auditing.scripts.policy_gradient import judge_policy_gradient
 from mdp_lab.auditing.scripts.q_learning import judge_q_learning
 from mdp_lab.auditing.scripts.record import Backward, Call, Delivery, Emitted, Ending, Spaces, is_q
+from mdp_lab.auditing.scripts.repeated_runs import trace
 from mdp_lab.auditing.scripts.row_faults import check_optimisers
+from mdp_lab.auditing.scripts.shared_heads import split_shared_heads
 from mdp_lab.auditing.scripts.updates_seen import Training
 from mdp_lab.user_code import describe_error
 
@@ -41,11 +44,11 @@ def audit_script(
     if not hasattr(os, "fork"):
         raise ValueError("a script can be audited on Linux or macOS only; on Windows, use WSL")
     args = [str(arg) for arg in args]
-    run = run_script(script, args, timeout)
+    run = trace(partial(run_script, script, args, timeout, False))
     dossier = judge_run(run, timeout)
     spaces = next(iter(run.record.all(Spaces)), None)
     if spaces and _may_count_steps(script, spaces, dossier):
-        again = judge_run(run_script(script, args, timeout, at_limit=True), timeout)
+        again = judge_run(trace(partial(run_script, script, args, timeout, True)), timeout)
         if not _blames_truncation(again):
             dossier = again
             dossier.notes.append(
@@ -85,6 +88,7 @@ def judge_run(run: Run, timeout: float) -> Dossier:
         return dossier
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            split_shared_heads(record)
             _judge_training(dossier, Training(record))
     except (ValueError, LookupError) as error:  # Scripts are endless in their variety, and none is bad input.
         dossier.doubt(
@@ -106,7 +110,7 @@ def _judge_training(dossier: Dossier, training: Training) -> None:
     if not training.outputs or (rows >= 0).mean() < 0.3:
         dossier.doubt(
             "The networks' inputs could not be traced to the probes' observations.",
-            "Audit the script without what stacks, resizes or encodes them. Shifting and scaling are fine.",
+            "Audit the script without what resizes or encodes them, or both stacks and rescales them.",
         )
         return
     check_optimisers(dossier, training)
@@ -126,7 +130,7 @@ def _nothing_to_read(run: Run) -> tuple[str, str] | None:
     if not record.all(Call):
         return (
             "No torch module turned an observation into a value, logits or an action.",
-            f"JAX, NumPy and distributional critics are not read. {CUT_OUT}",
+            f"JAX, NumPy, distributional critics and encoded observations are not read. {CUT_OUT}",
         )
     if not any(backward.gradients for backward in record.all(Backward)):
         return (

@@ -34,9 +34,9 @@ class Timeline:
         # The script reset the environment here of its own accord, or stopped.
         self.abandoned = self.has_step & ~self.ended & ~np.roll(self.has_step, -1)
         width = 1 if self.is_discrete else self.spaces.action_size
-        self.actions = np.array(
-            [np.resize(np.nan if e.action is None else e.action, width) for e in following]
-        )
+        self.actions = np.full((self.size, width), np.nan)
+        for step in np.flatnonzero(self.has_step):
+            self.actions[step].flat = following[step].action
         self.rewards = raw = np.array([event.reward for event in following])
         wrapped = record.all(Rewrapped)
         for is_vector in (False, True):  # The order in which wrappers act.

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import mdp_lab as ml
+from mdp_lab.auditing.cases import Case
+from mdp_lab.auditing.explanations import Explanation, fewest_faults
 from tests.support.gae_variants import right
 
 
@@ -163,3 +165,14 @@ def test_code_that_matches_and_then_breaks_down_is_a_fault(fn, name):
 def test_bad_options_are_refused(fn, options, message):
     with pytest.raises(ValueError, match=message):
         ml.audit(fn, **options)
+
+
+def test_the_search_drops_two_faults_that_undo_each_other():
+    """Losing the last bootstrap and counting it twice, on rollouts so long that each alone does little."""
+    rng = np.random.default_rng(0)
+    numbers, flags = rng.normal(size=(3, 64, 8)), rng.random((2, 64, 8)) < 0.15
+    case = Case(*numbers, *flags, np.ones((64, 8)), gamma=0.9, lam=0.9)
+    truth = Explanation("advantages")
+    actual = truth.predict(case)
+    actual[0] += 1
+    assert fewest_faults(truth, case, lambda guess: np.isclose(guess.predict(case), actual)) == truth

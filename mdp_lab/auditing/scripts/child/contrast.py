@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 FAINT, SPREAD = 0.05, 0.8  # Norms of a row of a last layer's weights.
+USUAL_INPUT, MOST_BOOST = 0.3, 10.0
 LEVEL = 0.5
 LEAST_BATCH = 16
 
@@ -17,6 +18,12 @@ def wake(layer: nn.Linear) -> None:
 def noise_like(matrix: Tensor, generator: torch.Generator) -> Tensor:
     noise: Tensor = torch.randn(matrix.shape, generator=generator) * SPREAD / max(matrix.shape) ** 0.5
     return noise
+
+
+def boost(inputs: Tensor | None) -> float:
+    """Weights on faint features must move further, for their outputs to move as far."""
+    size = USUAL_INPUT if inputs is None else float(inputs.float().square().mean().sqrt())
+    return min(max(USUAL_INPUT / (size + 1e-12), 1.0), MOST_BOOST)
 
 
 class Leveller:

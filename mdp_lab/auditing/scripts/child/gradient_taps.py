@@ -3,7 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from mdp_lab.auditing.scripts.child.contrast import noise_like
+from mdp_lab.auditing.scripts.child.contrast import boost, noise_like
 from mdp_lab.auditing.scripts.child.declared import declared_settings
-from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps, Tap, ancestors
+from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps, Tap, ancestors, weights_among
 from mdp_lab.auditing.scripts.child.own_optimiser import OwnOptimiser
 from mdp_lab.auditing.scripts.child.pacing import Pace
 from mdp_lab.auditing.scripts.child.probe_env import Stage
-from mdp_lab.auditing.scripts.child.slopes import differentiate
+from mdp_lab.auditing.scripts.child.slopes import differentiate, with_slopes
 from mdp_lab.auditing.scripts.record import Backward, Delivery, Ending
 
 MOST_UNSTEPPED = 600  # Passes with no optimiser's step, after which none is awaited.
@@ -90,7 +90,7 @@ class GradientTaps:
         if self._pace is None:
             self._pace = Pace(self.stage)
             self.stage.journal.write(declared_settings())
-        nodes = set(ancestors(loss))
+        nodes = dict.fromkeys(ancestors(loss))
         taps = self._taps_under(nodes)
         if not (self._pace.wants(taps) and taps):
             return number, set()
@@ -101,15 +101,15 @@ class GradientTaps:
             self._heads[tap.call.net] = trained or self._heads.get(tap.call.net, [])
             gradient.is_followed = bool(trained)
         kicks, gradients = self._pace.kicks, [gradient for _, gradient in reached]
-        leaves = [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
-        size = self.stage.spaces.action_size if self.stage.spaces else 0
-        loose = [leaf.numpy(force=True).flatten() for leaf in leaves if leaf.numel() == size]
+        spaces, loose = self.stage.spaces, []
+        if spaces and spaces.low is not None and all(tap.call.kind != "gaussian" for tap in taps):
+            loose = with_slopes(loss, [w for w in weights_among(nodes) if w.numel() == spaces.action_size])
         self.stage.journal.write(
             Backward(time.monotonic_ns(), number, self._pace.steps, kicks, gradients, loose)
         )
         return number, {tap.call.net for tap, _ in reached}
 
-    def _taps_under(self, nodes: set[Any]) -> list[Tap]:
+    def _taps_under(self, nodes: Container[Any]) -> list[Tap]:
         taps = [tap for tap in self.networks.live if tap.tensors[0].grad_fn in nodes]
         if taps:  # Much older outputs have had their turn, and would keep their graphs alive.
             while self.networks.live[0].call.number < taps[0].call.number - 64 - 8 * len(taps):
@@ -168,7 +168,7 @@ class GradientTaps:
         """Each kick takes back the one before, so the weights never wander far."""
         with torch._C._DisableFuncTorch():
             for matrix in matrices:
-                noise = noise_like(matrix, self._generator)
+                noise = noise_like(matrix, self._generator) * boost(self.networks.inputs_of.get(matrix))
                 matrix.data += noise - self._kicks.get(matrix, 0)
                 self._kicks[matrix] = noise
 

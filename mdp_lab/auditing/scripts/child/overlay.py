@@ -17,11 +17,20 @@ from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+import safetensors
 import torch
+from torch.jit._script import RecursiveScriptModule
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 real = SimpleNamespace(
-    **vars(os), io_open=io.open, rmtree=shutil.rmtree, save=torch.save, connect=sqlite3.connect
+    **vars(os),
+    io_open=io.open,
+    rmtree=shutil.rmtree,
+    save=torch.save,
+    connect=sqlite3.connect,
+    serialize_file=safetensors.serialize_file,
+    safe_open=safetensors.safe_open,
+    save_script=RecursiveScriptModule.save,
 )
 
 
@@ -67,8 +76,13 @@ class Overlay:
         for able in (os.supports_follow_symlinks, os.supports_fd):
             able |= {new for old, new in swaps.items() if old in able}
         swaps |= {real.io_open: self._open, real.rmtree: self._rmtree}
-        # These two open a named file in native code.
+        # These open a named file in native code.
         swaps[real.save] = lambda obj, f, *a, **k: real.save(obj, self.to_write(f), *a, **k)
+        swaps[real.serialize_file] = lambda obj, f, *a, **k: real.serialize_file(
+            obj, self.to_write(f), *a, **k
+        )
+        swaps[real.safe_open] = lambda filename, *a, **k: real.safe_open(self.to_read(filename), *a, **k)
+        RecursiveScriptModule.save = lambda m, f, **k: real.save_script(m, self.to_write(f), **k)  # type: ignore[method-assign]
         swaps[real.connect] = lambda database, *a, **k: real.connect(
             database if database in ("", ":memory:") else self.to_write(database), *a, **k
         )

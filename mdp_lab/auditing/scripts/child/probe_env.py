@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NoReturn
 import gymnasium as gym
 import numpy as np
 
+from mdp_lab.auditing.scripts.child.probe_observations import Observations, scrambled
 from mdp_lab.auditing.scripts.record import SIGNATURE, Array, Emitted, Ending, Journal, Spaces
 
 MOST_PROBES = 16_384
@@ -16,6 +17,7 @@ LENGTHS = (6, 4, 9, 3, 7, 3, 12, 5, 2, 8, 4)
 ENDINGS = (TERMINATES, TRUNCATES, TERMINATES, BOTH, TRUNCATES)
 USUAL_ROLLOUT = 128
 PROBE_STRIDE = 32_771
+RECENT = 4096
 
 
 class Stage:
@@ -23,13 +25,19 @@ class Stage:
 
     current: ClassVar["Stage"]  # A probe that is pickled for a worker must not take a stage with it.
 
-    def __init__(self, journal: Journal, stop: Callable[[Ending], NoReturn], at_limit: bool) -> None:
-        self.journal, self.stop, self.at_limit = journal, stop, at_limit
+    def __init__(
+        self, journal: Journal, stop: Callable[[Ending], NoReturn], at_limit: bool, digit: int
+    ) -> None:
+        self.journal, self.stop, self.at_limit, self.digit = journal, stop, at_limit, digit
         self.spaces: Spaces | None = None
         self.stepped: list[float] = []  # The rewards given since a wrapper's step began.
         self._probes = multiprocessing.Value("i", 0)
         # For each probe: its steps and its calls, then both as they stood at the first update.
         self.counts = np.frombuffer(multiprocessing.RawArray("q", 4 * MOST_PROBES), np.int64).reshape(-1, 4)
+        self._serial = multiprocessing.Value("q", 0)
+        self._recent = np.frombuffer(multiprocessing.RawArray("f", RECENT * SIGNATURE), np.float32).reshape(
+            RECENT, -1
+        )
 
     def install(self) -> None:
         Stage.current = self
@@ -57,13 +65,31 @@ class Stage:
             self._probes.value += 1
             return int(self._probes.value - 1) % MOST_PROBES
 
+    def observe(self, observations: Observations, rng: np.random.Generator) -> tuple[Any, Array]:
+        with self._serial.get_lock():
+            serial = self._serial.value
+            observation, signature = observations.draw(rng, serial, self.digit)
+            self._recent[serial % RECENT, : len(signature)] = signature
+            self._serial.value = serial + 1
+        return observation, signature
+
+    def recent_signatures(self) -> dict[bytes, int]:
+        """Each with its observation's serial number."""
+        assert self.spaces is not None
+        count, recent = self._serial.value, self._recent[:, : self.spaces.mark.size]
+        return {recent[serial % RECENT].tobytes(): serial for serial in range(max(0, count - RECENT), count)}
+
+    @property
+    def probes(self) -> int:
+        return int(self._probes.value)
+
     @property
     def steps(self) -> int:
-        return int(self.counts[: self._probes.value, 0].sum())
+        return int(self.counts[: self.probes, 0].sum())
 
     @property
     def active_probes(self) -> int:
-        return int(np.count_nonzero(self.counts[: self._probes.value, 0]))
+        return int(np.count_nonzero(self.counts[: self.probes, 0]))
 
     def mark_rollout(self) -> None:
         """The first rollout has just ended, so each probe knows where the next ones will."""
@@ -71,24 +97,23 @@ class Stage:
 
     def known_spaces(self) -> Spaces | None:
         """The environments may all have been made in workers."""
-        if self.spaces is None and self._probes.value:
+        if self.spaces is None and self.probes:
             self.spaces = next(iter(self.journal.read_back().all(Spaces)), None)
         return self.spaces
 
     def _describe(self, env: gym.Env[Any, Any]) -> Spaces:
-        seen, acts = env.observation_space, env.action_space
+        seen, acts = Observations(env.observation_space), env.action_space
         name, limit = (env.spec.id, env.spec.max_episode_steps) if env.spec else ("the environment", None)
-        if not (isinstance(seen, gym.spaces.Box) and isinstance(acts, gym.spaces.Box | gym.spaces.Discrete)):
+        if seen.mark is None or not isinstance(acts, gym.spaces.Box | gym.spaces.Discrete):
             reason = (
-                f"{name} has {type(seen).__name__} observations and {type(acts).__name__} actions. An audit "
-                "tells steps apart by their observations, so it needs Box observations, and Discrete or Box "
-                "actions. Run the script on such an environment, as CartPole-v1 or Pendulum-v1."
+                f"{name} has {type(env.observation_space).__name__} observations and {type(acts).__name__} "
+                "actions. An audit needs Box or Discrete ones, though observations may be in a Dict or a "
+                "Tuple. Run the script on such an environment, as CartPole-v1 or Pendulum-v1."
             )
             self.stop(Ending("unreadable", reason))
-        size = int(np.prod(seen.shape))
         if isinstance(acts, gym.spaces.Discrete):
-            return Spaces(name, size, int(acts.n), None, None, limit)
-        return Spaces(name, size, acts.low.size, acts.low.ravel(), acts.high.ravel(), limit)
+            return Spaces(name, seen.size, seen.mark, int(acts.n), None, None, limit)
+        return Spaces(name, seen.size, seen.mark, acts.low.size, acts.low.ravel(), acts.high.ravel(), limit)
 
 
 class ProbeEnv(gym.Env[Any, Any]):
@@ -98,10 +123,7 @@ class ProbeEnv(gym.Env[Any, Any]):
         self._real = real
         self.observation_space, self.action_space = real.observation_space, real.action_space
         self.metadata, self.render_mode, self.spec = real.metadata, real.render_mode, real.spec
-        space: Any = real.observation_space
-        middle, reach = np.clip(0, space.low, space.high).astype(float), 1 if space.dtype.kind == "f" else 255
-        self._low = np.maximum(space.low, middle - reach)
-        self._range = np.minimum(space.high, middle + reach) - self._low
+        self._observations = Observations(real.observation_space)
         self._owner = 0
 
     def __getattr__(self, name: str) -> Any:
@@ -128,7 +150,7 @@ class ProbeEnv(gym.Env[Any, Any]):
         ending = self._ending(stage)
         # A wrapper's work is looked up by the reward, so they must differ.
         serial = int(stage.counts[self._index, 0]) + self._index * PROBE_STRIDE
-        reward = (_scrambled(serial) + 0.5) / 2**23 - 0.5
+        reward = (scrambled(serial) + 0.5) / 2**23 - 0.5
         stage.stepped.append(reward)
         flags = ending in (TERMINATES, BOTH), ending in (TRUNCATES, BOTH)
         taken = np.array(action.tolist() if hasattr(action, "tolist") else action, float).ravel()
@@ -163,17 +185,7 @@ class ProbeEnv(gym.Env[Any, Any]):
                 return self._index % 3
         return None
 
-    def _emit(self, *step: Any) -> Array:
-        noise = self._rng.random(self._low.shape)
-        observation: Array = (self._low + self._range * noise).astype(self.observation_space.dtype)
-        signature = observation.ravel()[:SIGNATURE].astype(np.float32)
+    def _emit(self, *step: Any) -> Any:
+        observation, signature = Stage.current.observe(self._observations, self._rng)
         Stage.current.journal.write(Emitted(time.monotonic_ns(), self._index, signature, *step))
         return observation
-
-
-def _scrambled(number: int) -> int:
-    """A permutation of the numbers of 23 bits that looks random."""
-    for multiplier in (0x2C9277, 0x5D4E2B, 0x3A6F19):
-        number = (number + 1) * multiplier % 2**23
-        number ^= number >> 11
-    return number

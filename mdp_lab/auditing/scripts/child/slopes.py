@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd import grad  # The original: `torch.autograd.grad` is tapped later.
 
+from mdp_lab.auditing.scripts.child.network_inputs import as_rows
 from mdp_lab.auditing.scripts.child.network_taps import Tap
 from mdp_lab.auditing.scripts.record import Array, Gradient
 
@@ -29,10 +30,17 @@ def differentiate(loss: Tensor, taps: Sequence[Tap]) -> list[tuple[Tap, Gradient
     return reached
 
 
+def with_slopes(loss: Tensor, weights: Sequence[Tensor]) -> list[tuple[Array, Array]]:
+    slopes = grad(loss, weights, retain_graph=True, materialize_grads=True) if weights else ()
+    return [
+        (as_rows(w, 1).ravel(), as_rows(slope, 1).ravel()) for w, slope in zip(weights, slopes, strict=True)
+    ]
+
+
 def _gradient(tap: Tap, slopes: dict[int, Tensor]) -> Gradient:
     gradient = Gradient(tap.call.number, _read(tap, slopes))
     if tap.scored:
-        gradient.scored = tap.scored[-1].reshape(-1, tap.width)
+        gradient.scored = tap.scored[-1].reshape(len(gradient.slope), -1)
     if tap.action_input and isinstance(given := tap.action_input[0], Tensor) and given.requires_grad:
         output = tap.tensors[0]
         (passed,) = grad(output, given, slopes[id(output)], retain_graph=True, materialize_grads=True)

@@ -1,6 +1,7 @@
 """The script's process: set up the scratch folder, the probes and the taps, then run the script."""
 
 import os
+import random
 import runpy
 import signal
 import sys
@@ -8,6 +9,9 @@ import threading
 import time
 from pathlib import Path
 from typing import NoReturn
+
+import numpy as np
+import torch
 
 from mdp_lab.auditing.scripts.child.confinement import confine
 from mdp_lab.auditing.scripts.child.gradient_taps import GradientTaps
@@ -20,8 +24,13 @@ from mdp_lab.user_code import describe_error
 
 
 def main() -> NoReturn:
-    scratch, at_limit, script = Path(sys.argv[1]), sys.argv[2] == "1", Path(sys.argv[3])
-    sys.argv = sys.argv[3:]
+    scratch, at_limit, digit, script = (
+        Path(sys.argv[1]),
+        sys.argv[2] == "1",
+        int(sys.argv[3]),
+        Path(sys.argv[4]),
+    )
+    sys.argv = sys.argv[4:]
     sys.path.append(sys.path[0])
     sys.path[0] = str(script.resolve().parent)
     journal, group = Journal(scratch), os.getpid()
@@ -40,12 +49,14 @@ def main() -> NoReturn:
     confine(scratch)
     Overlay(scratch).install()
     threading.Thread(target=follow, args=[os.getppid()], daemon=True).start()
-    stage = Stage(journal, stop, at_limit)
+    stage = Stage(journal, stop, at_limit, digit)
     stage.install()
     tap_rewards(stage)
     networks = NetworkTaps(stage)
     networks.install()
     GradientTaps(stage, networks).install()
+    torch.distributions.Distribution.set_default_validate_args(False)  # For speed.
+    _seed_everything()
     try:
         runpy.run_path(str(script), run_name="__main__")
     except SystemExit as error:
@@ -54,3 +65,11 @@ def main() -> NoReturn:
     except BaseException as error:
         stop(Ending("crashed", describe_error(error)))
     stop(Ending("finished"))
+
+
+def _seed_everything() -> None:
+    """So that a script with no seed of its own runs alike each time."""
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    torch.manual_seed(0)
+    vars(np.random.bit_generator)["randbits"] = random.Random(0).getrandbits

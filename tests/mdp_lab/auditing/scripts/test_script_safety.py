@@ -11,6 +11,7 @@ from mdp_lab.auditing import audit_script
 WRITER = """
 import glob, gzip, logging, os, pathlib, shutil, sqlite3, subprocess, sys, tarfile, tempfile
 import numpy as np, torch
+from safetensors.torch import load_file, save_file
 from torch.utils.tensorboard import SummaryWriter
 here = pathlib.Path(sys.argv[1])
 assert open("notes.txt").read() == "kept"
@@ -21,6 +22,9 @@ torch.save(torch.ones(2), here / "model.pt")
 torch.save(torch.ones(3), "next.pt")
 os.replace("next.pt", "model.pt")
 assert torch.load("model.pt").sum() == 3 and not os.path.exists("next.pt")
+save_file({"w": torch.ones(4)}, here / "notes.safetensors")
+assert load_file("notes.safetensors")["w"].sum() == 4
+torch.jit.script(torch.nn.Linear(2, 1)).save("scripted.pt")
 os.symlink(here / "linked.txt", "latest")
 pathlib.Path("latest").write_text("lost")
 shutil.rmtree(here / "runs")

@@ -11,15 +11,15 @@ from mdp_lab.cli.main import main
 from tests.support.script_cases import LIBRARIES, PLANTED, SOUND, case
 
 pytestmark = pytest.mark.usefixtures("warm")
-SOUND_SAMPLE = """ppo ppo-gaussian ppo-wrapped-workers ppo-next-step reinforce-standardised reinforce-baseline
-    ppo-zero-critic own-ascent dqn-double-3 td3
-    td3-counting sac sb3-a2c sb3-sac deep-ppo-CartPole deep-sac-Pendulum""".split()  # noqa: SIM905
+SOUND_SAMPLE = """ppo-gaussian ppo-wrapped-workers ppo-next-step reinforce-standardised reinforce-baseline
+    reinforce-functional ppo-zero-critic own-ascent a2c-embedding a2c-stack dqn-double-3 td3-action-first
+    td3-counting sac sb3-a2c sb3-sac deep-shared-gaussian deep-sac-Pendulum""".split()  # noqa: SIM905
 PLANTED_SAMPLE = """trace-crosses-truncation last-step-not-bootstrapped filler-steps wrong-discount
-    broadcast-targets one-advantage advantage-not-detached clipped-action entropy-sign wrong-clip
-    ratio-missing stale-gradient gradient-lost unknown/rows unknown/reversed termination-bootstraps/dqn
-    short-window-discount
-    wrong-next-action target-not-detached/dqn wrong-next-action/td3 actor-trains-critic entropy-missing
-    squashing-missing truncation-as-termination/sac""".split()  # noqa: SIM905
+    broadcast-targets one-advantage advantage-not-detached clipped-action entropy-sign entropy-sign/by-hand
+    wrong-clip ratio-missing stale-gradient gradient-lost unknown/rows unknown/reversed
+    termination-bootstraps/one-hot truncation-as-termination/dict short-window-discount wrong-next-action
+    target-not-detached/dqn wrong-next-action/td3 actor-trains-critic entropy-missing squashing-missing
+    truncation-as-termination/sac""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("name", [*SOUND_SAMPLE, "torchrl-ppo", "tianshou-dqn"])
@@ -68,12 +68,26 @@ def test_a_fault_with_no_name_is_shown_on_one_row(tmp_path):
             ),
             "recurrent",
         ),
-        (case("episodic reinforce", "Acrobot-v1", "FrozenLake-v1"), "Box observations"),
+        (
+            case("any_observations embedding", "default_rng()", "default_rng(__import__('os').getpid())"),
+            "Fix its seed",
+        ),
+        (
+            case(
+                "any_observations dict",
+                "network(1)",
+                "nn.Linear(5, 1)",
+                "(followings))",
+                "(followings)[:, 8:])",
+                "critic(x)",
+                "critic(x[:, 8:])",
+            ),
+            "only a part",
+        ),
         (
             case("episodic reinforce", 'gym.make("Acrobot-v1")', 'gym.make("Acrobot-v1")\nsys.exit()'),
             "gymnasium.make",
         ),
-        (case("on_deep ppo CartPole-v1", " tape=False,", ""), "tape=False"),
         (case("episodic never", "range(1000)", "range(3)"), "never trained"),
         (case("episodic reinforce", "range(1000)", "range(8)"), "train for longer"),
         (case("episodic reinforce", "optimiser.step()", "1 / 0"), "ZeroDivisionError"),
