@@ -5,6 +5,7 @@ import random
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from itertools import pairwise
 from threading import get_ident
 from types import FrameType
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
@@ -181,10 +182,13 @@ class _Tree(Generic[Outcome]):
         rng, tries = self.script.rng, [one.path[start:end] for one, end in retries]
         longest = min(math.ceil(math.log(LOOP_TAIL, rejected)), MOST_DRAWS // (2 * max(map(len, tries))))
         site = retries[0][0].sites[start]
-        for count in *range(2, min(longest, 200) if self.script.loops[site] < 8 else 4), longest:
+        counts = [*range(2, min(longest, 200) if self.script.loops[site] < 8 else 4), min(longest, 16), longest]
+        for passed, count in pairwise([1, *sorted({*counts})]):
             one, end = rng.choice(retries)
             failures = tuple(choice for path in rng.choices(tries, k=count) for choice in path)
             if not self._ends_alike(one, start, end, failures):
+                if len(tries) ** passed > MOST_RUNS:
+                    raise Unfollowable(f"it counts the tries of a loop, as max_tries does, so {TOO_MANY}")
                 return False
         self.script.loops[site] += 1
         return True

@@ -15,7 +15,7 @@ from mdp_lab.envs.simulation.stepper import Clock, Outcome, Situation, Stepper
 from mdp_lab.envs.simulation.surroundings import UNREACHED
 
 WANDER_STEPS, WANDER_EPISODE = 200, 50
-HORIZONS = 64, 1024, 16_384  # Each is tried in turn.
+HORIZONS = 64, 1024, 16_384, 131_072  # Each is tried in turn.
 SHORTEST_HORIZON = 8  # Below it, stepping at every time costs little.
 MOST_SPLITS = 2_000
 

@@ -1,12 +1,14 @@
 """The part of a simulator's state that its steps can read, saved and restored quickly.
 
-Two guesses keep it small, and each has an alarm that raises `Revised`, after which the search begins again.
+Three guesses keep it small, and each has an alarm that raises `Revised`, after which the search begins again.
 An object that the simulator was made with is taken not to change, and has a sentry. An attribute is taken
-never to be read before it is written, and has a tripwire. Most steps change only numbers, and copy nothing.
+never to be read before it is written, and has a tripwire; or else only to be added to, as a `Tally`.
+Most steps change only numbers, and copy nothing.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import compress
 from operator import is_not
 from typing import Any, TypeAlias
@@ -25,6 +27,7 @@ from mdp_lab.envs.simulation.lazy_draws import CONTINUOUS, Draw
 from mdp_lab.envs.simulation.many_times import NoClock, Timed
 from mdp_lab.envs.simulation.sentry import Sentry, is_plain_holder
 from mdp_lab.envs.simulation.surroundings import Surroundings
+from mdp_lab.envs.simulation.tallies import Tally, holds_only_numbers, is_number
 from mdp_lab.envs.simulation.tripwires import Revised, Tripwires
 from mdp_lab.envs.special_kinds import CHANCE, SEALED
 
@@ -40,7 +43,9 @@ class LiveState:
 
     def __init__(self, env: gym.Env[Any, Any], outside: Surroundings, cleanup: ExitStack) -> None:
         self.outside, self._wires = outside, Tripwires(cleanup)
-        found = list(walk(named_layers(env) | outside.roots, opaque=gym.Space))
+        self._roots = named_layers(env) | outside.roots
+        self._is_tally: dict[tuple[Node, str], bool] = {}
+        found = list(walk(self._roots, opaque=gym.Space))
         self._born = {id(one.value): one.name for one in found if one.kind is not CHANCE}
         self._values = {one.name: one.value for one in found}
         for spec in (x for one in found for x in one.children if isinstance(x, EnvSpec)):  # It has no hash.
@@ -63,7 +68,13 @@ class LiveState:
         reader = _LiveReader(self._born, self.outside.stand_ins, vars)
         self._birth = [(one, reader.nodes(one.children)) for one in self._moving]
         known = [(one, self._wires.is_read[type(one.value)]) for one in self._holders]
-        self.places = [(one, name) for one, names in known for name in names if names[name]]
+        read = [(one, name) for one, names in known for name in names if names[name]]
+        self.places = [(one, name) for one, name in read if not self._is_tally.get((one.name, name))]
+        self._tallies = [
+            (vars(one.value), name, Tally(frozenset({partial(self._matters, one.name, name)}), True))
+            for one, name in read
+            if self._is_tally.get((one.name, name))
+        ]
         self._slots = [(vars(one.value), name) for one, name in self.places]
         self._known = [(vars(one.value), names.keys(), one.value) for one, names in known]
         still = [one for one in self._originals if id(one) not in moving]
@@ -74,6 +85,18 @@ class LiveState:
         self.heaps: list[Node] = []
         self._numbers: dict[Node, int] = {}
         self._heap, self._wires.has_tripped = -1, False
+
+    def suspect_tallies(self, states: Sequence[State]) -> None:
+        """Take what changes among these states for a tally, unless it has proved to be none."""
+        heaps = [dict(self.heaps[number][0]) for number in {heap for _, heap in states}]
+        changing, known = {one.name for one in self._others}, len(self._is_tally)
+        for k, (one, name) in enumerate(self.places):
+            values = {plain[k] for plain, _ in states if plain[k] is not IN_HEAP}
+            values |= {heap[k] for heap in heaps if k in heap}
+            if len(values) > 1 or values & changing:
+                self._is_tally.setdefault((one.name, name), True)
+        if len(self._is_tally) > known:
+            raise Revised
 
     def put_back(self, scripted: bool = False) -> None:
         """As the simulator was made, with real generators or with stand-ins."""
@@ -102,6 +125,9 @@ class LiveState:
                 known = set(names)
                 if not self._wires.read_attributes(holder).keys() <= known:
                     raise Revised
+        for held, name, tally in self._tallies:
+            if not (is_number(value := held.get(name)) or (self._heap < 0 and self._is_private(value))):
+                tally.trip()
         values = [held.get(name, ABSENT) for held, name in self._slots]
         if self._heap >= 0 and self._sentry.is_quiet():
             plain = list(self._plain)
@@ -140,6 +166,8 @@ class LiveState:
         for (held, name), value in zip(self._slots, self._restored, strict=True):
             if value is not ABSENT:
                 held[name] = value
+        for held, name, tally in self._tallies:
+            held[name] = tally
 
     def take(self, index: int) -> Any:
         """The value at one place, which is then as it was restored."""
@@ -171,6 +199,14 @@ class LiveState:
         named = {f"{one.path}.{name}": values[k] for k, (one, name) in enumerate(self.places)}
         return named | {one.path: content for one, content in zip(self._others, others, strict=True)}
 
+    def _matters(self, holder: Node, name: str) -> None:
+        self._is_tally[holder, name], self._wires.has_tripped = False, True
+
+    def _is_private(self, value: Any) -> bool:
+        """Whether it is a container of numbers that has no second name, by which it could be read."""
+        held = (child for one in walk(self._roots, opaque=gym.Space) for child in one.children)
+        return holds_only_numbers(value) and sum(child is value for child in held) == 1
+
     def _leave(self) -> None:
         self._moving = [
             one for one in self._originals if not one.kind.has(one.value, one.label, one.children)
@@ -192,6 +228,8 @@ class _LiveReader(Reader):
             return "constant", self.stand_ins[cls]
         if cls is Draw:
             raise Unfollowable(CONTINUOUS)
+        if cls is Tally:
+            value.trip()
         if cls is Timed:
             raise NoClock
         if (key := id(value)) not in self.born and key not in self.seen:

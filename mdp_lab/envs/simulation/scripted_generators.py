@@ -74,6 +74,23 @@ class _NumPy(StandIn):
     def geometric(self, p: Any, size: Any = None) -> Any:
         return _each(lambda p: 1 + self._likely(p * (1 - p) ** np.arange(min(40 / p, 1e6))), size, int, p)
 
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        from scipy.special import gammaln, xlog1py
+
+        def one(n: float, p: float) -> int:
+            k = np.arange(min((n + 10 * math.sqrt(n) + 40) / p, 1e6))
+            ways = gammaln(k + n) - gammaln(k + 1) - gammaln(n)
+            return self._likely(np.exp(ways + n * math.log(p) + xlog1py(k, -p)))
+
+        return _each(one, size, int, n, p)
+
+    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
+        def one(good: int, bad: int, count: int) -> int:
+            ways = [math.comb(good, k) * math.comb(bad, count - k) for k in range(count + 1)]
+            return self.script.weighted([way / math.comb(good + bad, count) for way in ways])
+
+        return _each(one, size, int, ngood, nbad, nsample)
+
     def multinomial(self, n: int, pvals: Any, size: Any = None) -> Any:
         if size is not None:
             rows = [self.multinomial(n, pvals) for _ in range(np.prod(size))]

@@ -41,7 +41,7 @@ class Search:
         self.time_sets: list[Ints] = []
         self.truncates = False
         self.pairs = self.depth = self._splits = 0
-        self._earliest: list[int] = []
+        self.earliest: list[int] = []
         self._queue: list[tuple[int, int]] = []
         self._numbers: dict[Hashable, int] = {}
         self._set_numbers: dict[bytes, int] = {}
@@ -55,7 +55,7 @@ class Search:
         while self._queue:
             self.depth, number = heapq.heappop(self._queue)
             if number not in self.rows:
-                self.rows[number] = self._expand(self.situations[number], self._earliest[number])
+                self.rows[number] = self._expand(self.situations[number], self.earliest[number])
                 report(self)
         self._test_twins()
         self.stepper.live.check()
@@ -92,11 +92,11 @@ class Search:
         number = self._numbers.setdefault((situation.key, situation.legal), len(self.situations))
         if number == len(self.situations):
             self.situations.append(situation)
-            self._earliest.append(time + 1)
+            self.earliest.append(time + 1)
         elif self.stepper.describe and situation != self.situations[number]:
             self._twins[situation] = None
-        if time < self._earliest[number]:
-            self._earliest[number] = time
+        if time < self.earliest[number]:
+            self.earliest[number] = time
             heapq.heappush(self._queue, (time, number))
         return number
 
@@ -123,7 +123,7 @@ class Search:
 
     def _test(self, twin: Situation) -> Rows:
         number = self._numbers[twin.key, twin.legal]
-        rows, known = self._expand(twin, self._earliest[number]), self.rows[number]
+        rows, known = self._expand(twin, self.earliest[number]), self.rows[number]
         if rows.keys() != known.keys() or not all(math.isclose(p, known[row]) for row, p in rows.items()):
             parts = ", ".join(self._differences(twin.state, self.situations[number].state))
             raise NoTableError(

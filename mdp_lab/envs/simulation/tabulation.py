@@ -166,6 +166,7 @@ class _Explorer:
         few = [one.then for one in stepper.seeded_starts((self.seeds or range(4))[:4]) if one.then]
         with stepper.outside.scripted():
             moves = wander(stepper, few)
+        stepper.live.suspect_tallies([state for move in moves for state in move])
         starts = self._starts()
 
         def report(search: Search) -> None:

@@ -1,0 +1,78 @@
+"""Find the attributes that are only added to, such as a count of sales or a log of actions.
+
+One that changes is taken to be such a tally, and is left out of saved states. In its place goes a `Tally`,
+which absorbs arithmetic and new entries but has no value. A search that never asks for one has shown that
+none matters.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mdp_lab.envs.kind_lookup import ATOMS
+from mdp_lab.envs.simulation.tripwires import Revised
+
+NUMBERS = ATOMS - {type(None), bool, np.bool_, str, bytes}  # `x is None` could not be noticed.
+ADDERS = frozenset({"append", "appendleft", "add"})
+
+
+class Tally:
+    """`alarms` has one for each attribute that it comes from. One that `is_whole` may be a container."""
+
+    __slots__ = "alarms", "is_whole"
+
+    def __init__(self, alarms: frozenset[Callable[[], None]], is_whole: bool = False) -> None:
+        self.alarms, self.is_whole = alarms, is_whole
+
+    def trip(self, *_: Any, **__: Any) -> NoReturn:
+        for alarm in self.alarms:
+            alarm()
+        raise Revised
+
+    def absorb(self, *others: Any) -> "Tally":
+        return Tally(self.alarms.union(*(other.alarms for other in others if type(other) is Tally)))
+
+    def __getitem__(self, _: Any) -> "Tally":
+        return self.absorb()
+
+    def __setitem__(self, _: Any, value: Any) -> None:
+        if not (self.is_whole and is_number(value)):
+            self.trip()
+
+    def __getattr__(self, name: str) -> Any:
+        if self.is_whole and name in ADDERS:
+            return lambda _: None
+        self.trip()
+
+    def __array_ufunc__(self, _: Any, method: str, *inputs: Any, **options: Any) -> "Tally":
+        return self.absorb(*inputs) if method == "__call__" and not options else self.trip()
+
+    __class__ = property(trip)  # What `isinstance` asks.
+
+
+for _name in "add sub mul truediv floordiv mod pow".split():  # noqa: SIM905
+    setattr(Tally, f"__{_name}__", Tally.absorb)
+    setattr(Tally, f"__r{_name}__", Tally.absorb)
+for _name in "neg", "abs", "round":
+    setattr(Tally, f"__{_name}__", Tally.absorb)
+for _name in (  # noqa: SIM905
+    "bool int float index complex trunc floor ceil hash repr format len iter reversed contains delitem call "
+    "lt le gt ge eq ne pos invert and rand or ror xor rxor lshift rlshift rshift rrshift divmod rdivmod "
+    "matmul rmatmul"
+).split():
+    setattr(Tally, f"__{_name}__", Tally.trip)
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in NUMBERS or type(value) is Tally
+
+
+def holds_only_numbers(value: Any) -> bool:
+    """Whether it is a container through which no other object can be changed."""
+    if type(value) is np.ndarray:
+        return value.base is None and value.dtype.kind in "iuf"
+    if type(value) in (dict, defaultdict, Counter):
+        return all(map(is_number, value.values()))
+    return type(value) in (list, deque, set) and all(map(is_number, value))
