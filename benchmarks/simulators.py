@@ -31,13 +31,19 @@ def seconds_per_step(name, steps=20_000):
 
 
 def against_its_own_steps(name):
-    with patch.object(Search, "run", autospec=True, side_effect=Search.run) as run:
+    searches, run = [], Search.run
+
+    def timed_run(search, report):
+        searches.append((timed(lambda: run(search, report))[0], search.pairs))
+
+    with patch.object(Search, "run", timed_run):
         seconds, mdp = timed(lambda: ml.from_simulator(name))
-    stepped = run.call_args.args[0].pairs
+    searching, stepped = searches[-1]
     print(
         f"{name:<26} {mdp.n_states:>9,} states in {seconds:.1f} s, the time of "
         f"{seconds / seconds_per_step(name):,.0f} steps | pairs a second: "
-        f"{mdp.n_states * mdp.n_actions / seconds:,.0f}, or {stepped / seconds:,.0f} without the clock",
+        f"{mdp.n_states * mdp.n_actions / seconds:,.0f}, or {stepped / seconds:,.0f} without the clock, "
+        f"and {stepped / searching:,.0f} in the search alone",
         flush=True,
     )
 

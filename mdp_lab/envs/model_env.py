@@ -23,6 +23,17 @@ FLOOR_COLOUR = 240, 240, 240
 FRAME = 256  # Pixels, about, on a picture's longer side.
 
 
+class LegalActions(gym.spaces.Discrete):
+    """`sample()` keeps to `mask`, which the environment sets, so that random play takes no illegal step."""
+
+    mask: NDArray[np.int8] | None = None
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        if probability is not None:
+            return super().sample(mask, probability)
+        return super().sample(self.mask if mask is None else mask)
+
+
 class MDPEnv(gym.Env[Any, Any]):
     """Observations are `mdp.observations`. `reset(options={"state": s})` starts anywhere, by index or name.
 
@@ -38,7 +49,7 @@ class MDPEnv(gym.Env[Any, Any]):
         self.time_limit = None if time_limit is None else whole_number(time_limit, "time_limit")
         self.render_mode = render_mode
         self.observation_space = copy.deepcopy(mdp.observation_space)  # Sampling from it changes it.
-        self.action_space = gym.spaces.Discrete(mdp.n_actions)
+        self.action_space = (gym.spaces.Discrete if mdp.mask is None else LegalActions)(mdp.n_actions)
         self.state: int | None = None
         self.clock = 0
         self._cumulative_initial = mdp.initial.cumsum()
@@ -119,6 +130,8 @@ class MDPEnv(gym.Env[Any, Any]):
         """The observation and the info."""
         mdp = self.mdp
         info = {} if mdp.mask is None else {"action_mask": mdp.mask[state].astype(np.int8)}
+        if isinstance(self.action_space, LegalActions):
+            self.action_space.mask = info["action_mask"].copy()
         return state if mdp.observed is None else mdp.observed[state], info
 
     def _draw(self, cumulative: Floats) -> int:

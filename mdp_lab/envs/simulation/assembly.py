@@ -22,21 +22,22 @@ def assemble(search: Search, space: Any, **labels: Any) -> tuple[MDP, Ints]:
 
     The rows are laid out here as a model keeps them, since `from_outcomes` would copy and sort many millions.
     """
-    entered = {(row.then, row.observation): None for rows in search.rows.values() for row in rows}
-    nodes = list(search.starts | entered)
     observations = _observations(search.stepper.observations, space)
+    looks = observations.ids.tolist()  # Two may be one in the space's own types, as 0 and np.int64(0) are.
+    entered = (
+        *search.starts,
+        *((row.then, row.observation) for rows in search.rows.values() for row in rows),
+    )
+    nodes = list({(then, looks[observation]): None for then, observation in entered})
     if all(isinstance(one, int) for one in observations.distinct):
-        nodes.sort(key=lambda node: observations.distinct[observations.ids[node[1]]])
-    table = _NodeTable(search, nodes)
+        nodes.sort(key=lambda node: observations.distinct[node[1]])
+    table = _NodeTable(search, nodes, looks)
     layers: list[Layer] = (
         table.by_time() if search.clock else [(np.arange(len(nodes)), np.arange(table.node.size))]
     )
     node_of = np.concatenate([layer for layer, _ in layers])
     initial = np.zeros(node_of.size)
-    initial[np.searchsorted(layers[0][0], table.starts)] = list(search.starts.values())
-    seen = observations.ids[np.array([observation for _, observation in nodes])]
-    used = np.unique(seen[np.bincount(node_of, minlength=len(nodes)) > 0])
-    ids = read_only(np.searchsorted(used, seen).astype(np.int32)[node_of])
+    np.add.at(initial, np.searchsorted(layers[0][0], table.starts), list(search.starts.values()))
     mdp = MDP(
         n_states=node_of.size,
         n_actions=table.legal.shape[1],
@@ -47,11 +48,22 @@ def assemble(search: Search, space: Any, **labels: Any) -> tuple[MDP, Ints]:
         gamma=DEFAULT_GAMMA,
         initial=initial,
         grid=None,
-        observed=ObservationTable(tuple(observations.distinct[k] for k in used), ids, observations.space),
+        observed=_as_first_seen(observations, np.array([look for _, look in nodes])[node_of]),
         has_clock=search.truncates or search.clock is not None,
         **labels,
     )
     return mdp, node_of
+
+
+def _as_first_seen(observations: ObservationTable, looks: Ints) -> ObservationTable:
+    """State s shows `distinct[looks[s]]`. They are numbered as a model that is loaded numbers them."""
+    firsts = np.full(len(observations.distinct), looks.size)
+    np.minimum.at(firsts, looks, np.arange(looks.size))
+    order = np.argsort(firsts)
+    distinct = tuple(observations.distinct[k] for k in order[firsts[order] < looks.size])
+    return ObservationTable(
+        distinct, read_only(np.argsort(order).astype(np.int32)[looks]), observations.space
+    )
 
 
 def _observations(observations: list[Any], space: Any) -> ObservationTable:
@@ -64,16 +76,16 @@ def _observations(observations: list[Any], space: Any) -> ObservationTable:
 class _NodeTable:
     """The rows between nodes, which are pairs of a situation and an observation, in the model's order."""
 
-    def __init__(self, search: Search, nodes: list[tuple[int, int]]) -> None:
+    def __init__(self, search: Search, nodes: list[tuple[int, int]], looks: list[int]) -> None:
         numbers, actions = {node: number for number, node in enumerate(nodes)}, search.stepper.menu.all
-        self.search, self.starts = search, np.array([numbers[node] for node in search.starts])
+        self.search, self.starts = search, np.array([numbers[k, looks[seen]] for k, seen in search.starts])
         self.is_final = np.array([situation == OVER for situation, _ in nodes])
         self.legal = np.ones((len(nodes), len(actions)), bool)
         self.curves: dict[bytes, int] = {}
         rows = []
         for number, (situation, _) in enumerate(nodes):
             for row, p in search.rows.get(situation, {}).items():
-                then = numbers[row.then, row.observation]
+                then = numbers[row.then, looks[row.observation]]
                 rows.append((number, row.action, then, row.times, *self._reward(row.reward), p))
             for action in set(actions).difference(
                 () if situation == OVER else search.situations[situation].legal

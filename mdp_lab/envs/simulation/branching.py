@@ -182,7 +182,11 @@ class _Tree(Generic[Outcome]):
         rng, tries = self.script.rng, [one.path[start:end] for one, end in retries]
         longest = min(math.ceil(math.log(LOOP_TAIL, rejected)), MOST_DRAWS // (2 * max(map(len, tries))))
         site = retries[0][0].sites[start]
-        counts = [*range(2, min(longest, 200) if self.script.loops[site] < 8 else 4), min(longest, 16), longest]
+        counts = [
+            *range(2, min(longest, 200) if self.script.loops[site] < 8 else 4),
+            min(longest, 16),
+            longest,
+        ]
         for passed, count in pairwise([1, *sorted({*counts})]):
             one, end = rng.choice(retries)
             failures = tuple(choice for path in rng.choices(tries, k=count) for choice in path)

@@ -66,7 +66,9 @@ class GrowthWatch:
                 f"{problem}, which at {search.clock.horizon:,} times are past the limit of {MAX_PAIRS:,} "
                 f"state-action pairs; {FEWER_STARTS}, or shorten its episodes"
             )
-        return NoTableError(f"{problem}. {_widest(search, sample)}; {LEAVE_OUT}; or {FEWER_STARTS}; or, {GO_ON}")
+        return NoTableError(
+            f"{problem}. {_widest(search, sample)}; {LEAVE_OUT}; or {FEWER_STARTS}; or, {GO_ON}"
+        )
 
 
 def _room_beside_the_clock(search: Search) -> int:
@@ -86,7 +88,7 @@ def _walks_that_hardly_meet(search: Search, limit: int) -> list[Situation]:
     Two independent draws from n states agree with a probability of at least 1 / n, as with birthdays.
     """
     ends: dict[Hashable, Situation] = {}
-    length, drawn, met = 2 * WALK_END + min((len(search.situations) - FIRST_LOOK) // 200, 100), 0, 0
+    length, drawn, met = 2 * WALK_END + min((len(search.situations) - FIRST_LOOK) // 100, 100), 0, 0
     while drawn**2 / 2 < MEETINGS * limit:
         last = {one.key: one for one in list(_walk(search, length))[-WALK_END:]}
         drawn, met = drawn + len(last), met + len(last.keys() & ends.keys())

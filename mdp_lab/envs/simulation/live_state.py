@@ -8,6 +8,7 @@ Most steps change only numbers, and copy nothing.
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from copy import copy
 from functools import partial
 from itertools import compress
 from operator import is_not
@@ -51,7 +52,7 @@ class LiveState:
         for spec in (x for one in found for x in one.children if isinstance(x, EnvSpec)):  # It has no hash.
             self._values[self._born.setdefault(id(spec), ("born", id(spec)))] = spec
         self._originals = [one for one in found if one.kind.mutable and _holds_state(one, outside)]
-        self._moving = [one for one in self._originals if _has_generator(one.children)]
+        self._moving = [one for one in self._originals if _moves_from_the_start(one)]
         self._sentry = Sentry(())
         holders = [one.value for one in self._originals if hasattr(one.value, "__dict__")]
         self._fixed = [(one, name, vars(one)[name]) for one in holders for name in FIXED_NAMES & {*vars(one)}]
@@ -71,7 +72,7 @@ class LiveState:
         read = [(one, name) for one, names in known for name in names if names[name]]
         self.places = [(one, name) for one, name in read if not self._is_tally.get((one.name, name))]
         self._tallies = [
-            (vars(one.value), name, Tally(frozenset({partial(self._matters, one.name, name)}), True))
+            (vars(one.value), name, Tally(frozenset({partial(self._matters, one.name, name)})))
             for one, name in read
             if self._is_tally.get((one.name, name))
         ]
@@ -97,6 +98,11 @@ class LiveState:
                 self._is_tally.setdefault((one.name, name), True)
         if len(self._is_tally) > known:
             raise Revised
+
+    def blame_tallies(self) -> None:
+        """After an error, which compiled code may have raised because it was given a `Tally`."""
+        if self._tallies:
+            self._tallies[0][2].absorb(*(tally for *_, tally in self._tallies)).trip()
 
     def put_back(self, scripted: bool = False) -> None:
         """As the simulator was made, with real generators or with stand-ins."""
@@ -126,8 +132,8 @@ class LiveState:
                 if not self._wires.read_attributes(holder).keys() <= known:
                     raise Revised
         for held, name, tally in self._tallies:
-            if not (is_number(value := held.get(name)) or (self._heap < 0 and self._is_private(value))):
-                tally.trip()
+            if not is_number(value := held.get(name)):  # Only reset may make a container.
+                tally.first = copy(value) if self._heap < 0 and self._is_private(value) else tally.trip()
         values = [held.get(name, ABSENT) for held, name in self._slots]
         if self._heap >= 0 and self._sentry.is_quiet():
             plain = list(self._plain)
@@ -261,6 +267,11 @@ def _holds_state(one: Original, outside: Surroundings) -> bool:
     is_cache = "cache" in one.path.lower() and one.path.startswith(tuple(outside.roots))
     is_compiled_function = one.kind is SEALED and callable(one.value)
     return not (one.kind is CHANCE or isinstance(one.value, gym.Space) or is_cache or is_compiled_function)
+
+
+def _moves_from_the_start(one: Original) -> bool:
+    """A wrapper may keep a log that changes in place, which can be a tally only among the `places`."""
+    return isinstance(one.value, gym.Wrapper) or _has_generator(one.children)
 
 
 def _has_generator(children: Iterable[Any]) -> bool:

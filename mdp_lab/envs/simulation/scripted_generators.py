@@ -139,9 +139,9 @@ class _NumPy(StandIn):
 
     def _between(self, low: Any, high: Any, size: Any, dtype: Any, extra: int = 0) -> Any:
         def one(low: Any, high: Any) -> int:
-            if int(low) >= int(high) + extra:
+            if (count := int(high) + extra - int(low)) < 1:
                 raise ValueError("low >= high")
-            return int(low) + self.script.choose(int(high) + extra - int(low))
+            return int(low) + self.script.choose(count)
 
         return _each(one, size, dtype, *((0, low) if high is None else (low, high)))
 
@@ -161,6 +161,8 @@ class ScriptedGenerator(_NumPy, np.random.Generator):  # type: ignore[misc]
     def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
     ) -> Any:
+        if type(low) is type(high) is int and size is None and dtype is np.int64 and low < high:
+            return np.int64(low + self.script.choose(high + endpoint - low))  # Most calls, in half the time.
         drawn = self._between(low, high, size, dtype, endpoint)
         return (
             (dtype if dtype in (int, bool) else np.dtype(dtype).type)(drawn) if type(drawn) is int else drawn

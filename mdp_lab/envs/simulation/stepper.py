@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from mdp_lab.envs.fidelity import NoTableError
+from mdp_lab.envs.kind_lookup import NUMPY_ATOMS
 from mdp_lab.envs.simulation.action_menu import ActionMenu
 from mdp_lab.envs.simulation.branching import Script, Unfollowable, distribution, run
 from mdp_lab.envs.simulation.lazy_draws import CONTINUOUS, Draw
@@ -88,7 +89,11 @@ class Stepper:
         self.live.restore(state)
         for place, before, _ in self.clock.hands if self.clock else ():
             self.live.put(place, before)
-        observation, reward, terminated, truncated, info = self.env.step(self.menu[action])
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(self.menu[action])
+        except Exception:
+            self.live.blame_tallies()
+            raise
         seen = self._number(observation)
         reward = reward.values.astype(float).tobytes() if type(reward) is Timed else _number(reward)
         if terminated or truncated:
@@ -116,6 +121,8 @@ class Stepper:
             raise NoTableError(f"state= failed with {type(error).__name__}: {error}") from error
 
     def _number(self, observation: Any) -> int:
+        if type(observation) in NUMPY_ATOMS:
+            observation = observation.item()
         try:
             key = key_of(observation)
         except ValueError:

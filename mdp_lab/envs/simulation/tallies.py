@@ -19,12 +19,13 @@ ADDERS = frozenset({"append", "appendleft", "add"})
 
 
 class Tally:
-    """`alarms` has one for each attribute that it comes from. One that `is_whole` may be a container."""
+    """`alarms` has one for each attribute that it comes from. `first` is a container as reset left it."""
 
-    __slots__ = "alarms", "is_whole"
+    __slots__ = "alarms", "first"
 
-    def __init__(self, alarms: frozenset[Callable[[], None]], is_whole: bool = False) -> None:
-        self.alarms, self.is_whole = alarms, is_whole
+    def __init__(self, alarms: frozenset[Callable[[], None]]) -> None:
+        self.alarms = alarms
+        self.first: Any = None
 
     def trip(self, *_: Any, **__: Any) -> NoReturn:
         for alarm in self.alarms:
@@ -34,17 +35,24 @@ class Tally:
     def absorb(self, *others: Any) -> "Tally":
         return Tally(self.alarms.union(*(other.alarms for other in others if type(other) is Tally)))
 
-    def __getitem__(self, _: Any) -> "Tally":
+    def __getitem__(self, key: Any) -> "Tally":
+        try:
+            self.first[key]
+        except (LookupError, TypeError):  # Whether it is there by now would tell something.
+            self.trip()
         return self.absorb()
 
+    def get(self, _: Any, default: Any = None) -> "Tally":
+        return self.absorb(default) if self.first is not None and is_number(default) else self.trip()
+
     def __setitem__(self, _: Any, value: Any) -> None:
-        if not (self.is_whole and is_number(value)):
+        if self.first is None or not is_number(value):
             self.trip()
 
     def __getattr__(self, name: str) -> Any:
-        if self.is_whole and name in ADDERS:
+        if self.first is not None and name in ADDERS:
             return lambda _: None
-        self.trip()
+        return self.absorb if name == "copy" else self.trip()
 
     def __array_ufunc__(self, _: Any, method: str, *inputs: Any, **options: Any) -> "Tally":
         return self.absorb(*inputs) if method == "__call__" and not options else self.trip()
@@ -60,7 +68,7 @@ for _name in "neg", "abs", "round":
 for _name in (  # noqa: SIM905
     "bool int float index complex trunc floor ceil hash repr format len iter reversed contains delitem call "
     "lt le gt ge eq ne pos invert and rand or ror xor rxor lshift rlshift rshift rrshift divmod rdivmod "
-    "matmul rmatmul"
+    "matmul rmatmul array_function"
 ).split():
     setattr(Tally, f"__{_name}__", Tally.trip)
 

@@ -1,14 +1,17 @@
 """Tables made through `step` alone, against tables and values that are known another way."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
+from gymnasium.utils.env_checker import check_env
 
 import mdp_lab as ml
 from mdp_lab.envs.fidelity import NoTableError
+from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.envs.simulation.trial import Contradicted, Trial
 from tests.support.own_simulators import Bet, CountingWalk, TimedWalk, Walk, walk_value
 
@@ -212,6 +215,13 @@ def test_a_change_deep_in_a_large_table_is_noticed():
     assert ml.optimal(ml.from_simulator(Trap, gamma=1)).j == pytest.approx(2)
 
 
+def test_random_play_keeps_to_the_legal_actions():
+    env = ml.to_gym(ml.zoo.gambler(masked=True).with_initial(2))
+    check_env(env, skip_render_check=True)
+    env.reset()
+    assert {env.action_space.sample() for _ in range(200)} == {*np.flatnonzero(env.action_masks())}
+
+
 def test_legal_actions():
     class Masked(Walk):
         def action_masks(self):
@@ -228,9 +238,13 @@ def test_legal_actions():
 
 
 def test_a_counter_that_grows_for_ever_is_named_and_state_leaves_it_out():
-    with pytest.raises(NoTableError, match=r"CountingWalk\.steps can grow for ever.*state="):
-        ml.from_simulator(wrappers.TimeLimit(CountingWalk(), 50))
-    mdp = ml.from_simulator(wrappers.TimeLimit(CountingWalk(), 50), 0.9, state=lambda env: env.x)
+    class Telling(CountingWalk):
+        def step(self, action):
+            return *super().step(action)[:4], {"steps": int(self.steps)}
+
+    with pytest.raises(NoTableError, match=r"Telling\.steps can grow for ever.*state="):
+        ml.from_simulator(wrappers.TimeLimit(Telling(), 50))
+    mdp = ml.from_simulator(wrappers.TimeLimit(Telling(), 50), 0.9, state=lambda env: env.x)
     assert (mdp.n_states, ml.optimal(mdp).j) == (4, pytest.approx(walk_value(0.9)))
 
 
@@ -242,10 +256,73 @@ def test_a_log_that_grows_for_ever_is_named():
 
         def step(self, action):
             self.log.append(action)
-            return super().step(action)
+            return *super().step(action)[:4], {"length": len(self.log)}
 
     with pytest.raises(NoTableError, match=r"Logged\.log can grow"):
         ml.from_simulator(Logged)
+
+
+def test_a_bonus_for_new_pairs_is_refused_long_before_the_limit(monkeypatch):
+    monkeypatch.setattr("mdp_lab.envs.simulation.growth.MOST_STATES", 20_000)
+
+    steps, step = [], MDPEnv.step
+    monkeypatch.setattr(MDPEnv, "step", lambda *arguments: steps.append(None) or step(*arguments))
+    monkeypatch.setattr("mdp_lab.envs.simulation.surroundings._variables", lambda _: [])
+
+    class Curious(gym.Wrapper):
+        def __init__(self):
+            super().__init__(ml.to_gym(ml.zoo.random_model(12, seed=0)))
+            self.counts = Counter()
+
+        def step(self, action):
+            self.counts[pair := (self.env.state, action)] += 1
+            return self.env.step(action)[0], 1 / self.counts[pair], False, False, {}
+
+    with pytest.raises(NoTableError, match=r"more than 20,000 states. Curious\.counts"):
+        ml.from_simulator(Curious)
+    assert len(steps) < 20_000
+
+
+def test_states_that_would_not_fit_beside_their_clock_are_refused_during_the_search():
+    with pytest.raises(NoTableError, match=r"at 10,000 times.*seeds=\[0\]"):
+        ml.from_simulator(Wide)
+
+
+class Wide(Bet):
+    """Waiting or walking among 30,000 cells, from any of the first 3,000."""
+
+    def __init__(self):
+        super().__init__(None)
+        self.action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.x, self.steps = int(self.np_random.integers(3000)), 0
+        return 0, {}
+
+    def step(self, action):
+        self.x, self.steps = (self.x + 3000 * action) % 30_000, self.steps + 1
+        return 0, 0, self.x == 29_999, self.steps >= 10_000, {}
+
+
+def test_an_observation_is_the_same_in_any_type_and_the_model_can_be_saved(tmp_path):
+    class Countdown(Walk):
+        def __init__(self):
+            super().__init__()
+            self.observation_space = spaces.Box(0, 3, (1,), np.float32)
+
+        def reset(self, **options):
+            return np.array([super().reset(**options)[0]]), {}
+
+        def step(self, action):
+            x, *rest = super().step(action)
+            return np.float32([x]), *rest
+
+    backwards = wrappers.TransformObservation(Walk(), lambda x: 3 - x if x else np.int64(3), None)
+    for env in Countdown(), backwards:
+        ml.save(mdp := ml.from_simulator(env), tmp_path / "model.json")
+        assert (mdp.n_states, mdp.has_hidden_state) == (4, False)
+        assert ml.load(tmp_path / "model.json").same_as(mdp)
 
 
 @pytest.mark.parametrize(

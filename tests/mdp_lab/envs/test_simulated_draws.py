@@ -99,6 +99,8 @@ def failures(rng):
         (lambda rng: rng.multinomial(1, P).argmax(), THREE),
         (lambda rng: min(rng.poisson(2), 1), {0: math.exp(-2), 1: 1 - math.exp(-2)}),
         (lambda rng: min(rng.geometric(0.3), 2), {1: 0.3, 2: 0.7}),
+        (lambda rng: min(rng.negative_binomial(2, 0.5), 2), {0: 0.25, 1: 0.25, 2: 0.5}),
+        (lambda rng: rng.hypergeometric(2, 2, 2), {0: 1 / 6, 1: 4 / 6, 2: 1 / 6}),
         (lambda rng: categorical_sample(P, rng), THREE),
         (lambda rng: np.searchsorted(np.cumsum(P), rng.random()), THREE),
         (lambda rng: bisect.bisect([0.2, 0.7], rng.random()), THREE),
@@ -193,6 +195,7 @@ def counts_in_a_global(_):
             "Bet.held|two results",
         ),
         (Bet(counts_in_a_global), "TOTAL"),
+        (Bet(lambda env: any(env.np_random.integers(9) == 0 for _ in range(100))), "tries of a loop"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(env, cause):
