@@ -1,5 +1,6 @@
 from itertools import product
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
@@ -120,6 +121,18 @@ def test_a_plateau_on_which_a_policy_could_dawdle_for_ages_is_certified():
     top = optimal(lake)
     assert np.abs(evaluate(lake, top.policy).v - top.v).max() <= top.error_bound < 1e-7
     assert (optimal(lake.with_gamma(0.9999)).v <= top.v + top.error_bound).all()
+
+
+@pytest.mark.parametrize("seed", [3, 4, 13])
+def test_a_lake_is_solved_though_a_policy_on_the_way_dawdles_past_certifying(seed):
+    env = gym.make("FrozenLake-v1", desc=generate_random_map(14, 0.9, seed))
+    for outcomes in (outcomes for row in env.unwrapped.P.values() for outcomes in row.values()):
+        if len(outcomes) == 3:
+            outcomes[:] = [(p, *rest) for p, (_, *rest) in zip((0.05, 0.9, 0.05), outcomes, strict=True)]
+    lake = from_gym(env, gamma=1)
+    top = optimal(lake)
+    assert np.abs(evaluate(lake, top.policy).v - top.v).max() <= top.error_bound < 1e-8
+    assert (optimal(lake, horizon=2000).v <= top.v + top.error_bound + 1e-10).all()
 
 
 def test_the_ceiling_exposes_values_that_are_not_optimal():
