@@ -8,6 +8,7 @@ from deep.learners.estimates import Estimates
 from deep.learners.value_learner import ValueLearner
 from deep.networks.v_networks import ActorCritic
 from mdp_lab.arrays import Floats
+from mdp_lab.estimators.groups import without_rounding
 from mdp_lab.estimators.scan_inputs import Experience
 from mdp_lab.sampling.batch import Batch
 
@@ -23,7 +24,9 @@ class GroupEstimates(Estimates):
         to_go, targets = super().__call__(steps, None)
         ends = np.flatnonzero(steps.terminated | steps.truncated) + 1
         lengths = np.diff(ends, prepend=0)
-        by_group = (part.reshape(-1, self.group.size) for part in (to_go[ends - lengths], lengths))
+        gross = super().__call__(steps._replace(rewards=np.abs(steps.rewards)), None)[0][ends - lengths]
+        returns = without_rounding(to_go[ends - lengths], gross)
+        by_group = (part.reshape(-1, self.group.size) for part in (returns, lengths))
         ratios = np.ones(len(to_go)) if ratios is None else ratios
         return self.ratios.step_weights(self.group.weights(*by_group).ravel(), ratios, lengths), targets
 

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from mdp_lab.arrays import Floats, as_floats, require
 from mdp_lab.validation import non_negative, one_of, shown, whole_number
 
+SAME_RETURN = 5e-14  # Of the rewards' sizes. Returns this close differ by the rounding of their sums.
+
 NAMES = {
     ("none", "none", "none"): "REINFORCE",
     ("others", "none", "none"): "RLOO",
@@ -48,7 +50,7 @@ class Group:
         one_of(self.baseline, "baseline", "none", "mean", "others")
         one_of(self.scale, "scale", "none", "std")
         one_of(self.length, "length", "none", "episode", "group")
-        compares = (self.baseline, self.scale) != ("none", "none")
+        compares = self.rule is None and (self.baseline, self.scale) != ("none", "none")
         vars(self)["size"] = whole_number(self.size, "size", least=2 if compares else 1)
         vars(self)["eps"] = non_negative(self.eps, "eps")
         if self.rule is not None and not callable(self.rule):
@@ -130,6 +132,22 @@ def RLOO(size: int) -> Group:
 def GRPO(size: int) -> Group:
     """Returns standardised within the group, and divided by each episode's length."""
     return Group(size, "mean", "std", "episode")
+
+
+def without_rounding(returns: Floats, gross: Floats) -> Floats:
+    """Make returns equal where only rounding parts them, lest a scale or a rank magnify it into a signal.
+
+    `gross` is each episode's sum of |discounted reward|. The return of least `gross` stands for its kind.
+
+    >>> without_rounding(np.array([0.1 + 0.2 - 0.3, 0.0, 1e-9]), np.array([0.6, 0.0, 1e-9])).tolist()
+    [0.0, 0.0, 1e-09]
+    """
+    values, index = np.unique(returns, return_inverse=True)
+    slack = np.zeros(len(values))
+    np.maximum.at(slack, index, SAME_RETURN * gross)
+    kind = np.append(0, np.diff(values) > np.maximum(slack[1:], slack[:-1])).cumsum()
+    surest = np.lexsort((slack, kind))[kind.searchsorted(kind)]
+    return np.asarray(values[surest][index])
 
 
 def check_group(group: object) -> None:

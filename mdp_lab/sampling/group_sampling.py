@@ -1,7 +1,7 @@
 """Groups and returns by sampling, with intervals, where they have no exact form."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
 from mdp_lab.arrays import Floats
-from mdp_lab.estimators.groups import Group, check_group
+from mdp_lab.estimators.groups import SAME_RETURN, Group, check_group, without_rounding
 from mdp_lab.estimators.stale_ratios import Ratios, as_ratios
 from mdp_lab.exact.gradients.episode import true_gradient_of
 from mdp_lab.exact.gradients.scores import as_scores
@@ -20,7 +20,7 @@ from mdp_lab.reporting.display import printable
 from mdp_lab.reporting.intervals import CONFIDENCE, Interval, cautious_interval, student_t
 from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.reporting.tabular import Sheet, Tabular
-from mdp_lab.sampling.sampler import Sampler, Seed, sample_episodes
+from mdp_lab.sampling.sampler import Episodes, Sampler, Seed, sample_episodes
 from mdp_lab.validation import finite, whole_number
 
 HEADER = "figure", "estimate", "low", "high"
@@ -37,7 +37,9 @@ class SampledReturns(Tabular):
 
     def at_most(self, value: float) -> Interval[float]:
         """The chance of a return no higher than `value`."""
-        share = self.probabilities.mean[self.values <= finite(value, "value")].sum()
+        share = self.probabilities.mean[
+            self.values - SAME_RETURN * abs(self.values) <= finite(value, "value")
+        ].sum()
         return Interval(*map(float, _share_interval(np.rint(share * self.episodes), self.episodes)))
 
     def table(self) -> ResultTable:
@@ -96,7 +98,7 @@ def sample_returns(
 ) -> SampledReturns:
     """The sampled counterpart of `return_distribution`. A `time_limit` cuts the returns short."""
     episodes = whole_number(episodes, "episodes", least=2)
-    returns = sample_episodes(mdp, policy, episodes, seed=seed, time_limit=time_limit).returns(mdp.gamma)
+    returns = _returns(sample_episodes(mdp, policy, episodes, seed=seed, time_limit=time_limit), mdp.gamma)
     values, counts = np.unique(returns, return_counts=True)
     return SampledReturns(values, _share_interval(counts, episodes), cautious_interval(returns), episodes)
 
@@ -123,7 +125,7 @@ def sample_group_moments(
     truth = true_gradient_of(psi)
     played = sampler.groups(setting.behaviour, groups, group.size)
     lengths = played.lengths.reshape(groups, -1)
-    weights = group.weights(played.returns(mdp.gamma).reshape(groups, -1), lengths)
+    weights = group.weights(_returns(played, mdp.gamma).reshape(groups, -1), lengths)
     pairs = played.observations * mdp.n_actions + played.actions
     weighting = as_ratios(ratios) if behaviour is not None else Ratios("none")
     steps = weighting.step_weights(weights.ravel() / group.size, setting.ratio.ravel()[pairs], played.lengths)
@@ -141,6 +143,13 @@ def sample_group_moments(
     return SampledGroupMoments(
         group, groups, *_summarise(gradients, truth), Interval(*map(float, silent)), truth
     )
+
+
+def _returns(played: Episodes, gamma: float) -> Floats:
+    returns = played.returns(gamma)
+    if played.rewards.min() >= 0:
+        return without_rounding(returns, returns)
+    return without_rounding(returns, replace(played, rewards=np.abs(played.rewards)).returns(gamma))
 
 
 def _summarise(

@@ -9,7 +9,7 @@ m_k = E[Z | k] and q_k = E[|Z|^2 | k], and the sums of `WeightMoments`,
 import math
 from contextlib import suppress
 from functools import wraps
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -106,6 +106,15 @@ class _LengthsRead(Exception):
     """A user's rule looked at the lengths, so they must tell the kinds apart."""
 
 
+class _Unreadable:
+    """Stands in for the lengths. What any object allows, such as `lengths == 4`, fails too."""
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise _LengthsRead
+
+    __getattribute__ = __eq__ = __bool__ = __hash__ = __repr__ = __array__ = _refuse
+
+
 def _weigh(paths: Paths, ended: Floats, group: Group, signs: int) -> tuple[Classes, Floats, WeightMoments]:
     """The fewest kinds that fix the weights, the chance of each, and the moments of the weights."""
     if group.rule is not None:
@@ -125,7 +134,7 @@ def _without_lengths(group: Group) -> Group:
     @wraps(rule)
     def blind(returns: Floats, lengths: Floats) -> Any:
         try:
-            weights = np.asarray(rule(returns.copy(), object()), np.float64)
+            weights = np.asarray(rule(returns.copy(), _Unreadable()), np.float64)
         except Exception:
             raise _LengthsRead from None
         if not np.array_equal(weights, rule(returns, lengths.cumsum())):  # It may have caught the error.
@@ -146,10 +155,7 @@ def _weigh_kinds(
     chances = np.zeros((starts, kinds))
     np.add.at(chances, (paths.origins, classes.column), ended)
     whole = WeightMoments(*(np.zeros((starts, *[signs * kinds] * axes)) for axes in (1, 1, 2, 0)))
-    alike = np.unique(np.hstack([classes.returns, classes.lengths]), axis=0, return_inverse=True)[1].ravel()
-    batches = np.split(alike.argsort(kind="stable"), np.bincount(alike).cumsum()[:-1])
-    # Starts with the same kinds share their work. The most kinds go first, so that a refusal comes at once.
-    for rows in sorted(batches, key=lambda rows: -np.count_nonzero(classes.lengths[rows[0]] > 0)):
+    for rows in classes.batches:  # The most kinds go first, so that a refusal comes at once.
         real = np.flatnonzero(classes.lengths[rows[0]] > 0)
         returns, lengths = classes.returns[rows[0], real], classes.lengths[rows[0], real]
         found = weight_moments(group, returns, lengths, chances[np.ix_(rows, real)], signs)

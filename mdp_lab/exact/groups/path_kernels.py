@@ -9,7 +9,7 @@ from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.compiled import kernel
 
 Edges: TypeAlias = tuple[Ints, Ints, Ints, Floats]
-Sites: TypeAlias = tuple[Ints, Ints, Ints, Ints]  # Offsets into the nodes, the nodes, starts and states.
+Moves: TypeAlias = tuple[Ints, Ints, Ints, Ints]  # As in `paths.Sites`.
 
 CANCELLED = 2.0**-46  # A sum this far below its terms is their rounding.
 ENDED = -1  # In place of a state.
@@ -38,13 +38,15 @@ def unroll(
 ) -> tuple[int, bool]:
     """Breadth first from the roots. Returns the number of nodes, and whether that is all of them.
 
-    `labels` holds each node's start, state and clock, and `sums` its return and its log ratio. The clock
-    stops at `longest[state]`.
+    `labels` holds each node's start, state and clock, and `sums` its return, its log ratio, and the largest
+    sum of |discounted reward| on a way to it. The clock stops at `longest[state]`.
     """
     first_row, next_state, probability, reward, ends = rows
     offsets, target, pair_of, chance = edges
     n_states, n_actions = taken.shape
-    known = {(labels[n, 0], labels[n, 1], labels[n, 2], 0.0, 0.0): n for n in range(roots)}
+    known = {}
+    for root in range(roots):
+        known[labels[root, 0], labels[root, 1], labels[root, 2], 0.0, 0.0] = root
     node, nodes, edge, depth, layer_end = 0, roots, 0, 0, roots
     while node < nodes:
         if node == layer_end:
@@ -71,6 +73,7 @@ def unroll(
                     labels[nodes, 0], labels[nodes, 1], labels[nodes, 2] = start, after, later
                     sums[nodes, 0], sums[nodes, 1] = total, log_ratio
                     nodes += 1
+                sums[found, 2] = max(sums[found, 2], sums[node, 2] + abs(paid))
                 target[edge], pair_of[edge], chance[edge] = found, pair, probability[row]
                 edge += 1
         node += 1
@@ -103,71 +106,100 @@ def backward(edges: Edges, acting: Floats, x: Floats, reach: Ints) -> None:
 
 
 @kernel
-def pair_sums(
-    edges: Edges, sites: Sites, visits: Floats, taken: Floats, x: Floats, reach: Ints, out: Floats
-) -> None:
-    """For the first reach[k] sites, out[k, site, a] += visits times taken times x[k] at the next node."""
-    offsets, target, pair, probability = edges
-    first_node, nodes, _, states = sites
-    for k in range(len(x)):
-        for site in range(reach[k]):
-            base = states[site] * out.shape[2]
-            for at in range(first_node[site], first_node[site + 1]):
-                node = nodes[at]
-                for edge in range(offsets[node], offsets[node + 1]):
-                    flow = visits[node] * taken[pair[edge]] * probability[edge]
-                    out[k, site, pair[edge] - base] += flow * x[k, target[edge]]
+def flows(edges: Edges, place: Ints, visits: Floats, taken: Floats) -> Floats:
+    """The visits to each edge's node, times the weight of its pair and its probability, at its `place`."""
+    offsets, _, pair, probability = edges
+    flow = np.empty(len(place))
+    for node in range(len(visits)):
+        for edge in range(offsets[node], offsets[node + 1]):
+            flow[place[edge]] = visits[node] * taken[pair[edge]] * probability[edge]
+    return flow
 
 
 @kernel
-def softmax_sums(
-    sites: Sites,
-    policy: Floats,
-    weights: Floats,
-    reach: Ints,
-    squares: Floats,
-    mix: Floats,
-    gram: Floats,
-    means: Floats,
-) -> float:
-    """For a tabular softmax, and the vectors m_k = the sum over a start's sites of weights[k] psi:
+def pair_sums(moves: Moves, flow: Floats, x: Floats, reach: Ints, low: int, least: int, out: Floats) -> int:
+    """Add flow times x at the next node to out[:, action, site - low], for each x with the `least` reach.
 
-    add m_k . m_l to gram[start] for l <= k, and mix[start] @ m to means; return the sum of squares |psi|^2.
+    It returns the number of those rows.
     """
-    _, _, starts, states = sites
-    columns, _, n_actions = weights.shape
-    m, live, total = np.empty((columns, n_actions)), np.empty(columns, np.int64), 0.0
-    for site in range(len(states)):
-        start, state, top, used = starts[site], states[site], 0, 0
+    offsets, site, action, target = moves
+    kinds, first, high = np.flatnonzero(reach >= least), np.uint32(low), low + out.shape[2]
+    for row, k in enumerate(kinds):
+        sums, column = out[row], x[k]
+        for move in range(offsets[low], offsets[min(reach[k], high)]):
+            sums[action[move], site[move] - first] += flow[move] * column[target[move]]
+    return len(kinds)
+
+
+@kernel
+def softmax_vectors(states: Ints, policy: Floats, weights: Floats, squares: Floats) -> float:
+    """For a tabular softmax, turn weights[k, :, site] into the sum over the actions of weights times psi.
+
+    It returns the sum of squares[a, site] |psi|^2. The likeliest action's figures come from the others',
+    which would round away beside it. Inner loops run over the sites, since short ones are slow.
+    """
+    n_actions, n = squares.shape
+    p, top, most = np.empty((n_actions, n)), np.zeros(n, np.int64), np.zeros(n)
+    for a in range(n_actions):
+        for i in range(n):
+            p[a, i] = policy[states[i], a]
+        for i in range(n):
+            top[i], most[i] = a if p[a, i] > most[i] else top[i], max(most[i], p[a, i])
+    rest, rest_squared, total = np.zeros(n), np.zeros(n), np.zeros(n)
+    for a in range(n_actions):
+        for i in range(n):
+            own = p[a, i] if a != top[i] else 0.0
+            rest[i], rest_squared[i] = rest[i] + own, rest_squared[i] + own * own
+    for a in range(n_actions):
+        for i in range(n):
+            usual, likeliest = 1 - 2 * p[a, i] + most[i] ** 2, rest[i] ** 2
+            total[i] += squares[a, i] * ((usual if a != top[i] else likeliest) + rest_squared[i])
+    for m in weights:
+        whole, others = np.zeros(n), np.zeros(n)
         for a in range(n_actions):
-            top = a if policy[state, a] > policy[state, top] else top
-        # The likeliest action's figures come from the others', which would round away beside it.
-        rest, rest_squared = 0.0, 0.0
+            for i in range(n):
+                whole[i] += m[a, i]
         for a in range(n_actions):
-            p = policy[state, a] * (a != top)
-            rest, rest_squared = rest + p, rest_squared + p * p
+            for i in range(n):
+                entry = m[a, i] - p[a, i] * whole[i]
+                m[a, i] = entry = entry if (a != top[i]) & (abs(entry) > CANCELLED * m[a, i]) else 0.0
+                others[i] += entry
+        for i in range(n):
+            m[top[i], i] = -others[i]
+    return float(total.sum())
+
+
+@kernel
+def add_by_start(
+    starts: Ints, states: Ints, m: Floats, kinds: Ints, mix: Floats, gram: Floats, means: Floats
+) -> None:
+    """Add each site's inner products of m, [kinds, A, sites], to its start's `gram`, up to the diagonal.
+
+    Add mix @ m to its state: the last kind goes to means[1], and the others to means[0].
+    """
+    rows, n_actions, n = m.shape
+    ends = np.append(np.flatnonzero(starts[1:] != starts[:-1]) + 1, n).astype(np.uint64)
+    mixed, work = np.zeros((2, n_actions, n)), np.empty(n)
+    for k in range(rows):
+        low, into = np.uint64(0), mixed[int(kinds[k] == mix.shape[1] - 1)]
+        for high in ends:
+            work[low:high], low = mix[starts[low], kinds[k]], high
         for a in range(n_actions):
-            norm = 1 - 2 * policy[state, a] + policy[state, top] ** 2 if a != top else rest * rest
-            total += squares[site, a] * (norm + rest_squared)
-        for k in range(columns):
-            whole, others = 0.0, 0.0
-            for a in range(n_actions if site < reach[k] else 0):
-                whole += weights[k, site, a]
-            if whole == 0:  # No weight is below 0.
-                continue
+            for i in range(n):
+                into[a, i] += work[i] * m[k, a, i]
+        for j in range(k + 1):
+            work[:] = 0
             for a in range(n_actions):
-                own = weights[k, site, a]
-                entry = own - policy[state, a] * whole
-                m[used, a] = entry = entry if a != top and abs(entry) > CANCELLED * own else 0.0
-                others += entry
-            m[used, top], live[used] = -others, k
-            used += 1
-            for i in range(used):
-                product = 0.0
-                for a in range(n_actions):
-                    product += m[used - 1, a] * m[i, a]
-                gram[start, k, live[i]] += product
-            which = int(k == columns - 1)
-            for a in range(n_actions):
-                means[which, state, a] += mix[start, k] * m[used - 1, a]
-    return total
+                for i in range(n):
+                    work[i] += m[k, a, i] * m[j, a, i]
+            low = np.uint64(0)
+            for high in ends:
+                total = 0.0
+                for at in range(low, high):
+                    total += work[at]
+                gram[starts[low], kinds[k], kinds[j]] += total
+                low = high
+    for which in range(2):
+        for a in range(n_actions):
+            for i in range(n):
+                means[which, states[i], a] += mixed[which, a, i]

@@ -4,6 +4,7 @@ Episodes that agree on those and on the state share a node, so a tree has no mor
 endings. A model with loops has such a graph too, without the time, if no loop changes the return.
 """
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.estimators.groups import without_rounding
 from mdp_lab.exact import graphs
 from mdp_lab.exact.errors import Divergent, Uncertified
 from mdp_lab.exact.limits import TooLargeError, require_room
@@ -19,16 +21,19 @@ from mdp_lab.exact.linear.series import Series
 from mdp_lab.model.mdp import MDP
 
 MOST_EDGES = 2**20  # Or four times the model's outcomes, if that is more.
-SAME_RETURN = 5e-14  # Relative. Returns this close differ by the order of their sums.
 NEVER = 2**62
 
 
 class Classes(NamedTuple):
-    """The kinds of episode from each start, [starts, K], padded with a length of -1; each ending's column."""
+    """The kinds of episode from each start, [starts, K], padded with a length of -1; each ending's column.
+
+    `batches` are the sets of starts that have the same kinds, from the one with the most kinds.
+    """
 
     returns: Floats
     lengths: Ints
     column: Ints
+    batches: Sequence[Ints]
 
 
 class Expected(NamedTuple):
@@ -36,6 +41,20 @@ class Expected(NamedTuple):
 
     x: Floats
     reach: Ints
+
+
+class Sites(NamedTuple):
+    """A site is the nodes that share a start and a state. Sites are in the order of their first `nodes`.
+
+    `moves` lists the edges by site: offsets, then each one's site, action and target. `place` says
+    where each edge stands among them.
+    """
+
+    nodes: Ints
+    moves: tuple[Ints, Ints, Ints, Ints]
+    starts: Ints
+    states: Ints
+    place: Ints
 
 
 class Paths:
@@ -55,7 +74,7 @@ class Paths:
         if log_ratios is not None:
             self.require_lengths("a sequence's ratio")
         roots, most = len(self.starts), max(MOST_EDGES, 4 * mdp.n_outcomes)
-        labels, sums = np.zeros((roots + most, 3), np.int64), np.zeros((roots + most, 2))
+        labels, sums = np.zeros((roots + most, 3), np.int64), np.zeros((roots + most, 3))
         labels[:roots, 0], labels[:roots, 1] = 0 if returns_only else np.arange(roots), self.starts
         offsets, target, pair = (np.zeros(roots + most + 1, np.uint32) for _ in range(3))
         edges = offsets, target[:most], pair, np.empty(most)
@@ -76,7 +95,8 @@ class Paths:
         )
         self.start, self.state, clock = labels[:nodes].T.copy()
         self.endings = np.flatnonzero(self.state == ENDED)
-        self.returns, self.log_ratios = _merged(sums[self.endings, 0]), sums[self.endings, 1]
+        returns, self.log_ratios, gross = sums[self.endings].T
+        self.returns = without_rounding(returns, gross)
         self.lengths, self.origins = clock[self.endings], self.start[self.endings]
         self._classes: dict[tuple[bool, bool], Classes] = {}
 
@@ -111,10 +131,10 @@ class Paths:
         x, reach = np.zeros((columns, len(self.state))), np.zeros(columns, np.int64)
         x[column, self.endings] = at_endings
         if self.loop is not None:
-            return Expected(self._solve(acting, x, transpose=False), reach + len(self.sites[2]))
+            return Expected(self._solve(acting, x, transpose=False), reach + len(self.sites.nodes))
         np.maximum.at(reach, np.broadcast_to(column, self.endings.shape), self.endings)
         backward(self.edges, acting.ravel(), x, reach)
-        return Expected(x, self._first_nodes.searchsorted(reach))
+        return Expected(x, self.sites.nodes.searchsorted(reach))
 
     def classes(self, by_length: bool, padded: bool = False) -> Classes:
         """Episodes are of one kind if they have the same return, and `by_length` the same length.
@@ -137,31 +157,31 @@ class Paths:
             returns, lengths = np.zeros(shape), np.full(shape, -1)
             at = np.s_[:] if is_shared else (start, column)
             returns[at], lengths[at] = (union if is_shared else kinds[:, 1:]).T
-            self._classes[by_length, padded] = Classes(returns, lengths, column[kind.ravel()])
+            alike = np.unique(np.hstack([returns, lengths]), axis=0, return_inverse=True)[1].ravel()
+            batches = np.split(alike.argsort(kind="stable"), np.bincount(alike).cumsum()[:-1])
+            batches.sort(key=lambda rows: -np.count_nonzero(lengths[rows[0]] > 0))
+            self._classes[by_length, padded] = Classes(returns, lengths, column[kind.ravel()], batches)
         return self._classes[by_length, padded]
 
     @cached_property
-    def sites(self) -> tuple[Ints, Ints, Ints, Ints]:
-        """The nodes that share a start and a state: offsets into the nodes, the nodes, starts and states.
-
-        Sites are in the order of their first nodes.
-        """
+    def sites(self) -> Sites:
+        offsets, target, pair, _ = self.edges
         nodes = np.flatnonzero(self.state >= 0)
         keys = self.start[nodes] * len(self.taken) + self.state[nodes]
         _, first, site = np.unique(keys, return_index=True, return_inverse=True)
-        leaders, counts = np.unique(nodes[first[site]], return_counts=True)
+        leaders, site = np.unique(nodes[first[site]], return_inverse=True)
+        site = np.repeat(site, np.diff(offsets)[nodes])
+        order, first_move = site.argsort(kind="stable"), np.append(0, np.bincount(site).cumsum())
         unsigned = partial(np.asarray, dtype=np.uint32)  # So that a kernel tests for no negative index.
-        offsets, nodes = np.append(0, counts.cumsum()), nodes[first[site].argsort(kind="stable")]
-        return (
-            unsigned(offsets),
-            unsigned(nodes),
-            unsigned(self.start[leaders]),
-            unsigned(self.state[leaders]),
-        )
+        moves = unsigned(first_move), unsigned(site[order]), pair[order] % self.taken.shape[1], target[order]
+        labels = self.start[leaders], self.state[leaders], order.argsort(kind="stable")
+        return Sites(leaders, moves, *map(unsigned, labels))
 
-    @cached_property
-    def _first_nodes(self) -> Ints:
-        return self.sites[1][self.sites[0][:-1]].astype(np.int64)
+    def flows(self, visits: Floats, taken: Floats) -> Floats:
+        """How often each of the `sites.moves` is made, if each pair has the weight `taken`."""
+        from mdp_lab.exact.groups.path_kernels import flows
+
+        return flows(self.edges, self.sites.place, visits, taken.ravel())
 
     def _solve(self, acting: Floats, x: Floats, transpose: bool) -> Floats:
         offsets, target, pair, probability = self.edges
@@ -220,9 +240,3 @@ def _survey(mdp: MDP, taken: Bools, returns_only: bool) -> tuple[Bools, Ints, st
         )
     longest = np.where(can_pay, NEVER, 1) * (mdp.gamma < 1)
     return ends, longest, mdp.state_label(mdp.state[loops.argmax()])
-
-
-def _merged(returns: Floats) -> Floats:
-    values, index = np.unique(returns, return_inverse=True)
-    is_new = np.diff(values, prepend=-np.inf) > SAME_RETURN * np.abs(values)
-    return np.asarray(values[is_new][is_new.cumsum() - 1][index])

@@ -5,6 +5,7 @@ import pytest
 import deep
 import mdp_lab as ml
 from deep.training import start
+from mdp_lab.zoo.shorthand import from_rows
 from tests.deep.learners.test_value_learner import LIMIT, unsettle, worst_error
 
 TREE = ml.zoo.token_tree(3, length=3, levels=3)
@@ -93,3 +94,14 @@ def test_a_check_reports_the_groups_own_gradient():
     found = report.gradient_cosine, report.gradient_error.alignment
     assert found == pytest.approx((exact.cosine, exact.alignment(3)), rel=1e-4)
     assert report.to_json()["estimator"] == "GRPO"
+
+
+def test_the_rounding_of_a_return_is_no_signal():
+    rows = [
+        (0, 0, 1, 1, 0.1, False),
+        (0, 1, 0, 1, 0.3, True),
+        (1, 0, 0, 1, 0.2, True),
+        (1, 1, 0, 1, 0.2, True),
+    ]
+    with start("grpo", from_rows(rows, gamma=1, initial=[1, 0]), group=4, groups=20) as run:
+        assert not run.parts["learner"].gradients(run.parts["collector"].episodes())["actor"].any()

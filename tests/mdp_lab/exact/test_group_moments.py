@@ -11,7 +11,7 @@ from mdp_lab.exact.groups.linear_groups import linear_group_moments
 from mdp_lab.exact.groups.weight_moments import reciprocal_rule
 from mdp_lab.exact.terms import Setting
 from mdp_lab.zoo.shorthand import from_rows
-from tests.support.every_group import by_options, episodes_from, every_group
+from tests.support.every_group import by_options, episodes_from, every_group, softmax_scores
 
 VARIANTS = list(itertools.product(["none", "mean", "others"], ["none", "std"], ["none", "episode", "group"]))
 EXACT = {"abs": 1e-12, "rel": 1e-12}
@@ -328,3 +328,40 @@ def test_the_command_puts_the_groups_side_by_side(cli):
         "no exact form for mean and std, GRPO, DAPO" in cli("estimators", "FrozenLake-v1", "--group", 8).out
     )
     assert cli("estimators", "token-tree", "--group", 8, "--rollout", 4).status == 2
+
+
+@pytest.mark.parametrize(("first", "second", "whole"), [(0.1, 0.2, 0.3), (1000.1, -1000, 0.1)])
+def test_returns_that_differ_by_rounding_are_one_return_on_samples_too(first, second, whole):
+    ends = [(1, action, 0, 1, second, True) for action in (0, 1)]
+    mdp = from_rows([(0, 0, 1, 1, first, False), (0, 1, 0, 1, whole, True), *ends], gamma=1, initial=[1, 0])
+    given, group = (mdp, ml.uniform_policy(mdp)), ml.Group(4, scale="std", eps=0)
+    exact, sampled = ml.group_moments(*given, group), ml.sample_group_moments(*given, group, groups=50)
+    assert (exact.variance, exact.silent) == (sampled.variance.mean, sampled.silent.mean) == (0, 1)
+    assert len(ml.return_distribution(*given).values) == 1
+    assert ml.sample_returns(*given, 50).at_most(whole).mean == 1
+
+
+@pytest.mark.parametrize("is_long", [lambda n: n == 3, lambda n: 1 - (n != 3), lambda n: np.isin(n, [3])])
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_rule_that_only_compares_the_lengths_still_depends_on_them(is_long, size):
+    def overlong(returns, lengths):
+        return np.where(is_long(lengths), 0, returns)
+
+    mdp = uneven()
+    policy = drawn(mdp)[0]
+    found = ml.group_moments(mdp, policy, ml.Group(size, rule=overlong))
+    mean, variance, *_ = every_group(mdp, policy, size, lambda r, n: overlong(np.array(r), np.array(n)))
+    assert (*found.mean, found.variance) == pytest.approx((*mean, variance), **EXACT)
+
+
+@pytest.mark.parametrize("cached", [1, 20])
+def test_a_softmax_worked_in_small_blocks_agrees_with_its_scores_written_out(monkeypatch, cached):
+    monkeypatch.setattr("mdp_lab.exact.groups.score_moments.CACHED", cached)
+    tree = ml.zoo.token_tree(3, length=4, levels=3)
+    policy, group = drawn(tree)[0], ml.Group(4, "mean", "std", "group")
+    for stale in {}, {"behaviour": drawn(tree, 1)[0], "ratios": "ppo"}:
+        found, written = (
+            ml.group_moments(tree, policy, group, s, **stale) for s in (None, softmax_scores(policy))
+        )
+        for name in "mean", "truth", "variance", "start_weights":
+            assert getattr(found, name) == pytest.approx(getattr(written, name), **EXACT)
