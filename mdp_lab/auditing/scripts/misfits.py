@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdp_lab.auditing.explanations import Explanation
-from mdp_lab.auditing.scripts.dossier import Dossier
+from mdp_lab.auditing.scripts.dossier import BY_HAND, Dossier
 from mdp_lab.auditing.scripts.judgement import Grid, Recovered, show
 from mdp_lab.auditing.scripts.policy_scores import Scores
 from mdp_lab.auditing.scripts.regression import Fit, allowance, solve
@@ -14,6 +14,7 @@ from mdp_lab.auditing.scripts.regression import Fit, allowance, solve
 TRUTH = Explanation("advantages")
 UNRELATED, RELATED = 0.3, 0.7  # Correlations.
 NEGLIGIBLE = 1e-5
+USE_NORMAL = f"If its Gaussian is written by hand, use `torch.distributions.Normal`. If not: {BY_HAND}"
 
 
 def is_flat(scores: Scores) -> bool:
@@ -68,7 +69,8 @@ def judge_misfit(
         recovered = Recovered("advantage", grid, scores.places, weights, allowance(weights))
         show(dossier, "unknown", recovered, TRUTH, ~recovered.agreement(TRUTH), clue)
     else:
-        dossier.doubt("The weights of the log probabilities match no known advantage of the probe's rewards.")
+        reason = "The weights of the log probabilities match no known advantage of the probe's rewards."
+        dossier.doubt(reason, BY_HAND if scores.h.any() else USE_NORMAL)
 
 
 def _by_pass(scores: Scores) -> Fit:

@@ -116,7 +116,9 @@ def _check_gradients(
     if scored:
         rows, firsts = np.unique(np.concatenate([rows for rows, _ in scored]), return_index=True)
         actions = np.concatenate([actions for _, actions in scored])[firsts]
-        row_faults.check_actions(dossier, timeline, rows, actions)
+        row_faults.check_actions(
+            dossier, timeline, rows, actions, is_guess=policies[0].call.kind != "gaussian"
+        )
         for extreme in (actions.max(0), actions.min(0)):
             if (ties := (actions == extreme) & (rows >= 0)[:, None]).sum(0).max() >= 4:
                 row = int(np.argmax(ties[:, ties.sum(0).argmax()]))

@@ -86,8 +86,13 @@ def accuse_shift(dossier: Dossier, timeline: Timeline, steps: Ints, shift: int) 
     dossier.accuse("rewards-shifted", timeline.describe(step[0]), "reward", due, actual)
 
 
-def check_actions(dossier: Dossier, timeline: Timeline, rows: Ints, used: Floats) -> None:
-    """The actions in the loss must be those that were taken, up to a clip, a scale or a squashing."""
+def check_actions(
+    dossier: Dossier, timeline: Timeline, rows: Ints, used: Floats, is_guess: bool = False
+) -> None:
+    """The actions in the loss must be those that were taken, up to a clip, a scale or a squashing.
+
+    `is_guess`: `used` was subtracted from the means, so it could be something else, such as the old means.
+    """
     rows, used = rows[timeline.has_step[rows]], used[timeline.has_step[rows]]
 
     def disorder(shift: int) -> float:
@@ -102,9 +107,10 @@ def check_actions(dossier: Dossier, timeline: Timeline, rows: Ints, used: Floats
         shown = timeline.describe(rows[row]), "action", timeline.actions[rows[row]], used[row]
         if min(disorder(1), disorder(-1)) < disorder(0) / 3:
             dossier.accuse("actions-shifted", *shown)
-        elif not np.corrcoef(timeline.actions[rows, 0], used[:, 0])[0, 1] > 0.7:
+        elif not (is_guess or np.corrcoef(timeline.actions[rows, 0], used[:, 0])[0, 1] > 0.7):
             dossier.accuse("unknown", *shown, "The loss uses another action than the one that was taken.")
         else:
             dossier.doubt(
-                "The actions in the loss are not quite those that were taken.", "Look for added noise."
+                "The actions in the loss are not quite those that were taken.",
+                "Look for added noise, or a KL penalty.",
             )

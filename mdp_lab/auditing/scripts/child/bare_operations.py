@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor, is_grad_enabled, nn
 from torch.jit._builtins import _register_builtin
 
 from mdp_lab.auditing.scripts.child.network_inputs import plain
@@ -34,6 +34,7 @@ def tap_differences(note: Callable[[Tensor, Tensor], None]) -> None:
     def tapped(left: Tensor, right: Any) -> Tensor:
         if (
             isinstance(right, Tensor)
+            and is_grad_enabled()
             and left.requires_grad != right.requires_grad
             and left.shape == right.shape
         ):

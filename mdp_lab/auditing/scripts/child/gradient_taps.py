@@ -13,7 +13,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from mdp_lab.auditing.scripts.child.contrast import boost, noise_like
 from mdp_lab.auditing.scripts.child.declared import declared_settings
-from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps, Tap, ancestors, weights_among
+from mdp_lab.auditing.scripts.child.network_structure import ancestors, weights_among
+from mdp_lab.auditing.scripts.child.network_taps import NetworkTaps, Tap
 from mdp_lab.auditing.scripts.child.own_optimiser import OwnOptimiser
 from mdp_lab.auditing.scripts.child.pacing import Pace
 from mdp_lab.auditing.scripts.child.probe_env import Stage

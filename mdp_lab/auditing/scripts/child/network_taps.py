@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Any, Literal, NamedTuple
@@ -16,6 +16,7 @@ from torch.distributions import MultivariateNormal, Normal
 from mdp_lab.auditing.scripts.child.bare_operations import tap_bare_layers, tap_differences
 from mdp_lab.auditing.scripts.child.contrast import Leveller, wake
 from mdp_lab.auditing.scripts.child.network_inputs import Inputs, as_rows, plain
+from mdp_lab.auditing.scripts.child.network_structure import ancestors, is_foreign, kind_of
 from mdp_lab.auditing.scripts.child.probe_env import Stage
 from mdp_lab.auditing.scripts.record import VALUE, Array, Call, Ending, Spaces
 
@@ -80,7 +81,7 @@ class NetworkTaps:
         nn.modules.module.register_module_forward_hook(self._after, always_call=True)
         for family in (Normal, MultivariateNormal):
             self._tap_gaussian(family)
-        tap_bare_layers(lambda: bool(self._running) and _kind(self._running[-1]) == "layer")
+        tap_bare_layers(lambda: bool(self._running) and kind_of(self._running[-1]) == "layer")
         tap_differences(self._note_scored)
 
     def _before(self, module: nn.Module, args: tuple[Any, ...]) -> None:
@@ -149,12 +150,12 @@ class NetworkTaps:
         self, module: nn.Module, output: Tensor, width: int, source: Source, spaces: Spaces
     ) -> None:
         if module not in self._names:
-            self._names[module] = f"{type(module).__name__} {next(self._nets)}", _kind(module)
+            self._names[module] = f"{type(module).__name__} {next(self._nets)}", kind_of(module)
         (name, kind), n = self._names[module], spaces.action_size
         if kind == "layer":
             if output.requires_grad and not source.depth and name not in self._traced:
                 self._traced.add(name)
-                if _is_foreign(output, source, spaces):
+                if is_foreign(output, source.module, spaces.observation_size):
                     self.stage.stop(Ending("unreadable", PARTIAL))
             own = [module.weight] if isinstance(module, nn.Linear) else module.parameters()
             self._last = output, [plain(weight) for weight in own]
@@ -256,38 +257,6 @@ class NetworkTaps:
             if tensors[0].requires_grad:
                 weights, asked = (self._last[1], []) if scored is None else ([], scored)
                 self.live.append(Tap(call, tensors, part, width, weights, source, source.action_input, asked))
-
-
-def ancestors(tensor: Tensor) -> Iterator[Any]:
-    """The nodes of the graph that made a tensor, nearest first."""
-    seen, frontier = {None}, deque[Any]([tensor.grad_fn])
-    while frontier:
-        if (node := frontier.popleft()) not in seen:
-            seen.add(node)
-            frontier.extend(parent for parent, _ in node.next_functions)
-            yield node
-
-
-def _is_foreign(output: Tensor, source: Source, spaces: Spaces) -> bool:
-    """Whether an output comes from some other part of the observations than the latest input."""
-    own = {weight for weight in source.module.parameters() if weight.requires_grad}
-    used = set(weights_among(ancestors(output)))
-    is_narrow = any(weight.ndim == 2 and weight.shape[1] < spaces.observation_size for weight in used)
-    return bool(own) and not own & used and is_narrow  # A head on detached features is not narrow.
-
-
-def weights_among(nodes: Iterable[Any]) -> list[Tensor]:
-    return [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
-
-
-def _kind(module: nn.Module) -> str | None:
-    """A layer holds its weights itself, and a module holds layers."""
-    if isinstance(module, nn.Linear):
-        return "layer"
-    inner = [child for child in module.children() if not isinstance(child, nn.ParameterList)]
-    if any(isinstance(m, nn.Linear) or list(m.parameters()) for child in inner for m in child.modules()):
-        return "module"
-    return "layer" if any(weight.ndim > 1 for weight in module.parameters()) else None
 
 
 def _is_distribution(output: Tensor) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 from mdp_lab.auditing import audit_script
 from mdp_lab.cli.main import main
-from tests.support.script_cases import LIBRARIES, PLANTED, SOUND, case
+from tests.support.script_cases import BY_HAND, GAUSSIAN, LIBRARIES, PLANTED, SOUND, case
 
 pytestmark = pytest.mark.usefixtures("warm")
 SOUND_SAMPLE = """ppo-gaussian ppo-wrapped-workers ppo-next-step reinforce-standardised reinforce-baseline
@@ -87,6 +87,15 @@ def test_a_fault_with_no_name_is_shown_on_one_row(tmp_path):
         (
             case("episodic reinforce", 'gym.make("Acrobot-v1")', 'gym.make("Acrobot-v1")\nsys.exit()'),
             "gymnasium.make",
+        ),
+        (
+            case(
+                GAUSSIAN,
+                *BY_HAND,
+                "        policy = ",
+                "        gap = outputs - outputs.detach().flip(0)\n        policy = ",
+            ),
+            "written by hand",
         ),
         (case("episodic never", "range(1000)", "range(3)"), "never trained"),
         (case("episodic reinforce", "range(1000)", "range(8)"), "train for longer"),
