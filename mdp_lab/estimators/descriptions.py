@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mdp_lab.arrays import is_labelled
+from mdp_lab.estimators.groups import Group
 from mdp_lab.validation import clip_limit, fraction, whole_number
 
 Quantity: TypeAlias = Any  # A float, an array with one entry per step, or a sympy expression.
@@ -241,7 +242,8 @@ class Retrace(_Traced):
 def check_estimator(estimator: object) -> None:
     """Refuse what is not an estimator, or has a window that makes no sense."""
     if not isinstance(estimator, Estimator):
-        raise ValueError(f"expected an Estimator, such as GAE(0.95) or TD(), got {estimator!r}")
+        hint = "; a Group goes to group_moments" * isinstance(estimator, Group)
+        raise ValueError(f"expected an Estimator, such as GAE(0.95) or TD(), got {estimator!r}{hint}")
     if estimator.steps is not None:
         whole_number(estimator.steps, "window")
 

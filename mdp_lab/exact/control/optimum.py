@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 LOOSER = 100  # How much wider a bound may get, for the sake of the actions at faint values.
 COSTLY = 20_000  # Past this many states, the values already found certify those actions, with no new solve.
 SLIGHT = 1e-9  # With less discount than this, a first policy that never ends may be past certifying.
+LOOSE = 1e-6  # A relative bound this wide is worth a second start.
 HASTE = (1e-10, 1e-8, 1e-6)  # Discounts for a second start, tried in turn.
 EASY = 1000  # Up to this many states, a deterministic model does not repay importing numba for its sweeps.
 LOOK_AHEAD = 25  # Without those sweeps, backups between exact evaluations.
@@ -162,13 +163,22 @@ def _iterate(mdp: MDP) -> tuple[Floats, Floats, Ints, float]:
             with suppress(Divergent):
                 actions = proper_actions(mdp)
     try:
-        return _improve(mdp, actions, guess, sweeper)
+        found = _improve(mdp, actions, guess, sweeper)
     except Uncertified:
-        # A policy on the way can dawdle for 1e20 steps. A slight discount gives a start that hurries.
-        for haste in HASTE if known.leak <= 0 else ():
-            with suppress(Unsolvable):
-                return _improve(mdp, _iterate(mdp.with_gamma(mdp.gamma * (1 - haste)))[2], None, None)
-        raise
+        if (second := _hurried(mdp)) is None:
+            raise
+        return second
+    if found[-1] > LOOSE * largest(found[0]) and (second := _hurried(mdp)) and second[-1] < found[-1]:
+        return second
+    return found
+
+
+def _hurried(mdp: MDP) -> tuple[Floats, Floats, Ints, float] | None:
+    """Undiscounted, a policy can dawdle past certifying. So start again, from a slight discount's optimum."""
+    for haste in HASTE if precision(mdp).leak <= 0 else ():
+        with suppress(Unsolvable):
+            return _improve(mdp, _iterate(mdp.with_gamma(mdp.gamma * (1 - haste)))[2], None, None)
+    return None
 
 
 def _aim(mdp: MDP) -> float:

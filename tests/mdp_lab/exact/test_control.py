@@ -123,7 +123,7 @@ def test_a_plateau_on_which_a_policy_could_dawdle_for_ages_is_certified():
     assert (optimal(lake.with_gamma(0.9999)).v <= top.v + top.error_bound).all()
 
 
-@pytest.mark.parametrize("seed", [3, 4, 13])
+@pytest.mark.parametrize("seed", [3, 4, 13, 19])
 def test_a_lake_is_solved_though_a_policy_on_the_way_dawdles_past_certifying(seed):
     env = gym.make("FrozenLake-v1", desc=generate_random_map(14, 0.9, seed))
     for outcomes in (outcomes for row in env.unwrapped.P.values() for outcomes in row.values()):

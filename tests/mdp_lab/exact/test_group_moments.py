@@ -365,3 +365,8 @@ def test_a_softmax_worked_in_small_blocks_agrees_with_its_scores_written_out(mon
         )
         for name in "mean", "truth", "variance", "start_weights":
             assert getattr(found, name) == pytest.approx(getattr(written, name), **EXACT)
+
+
+def test_a_group_given_for_an_estimator_is_sent_to_the_right_function():
+    with pytest.raises(ValueError, match="group_moments"):
+        ml.gradient_moments(uneven(), drawn(uneven())[0], ml.GRPO(4))
