@@ -30,7 +30,7 @@ def study(
     ----------
     name
         One of baselines, bootstrapping, fitting, lookahead, discounting, lag, replay-critic, replay-actor,
-        reparameterisation and networks. By default, all.
+        reparameterisation, groups and networks. By default, all.
     out
         A folder for index.html and results.json. An old report there is replaced, and nothing else is.
     neural
@@ -42,7 +42,7 @@ def study(
     critic
         For the model: zero, exact, optimal, or a JSON or .npy file of V. By default, V plus noise.
     random
-        How many random models each claim is tried on.
+        How many random models a claim is tried on. A slow trial takes the first 40.
     seeds
         How many seeds --neural trains: 20 by default, and at least 10.
     seed
@@ -66,8 +66,15 @@ def study(
     from mdp_lab.reporting.progress import progress_bar
 
     with progress_bar() as bar:
-        task = bar.add_task("", total=None)
-        settings["progress"] = lambda step: bar.update(task, description=step, advance=1)
+        # Training has a varying number of steps.
+        task = bar.add_task("", total=None if neural else len(studies) + 1, completed=-1)
+
+        def starting(step: str) -> None:
+            bar.update(task, description=step, advance=1)
+            if not bar.console.is_terminal:  # A log shows no bar.
+                print(f"{step} ...", file=sys.stderr, flush=True)
+
+        settings["progress"] = starting
         if neural:
             from deep.studies.experiments import SEEDS
             from deep.studies.experiments import study as with_networks
@@ -75,7 +82,7 @@ def study(
             report = with_networks(name, seeds=SEEDS if seeds is None else seeds, **settings)
         else:
             report = run(name, **settings)
-        bar.update(task, description="writing", total=bar.tasks[0].completed)
+        starting("writing the report")
         page = None if out is None else report.write(out)
         bar.remove_task(task)
     if json:

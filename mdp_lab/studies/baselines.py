@@ -1,18 +1,19 @@
 """What the true Q and a baseline do to the policy gradient."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from mdp_lab.arrays import Floats
 from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
+from mdp_lab.exact.gradients.off_policy import replay_gradient
 from mdp_lab.exact.gradients.reinforce import best_baseline, reinforce_gradient, signal_terms
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
-from mdp_lab.zoo.counterexamples import matching_steps, two_arms
+from mdp_lab.studies.claims import FEW, Claim, Example, Sides, Study, Trial
+from mdp_lab.zoo.counterexamples import matching_steps, pay_later, two_arms
 
 
 def gradient(case: Case, baseline: Any = None, **options: Any) -> GradientMoments:
@@ -24,7 +25,7 @@ def lopsided_bandit() -> Case:
 
 
 def q_against_returns(case: Case) -> Sides:
-    return gradient(case, signal="q").variance, gradient(case).variance
+    return gradient(case, signal="q").variance, case.reinforce_variance
 
 
 def q_against_returns_in_one_term(case: Case) -> Sides:
@@ -43,36 +44,47 @@ def matching_calls() -> Example:
         "two sampled terms cancel. Q spoils that."
     )
     figures = {
-        "variance with returns": gradient(case).variance,
+        "variance with returns": case.reinforce_variance,
         "variance with Q": gradient(case, signal="q").variance,
     }
     return Example(case, story, q_against_returns(case), figures)
 
 
-def q_as_baseline(case: Case, add_back: bool) -> Sides:
-    found = gradient(case, case.truth.q, add_back=add_back)
-    return found.mean, found.truth
+def by_action(case: Case) -> Floats:
+    """An arbitrary baseline of about the size of Q, [S, A]."""
+    return np.asarray(case.behaviour * abs(case.truth.q).max(axis=1, keepdims=True))
 
 
-def restored_bandit() -> Example:
-    case = lopsided_bandit()
+def action_baseline(case: Case) -> Sides:
+    signal = case.truth.q - by_action(case)
+    found = replay_gradient(case.mdp, case.policy, case.behaviour, signal, states=case.own_states)
+    return case.count * found.mean, case.count * found.truth
+
+
+def cancelling_baseline() -> Example:
+    case, baseline = small_case(pay_later(), one_logit=True), np.array([[0, 1], [2, 0]])
+    found, alone = gradient(case, baseline), baseline * [[1], [0]]
     figures = {
-        "bias with nothing added back": gradient(case, case.truth.q).bias,
-        "bias with the mean added back": gradient(case, case.truth.q, add_back=True).bias,
+        "bias with the baseline at both steps": found.bias,
+        "bias with it at the first step alone": gradient(case, alone).bias,
+        "the same, with its mean added back": gradient(case, alone, add_back=True).bias,
     }
-    story = "Subtracting Q leaves no signal at all. Adding its mean over the actions restores the gradient."
-    return Example(case, story, q_as_baseline(case, add_back=True), figures)
+    story = (
+        "One fair logit decides at both steps. The baseline is 1 for one action now and 2 for the other "
+        "later, so at γ = 0.5 the biases cancel. Adding back its mean gradient always removes the bias."
+    )
+    return Example(case, story, (found.mean, found.truth), figures)
 
 
 def v_against_none(case: Case) -> Sides:
-    return gradient(case, case.truth.v).variance, gradient(case).variance
+    return gradient(case, case.truth.v).variance, case.reinforce_variance
 
 
 def noisy_baseline() -> Example:
     case = lopsided_bandit()
     best = best_baseline(case.mdp, case.policy)
     figures = {
-        "variance with no baseline": gradient(case).variance,
+        "variance with no baseline": case.reinforce_variance,
         "variance with V": gradient(case, case.truth.v).variance,
         "variance with the best baseline": gradient(case, best).variance,
         "the best baseline": best[0],
@@ -89,7 +101,7 @@ def variance_by_baseline() -> Chart:
     cases = {f"good arm {p:.0%}": small_case(two_arms(), [p, 1 - p]) for p in (0.9, 0.5, 0.1)}
     return Chart(
         key="baseline-bandit",
-        title="The best baseline is not V",
+        title="V is not always the best baseline",
         caption="The two-arms bandit, under three policies. V is the chance of the good arm.",
         x_label="baseline",
         y_label="variance of the gradient",
@@ -101,10 +113,10 @@ def variance_by_baseline() -> Chart:
 def variance_by_signal(case: Case) -> Chart:
     signals = {
         "return": gradient(case),
-        "return less V": gradient(case, case.truth.v),
-        "return less\nbest baseline": gradient(case, best_baseline(case.mdp, case.policy)),
+        "return - V": gradient(case, case.truth.v),
+        "return -\nbest baseline": gradient(case, best_baseline(case.mdp, case.policy)),
         "Q": gradient(case, signal="q"),
-        "Q less V": gradient(case, case.truth.v, signal="q"),
+        "Q - V": gradient(case, case.truth.v, signal="q"),
     }
     return Chart(
         key="baseline-signals",
@@ -118,12 +130,19 @@ def variance_by_signal(case: Case) -> Chart:
     )
 
 
+BY_ACTION = Trial(
+    "each state has its own weights, and the baseline differs between the actions taken",
+    action_baseline,
+    stacked=True,
+    applies=lambda case: case.differs_by_action(by_action(case)),
+)
+
 STUDY = Study(
     name="baselines",
     title="Baselines",
     summary=(
         "The policy gradient multiplies each score ψ by a signal. The sampled return G, the true Q, and "
-        "either less a function of the state all give the same mean. They differ in variance."
+        "either one minus a function of the state all give the same mean. They differ in variance."
     ),
     claims=(
         Claim(
@@ -136,20 +155,21 @@ STUDY = Study(
             left="variance with Q",
             relation="≤",
             right="variance with returns",
-            trials=(Trial("the terms of an episode are summed", q_against_returns),),
-            proviso=Trial("one step's term is taken alone", q_against_returns_in_one_term),
+            trials=(Trial("the gradient is that of a whole episode", q_against_returns, most_models=FEW),),
+            proviso=Trial("one step's term is taken alone", q_against_returns_in_one_term, most_models=FEW),
+            about="variance",
             example=matching_calls,
         ),
         Claim(
             key="action-baseline",
-            statement="A baseline that depends on the action biases the gradient.",
+            statement="Subtracting a baseline that depends on the action biases the gradient.",
             formula=r"\mathbb{E}\,\sum_t\, \gamma^t \psi_t\,(G_t - b(s_t, a_t)) \neq \nabla J",
             left="mean gradient",
             relation="≠",
             right="true gradient",
-            trials=(Trial("its mean is added back", partial(q_as_baseline, add_back=True)),),
-            proviso=Trial("its mean is not added back", partial(q_as_baseline, add_back=False)),
-            example=restored_bandit,
+            trials=(BY_ACTION,),
+            proviso=BY_ACTION,
+            example=cancelling_baseline,
         ),
         Claim(
             key="v-baseline",
@@ -161,8 +181,9 @@ STUDY = Study(
             left="variance with V",
             relation="≤",
             right="variance with no baseline",
-            trials=(Trial("V is exact", v_against_none),),
+            trials=(Trial("V is exact, and is subtracted from the sampled return", v_against_none),),
             example=noisy_baseline,
+            about="variance",
             scatter=True,
         ),
     ),

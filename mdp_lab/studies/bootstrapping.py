@@ -1,24 +1,27 @@
 """Monte Carlo against bootstrapping: the bias and variance of each, and when a critic's error matters."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import GAE, TD, Estimator, MonteCarlo
-from mdp_lab.exact.bellman import largest
+from mdp_lab.exact.bellman import average, largest
 from mdp_lab.exact.gradients.actor_critic import gradient_moments
 from mdp_lab.exact.moments import Moments, target_moments
 from mdp_lab.exact.returns import return_moments
+from mdp_lab.exact.terms import ahead
 from mdp_lab.exact.values import evaluate
 from mdp_lab.sampling.sampler import sample_episodes
 from mdp_lab.studies.charts import Chart
-from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
-from mdp_lab.zoo.counterexamples import equal_branches, treadmill, two_arms
+from mdp_lab.studies.claim_cases import DISTINCT, Case, small_case
+from mdp_lab.studies.claims import FEW, Claim, Example, Sides, Study, Trial
+from mdp_lab.zoo.classic import forest
+from mdp_lab.zoo.counterexamples import equal_branches, treadmill
 
-AVERAGED, MEANS, HORIZON = 16, 128, 200
+AVERAGED, MEANS, HORIZON = 16, 64, 30
 CUT = 10
+BY_VISITS = "the critic is wrong, and states are weighted by visits"
 
 
 def target(case: Case, estimator: Estimator) -> Moments:
@@ -40,34 +43,53 @@ def complete_returns(case: Case) -> Sides:
     return target(case, MonteCarlo()).mean, case.truth.v
 
 
-def cut_returns(case: Case) -> Sides:
-    return evaluate(case.mdp, case.policy, CUT).v, case.truth.v
-
-
 def cut_treadmill() -> Example:
     case = small_case(treadmill())
     figures = {f"return of {CUT} steps": evaluate(case.mdp, case.policy, CUT).j, "value": case.truth.j}
-    return Example(case, "A reward of 1 for ever, at γ = 0.9, is cut short.", cut_returns(case), figures)
+    return Example(
+        case,
+        "A return that is cut short is biased. Here the reward is 1 for ever, at γ = 0.9.",
+        None,
+        figures,
+    )
 
 
 def variances(case: Case) -> Sides:
-    return target(case, TD()).variance, target(case, MonteCarlo()).variance
+    return case.over_visits(target(case, TD()).variance), case.over_visits(
+        target(case, MonteCarlo()).variance
+    )
+
+
+def typical_bias(case: Case, found: Moments) -> Floats:
+    """The root mean square over visits. It may be 0, so it is cleared of the rounding error of the values."""
+    return np.round(np.sqrt(case.over_visits(found.bias**2)) / case.size, 10) * case.size
 
 
 def biases(case: Case) -> Sides:
-    """Both may be 0, so they are cleared of the rounding error of the values."""
-    mc, td = (round(largest(target(case, e).bias) / case.size, 10) * case.size for e in (MonteCarlo(), TD()))
-    return mc, td
+    return typical_bias(case, target(case, MonteCarlo())), typical_bias(case, target(case, TD()))
 
 
-def exact_critic() -> Example:
-    case = small_case(treadmill())
+def next_error(case: Case) -> Floats:
+    """The critic's mean discounted error at the next state, [S, A]."""
+    return ahead(case.mdp, case.mdp.gamma, case.error)
+
+
+def errors_remain(case: Case) -> bool:
+    return largest(case.visits * average(case.policy, next_error(case))) > DISTINCT * case.size
+
+
+def errors_differ(case: Case) -> bool:
+    return case.differs_by_action(next_error(case))
+
+
+def cancelling_errors() -> Example:
+    case = misjudged_branches()
     figures = {
-        "bias with an exact critic": largest(target(case, TD()).bias),
-        "bias if it is 1 too high": largest(target(replace(case, error=np.ones(1)), TD()).bias),
+        "bias with errors of +1 and -1": target(case, TD()).bias[0],
+        "bias with errors of +1 and +1": target(replace(case, error=abs(case.error)), TD()).bias[0],
     }
     story = (
-        "A target's bias is γ times the critic's mean error at the next state, so an exact critic has none."
+        "A target's bias is γ times the critic's mean error at the next state. Here the two errors cancel."
     )
     return Example(case, story, biases(case), figures)
 
@@ -82,18 +104,17 @@ def noisy_critic() -> Example:
     return Example(case, story, variances(case), figures)
 
 
-def gradient_with_critic(case: Case, lam: float) -> Sides:
-    return case.mean_and_truth(GAE(lam), case.critic)
+def td_gradient(case: Case) -> Sides:
+    return case.mean_and_truth(TD(), case.critic)
 
 
-def wrong_at_the_start() -> Example:
-    case = small_case(two_arms(), error=5)
+def level_error() -> Example:
+    case = small_case(forest(), error=1)
     story = (
-        "The critic is 5 too high, but only at a state that no step leads to. There it acts as a baseline, "
-        "even at λ = 0."
+        "The critic is 1 too high everywhere. That shifts every action's advantage alike, as a baseline does."
     )
     figures = {"bias at λ = 0": gradient_moments(case.mdp, case.policy, TD(), case.critic).bias}
-    return Example(case, story, gradient_with_critic(case, 0), figures)
+    return Example(case, story, td_gradient(case), figures)
 
 
 def variance_by_error(case: Case) -> Chart:
@@ -132,54 +153,69 @@ STUDY = Study(
             right="variance of one",
             trials=(
                 Trial(
-                    f"means of {AVERAGED} sampled episodes, against the exact variance of one",
+                    f"{AVERAGED} independent episodes of up to {HORIZON} steps are averaged (sampled)",
                     averaged_against_single,
+                    most_models=FEW,
                 ),
             ),
         ),
         Claim(
             key="monte-carlo",
-            statement="The Monte Carlo return is an unbiased estimate of V.",
+            statement="The return of a complete episode is an unbiased estimate of V.",
             formula=r"\mathbb{E}[G \mid s] = V(s)",
             left="mean return",
             relation="=",
             right="V",
-            trials=(Trial(f"episodes are cut after {CUT} steps", cut_returns),),
-            proviso=Trial("episodes are complete", complete_returns),
+            trials=(Trial("every state is compared", complete_returns, stacked=True),),
             example=cut_treadmill,
         ),
         Claim(
             key="bootstrap-variance",
             statement="A bootstrapped target has less variance than the Monte Carlo return.",
             formula=r"\mathrm{Var}[r + \gamma \hat V(s') \mid s] \leq \mathrm{Var}[G \mid s]",
-            left="TD's variance",
+            left="variance with bootstrapping",
             relation="≤",
-            right="Monte Carlo's",
-            trials=(Trial("the critic is wrong", variances),),
-            proviso=Trial("the critic is exact", lambda case: variances(case.with_error_times(0))),
+            right="variance with Monte Carlo",
+            trials=(Trial(BY_VISITS, variances, stacked=True),),
+            proviso=Trial(
+                "the critic is exact", lambda case: variances(case.with_error_times(0)), stacked=True
+            ),
+            about="variance",
             example=noisy_critic,
         ),
         Claim(
             key="bootstrap-bias",
-            statement="A bootstrapped target has more bias than the Monte Carlo return.",
-            formula=r"\max_s\,|\mathbb{E}\,G - V| < \max_s\,|\mathbb{E}[r + \gamma \hat V(s')] - V|",
-            left="Monte Carlo's largest bias",
+            statement="With a wrong critic, a bootstrapped target has more bias than the Monte Carlo return.",
+            formula=r"|\mathbb{E}\,G - V| < |\mathbb{E}[r + \gamma \hat V(s')] - V|",
+            left="bias with Monte Carlo",
             relation="<",
-            right="TD's",
-            trials=(Trial("the critic is exact", lambda case: biases(case.with_error_times(0))),),
-            proviso=Trial("the critic errs at later states", biases),
-            example=exact_critic,
+            right="bias with bootstrapping",
+            trials=(Trial(BY_VISITS, biases, stacked=True),),
+            proviso=Trial(
+                "the errors at the next state do not average to 0",
+                biases,
+                stacked=True,
+                applies=errors_remain,
+            ),
+            example=cancelling_errors,
         ),
         Claim(
             key="wrong-critic",
-            statement="A wrong critic biases the policy gradient.",
+            statement="A wrong critic can bias the policy gradient.",
             formula=r"\mathbb{E}\,\sum_t\, \gamma^t \psi_t \hat A_t^{\lambda} \neq \nabla J",
             left="mean gradient",
             relation="≠",
             right="true gradient",
-            trials=(Trial("λ is 1", partial(gradient_with_critic, lam=1)),),
-            proviso=Trial("λ is below 1 and it errs at later states", partial(gradient_with_critic, lam=0.5)),
-            example=wrong_at_the_start,
+            trials=(Trial("the advantage is the TD error", td_gradient, stacked=True),),
+            proviso=Trial(
+                "λ is 0, each state has its own weights, "
+                "and the mean error at the next state differs between actions",
+                td_gradient,
+                stacked=True,
+                applies=errors_differ,
+            ),
+            example=level_error,
+            says_can=True,
         ),
     ),
     model_charts=(variance_by_error,),

@@ -38,7 +38,11 @@ class Chart:
         from mdp_lab.plots.style import new_figure
 
         figure = new_figure(4.8, 3.7)
-        ax = figure.add_subplot()
+        figure.set_layout_engine(None)  # Fixed margins spare a second drawing of every chart.
+        left = 0.28 if self.kind == "bars" else 0.17
+        bottom = 0.15 if len(self.series) == 1 and self.kind != "points" else 0.27
+        ax = figure.add_axes((left, bottom, 0.97 - left, 0.9 - bottom))
+        ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
         {"lines": self._lines, "bars": self._bars, "points": self._points}[self.kind](ax)
         ax.spines[["top", "right"]].set_visible(False)
         figure.suptitle(self.title, fontsize=11, fontweight="bold")
@@ -49,7 +53,7 @@ class Chart:
             ax.set_axisbelow(True)
         if len(labels := ax.get_legend_handles_labels()[1]) > 1:
             columns = 3 if len(labels) == 3 and max(map(len, labels)) < 16 else 2
-            figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+            figure.legend(loc="lower center", ncols=columns, frameon=False, fontsize=9)
         return figure
 
     def _lines(self, ax: "Axes") -> None:

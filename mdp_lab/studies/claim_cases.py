@@ -1,5 +1,6 @@
 """What a claim is tried on: a model with a policy, a wrong critic and an older policy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,11 +12,12 @@ from mdp_lab.estimators.descriptions import Estimator, td_error
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.actor_critic import gradient_weights, true_gradient
+from mdp_lab.exact.gradients.reinforce import reinforce_gradient
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.rounding import require_squarable
-from mdp_lab.exact.terms import Setting
+from mdp_lab.exact.terms import Setting, weighted
 from mdp_lab.exact.values import Values, evaluate
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic, as_policy, uniform_policy
@@ -28,12 +30,16 @@ RANDOM_MODELS = (
     "standard normal logits, and a wrong critic is V plus standard normal noise."
 ).format(**FAMILY)
 MOST_STATES, MOST_PAIRS = 2000, 20_000
+DISTINCT = 1e-9  # Entries closer than this share of the largest differ by rounding.
 OWN_ERROR = 0.5  # The default critic's error on a given model, as a share of the size of its TD errors.
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`error` is the critic less V, [S]. `scores=None` is a tabular softmax."""
+    """`error` is the critic less V, [S]. `scores=None` is a tabular softmax.
+
+    `mdp` may be a `stack` of `count` models. Figures of a whole model then have an entry for each.
+    """
 
     mdp: MDP
     policy: Floats
@@ -41,6 +47,8 @@ class Case:
     behaviour: Floats
     scores: Floats | None = None
     seed: int = 0
+    count: int = 1
+    about: str = ""
 
     @cached_property
     def truth(self) -> Values:
@@ -48,9 +56,21 @@ class Case:
 
     @cached_property
     def visits(self) -> Floats:
-        """The policy's discounted visits, normalised, [S]."""
+        """The policy's discounted visits, normalised within each model, [S]."""
+        visits = self.by_model(finite_visits(self.truth))
+        totals = visits.sum(axis=1, keepdims=True)
+        return (visits / np.where(totals > 0, totals, 1)).ravel()
+
+    @property
+    def own_states(self) -> Floats:
+        """A buffer of the policy's own states: its visits, normalised over the whole stack, [S]."""
         visits = finite_visits(self.truth)
         return visits / float(visits.sum() or 1)
+
+    @cached_property
+    def reinforce_variance(self) -> float:
+        """Of one episode's gradient, with sampled returns and no baseline."""
+        return reinforce_gradient(self.mdp, self.policy, scores=self.scores).variance
 
     @cached_property
     def size(self) -> float:
@@ -64,6 +84,28 @@ class Case:
     def critic(self) -> Floats:
         return self.truth.v + self.error
 
+    def by_model(self, table: Floats) -> Floats:
+        """A table that runs through the states, with a row for each model."""
+        return table.reshape(self.count, -1)
+
+    def over_visits(self, table: Floats) -> Floats:
+        """The mean of an [S] table, weighted by visits, [count]."""
+        return np.asarray(self.by_model(weighted(self.visits, table)).sum(axis=1))
+
+    def j(self, policy: Floats) -> Floats:
+        """The expected return of a policy, [count]."""
+        weights = self.count * self.mdp.initial
+        return np.asarray(self.by_model(weights * evaluate(self.mdp, policy).v).sum(axis=1))
+
+    def differs_by_action(self, table: Floats) -> bool:
+        """Whether an [S, A] table differs between the policy's actions, at some state that it visits."""
+        taken = (self.policy > 0) & (self.visits[:, None] > 0)
+        centred = table - (self.policy * table).sum(axis=1, keepdims=True)
+        return largest(centred[taken]) > DISTINCT * largest(table[taken])
+
+    def has_gradient(self) -> bool:
+        return self.differs_by_action(self.truth.q)
+
     def combine(self, weights: Floats) -> Floats:
         """The sum of weights(s, a) times the scores, [D]."""
         return as_scores(Setting(self.mdp, self.policy), self.scores).combine(weights)
@@ -73,7 +115,14 @@ class Case:
     ) -> tuple[Floats, Floats]:
         """The mean gradient and the true one. A variance would cost a solve for each state."""
         weights = gradient_weights(self.mdp, self.policy, estimator, critic, **options)
-        return self.combine(weights), true_gradient(self.mdp, self.policy, self.scores)
+        truth = true_gradient(self.mdp, self.policy, self.scores)
+        return self.count * self.combine(weights), self.count * truth
+
+    def cosine(self, first: Floats, second: Floats) -> Floats:
+        """Of the angle between two gradients, [count]. It is 0 if either is."""
+        a, b = self.by_model(first), self.by_model(second)
+        norms = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+        return np.asarray((a * b).sum(axis=1) / np.where(norms > 0, norms, 1))
 
     def rng(self) -> np.random.Generator:
         """The same stream on every call, so that no result depends on which studies are run."""
@@ -85,6 +134,20 @@ class Case:
     def with_shared_logits(self) -> "Case":
         """The policy has one weight per action, added to that action's logit in every state."""
         return replace(self, scores=np.eye(self.mdp.n_actions) - self.policy[:, None, :])
+
+
+def stack(cases: Sequence[Case]) -> Case:
+    """Models of one shape and discount, side by side as one model, so that one solve serves them all."""
+    models, first = [case.mdp for case in cases], cases[0].mdp
+    shift = np.repeat(np.arange(len(cases)) * first.n_states, [mdp.n_outcomes for mdp in models])
+    columns = [(m.state, m.action, m.next_state, m.probability, m.reward, m.terminated) for m in models]
+    state, action, after, chance, reward, ends = map(np.concatenate, zip(*columns, strict=True))
+    initial = np.concatenate([mdp.initial for mdp in models]) / len(cases)
+    mdp = MDP.from_outcomes(state + shift, action, after + shift, chance, reward, ends, first.gamma, initial)
+    policy, error, behaviour = map(
+        np.concatenate, zip(*((c.policy, c.error, c.behaviour) for c in cases), strict=True)
+    )
+    return Case(mdp, policy, error, behaviour, count=len(cases))
 
 
 def random_cases(count: int, seed: int) -> list[Case]:

@@ -8,11 +8,12 @@ from mdp_lab.exact.gradients.actor_critic import true_gradient
 from mdp_lab.studies.baselines import lopsided_bandit
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Study, Trial
+from mdp_lab.studies.claims import FEW, Claim, Example, Study, Trial
 from mdp_lab.studies.episode_batches import Batches, batches_of, steps_along, two_step_case
 from mdp_lab.zoo.classic import blue_magenta
+from mdp_lab.zoo.counterexamples import coin_loop, matching_steps, pay_later, side_room
 
-EVERY_BATCH = "every batch of two episodes, on models of two steps"
+EVERY_BATCH = "the batch is two episodes of two steps, and every batch is listed"
 CLEAR = 4  # Standard errors between two sampled sides, for their order to count.
 
 
@@ -33,19 +34,33 @@ def fit_errors(case: Case, episodes: int = 2) -> tuple[float, float]:
     return float(batches.chance @ td), float(batches.chance @ mc)
 
 
-def crossing() -> Example:
+def blue_and_magenta() -> dict[str, float]:
+    """The lecture's two episodes: white, blue and a win; magenta, blue and a loss. Every true value is 0."""
     case = small_case(blue_magenta())
     mdp, state = case.mdp, case.mdp.state_index
     route = [("white", "blue"), ("blue", "win"), ("magenta", "blue"), ("blue", "lose")]
     rows = np.array([np.argmax((mdp.state == state(a)) & (mdp.next_state == state(b))) for a, b in route])
     seen = Batches(mdp, np.ones(1), steps_along(mdp, rows), 0 * rows, np.arange(len(rows)) % 2)
     fits = {"Monte Carlo": seen.fit(MonteCarlo())[0], "TD": seen.fit(TD())[0]}
+    return {f"{name} at {s}": fit[state(s)] for name, fit in fits.items() for s in ("blue", "magenta")}
+
+
+def looping() -> Example:
+    case = small_case(coin_loop())
+    td, mc = fit_errors(case)
     story = (
-        "One episode runs from white through blue and wins 1. Another runs from magenta through blue and "
-        "loses 1. Every true value is 0, but Monte Carlo blames magenta for the loss."
+        "One state pays 1, and a coin ends the episode. Monte Carlo averages every visit's return, which "
+        "is biased but steadier than TD's fit to two episodes."
     )
-    figures = {f"{name} at {s}": fit[state(s)] for name, fit in fits.items() for s in ("blue", "magenta")}
-    return Example(case, story, fit_errors(case), figures)
+    return Example(case, story, (td, mc), {"squared error of TD": td, "squared error of Monte Carlo": mc})
+
+
+def short_cases() -> list[Case]:
+    """Models with few enough episodes to list."""
+    return [
+        lopsided_bandit(),
+        *(small_case(make(), [0.9, 0.1]) for make in (matching_steps, pay_later, side_room)),
+    ]
 
 
 def own_and_fresh(case: Case, episodes: int = 2) -> tuple[Floats, Floats]:
@@ -99,12 +114,16 @@ def shrinkage() -> Chart:
 
 
 def error_by_batch() -> Chart:
-    sizes = np.arange(1, 7)
+    sizes = np.arange(1, 6)
     td, mc = np.array([fit_errors(small_case(blue_magenta()), int(size)) for size in sizes]).T
+    fits = ", ".join(f"{name} is {round(value, 9) + 0:g}" for name, value in blue_and_magenta().items())
     return Chart(
         key="fitting-crossing",
         title="TD pools episodes that cross",
-        caption="The blue-magenta model, averaged over every batch. A state that was not seen is left at 0.",
+        caption=(
+            "The blue-magenta model, over all batches. Every true value is 0. After a win from white "
+            f"and a loss from magenta, both through blue, {fits}."
+        ),
         x_label="episodes in the batch",
         y_label="mean squared error of the fit",
         x=sizes,
@@ -127,19 +146,22 @@ STUDY = Study(
             formula=r"\mathrm{MSE}(\hat V_{\mathrm{TD}}) \leq \mathrm{MSE}(\hat V_{\mathrm{MC}})",
             left="TD's squared error",
             relation="≤",
-            right="Monte Carlo's",
-            trials=(Trial(EVERY_BATCH, fit_errors),),
-            example=crossing,
+            right="Monte Carlo's squared error",
+            trials=(Trial(EVERY_BATCH, fit_errors, most_models=FEW),),
+            example=looping,
             draw=two_step_case,
         ),
         Claim(
             key="fit-then-score",
-            statement="A critic can score the batch that it was fitted to, with no further bias.",
-            formula=r"\mathbb{E}\,g(B, \hat V_B) = \mathbb{E}\,g(B', \hat V_B)",
+            statement="Computing advantages on the batch that the critic was fitted to can add a bias.",
+            formula=r"\mathbb{E}\,g(B, \hat V_B) \neq \mathbb{E}\,g(B', \hat V_B)",
             left="gradient on its own batch",
-            relation="=",
+            relation="≠",
             right="gradient on fresh episodes",
-            trials=(Trial(EVERY_BATCH, own_and_fresh),),
+            trials=(Trial(EVERY_BATCH, own_and_fresh, most_models=FEW),),
+            hard=short_cases,
+            from_lecture=False,
+            says_can=True,
             example=halved_gradient,
             draw=two_step_case,
         ),

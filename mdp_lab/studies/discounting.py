@@ -1,6 +1,7 @@
 """What the discount does: it keeps values finite, acts like a death state, and belongs in the gradient."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from mdp_lab.model.mdp import MDP
 from mdp_lab.model.transforms import with_death_state
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
-from mdp_lab.zoo.counterexamples import pay_later, treadmill, two_arms
+from mdp_lab.studies.claims import CLOSE, FEW, Claim, Example, Sides, Study, Trial
+from mdp_lab.zoo.classic import baird
+from mdp_lab.zoo.counterexamples import pay_later, treadmill
 
 
 def undiscounted_size(mdp: MDP, policy: Floats) -> float:
@@ -25,24 +27,21 @@ def undiscounted_size(mdp: MDP, policy: Floats) -> float:
         return math.inf
 
 
-def as_it_is(case: Case) -> Sides:
-    return undiscounted_size(case.mdp, case.policy), math.inf
-
-
-def made_endless(case: Case) -> Sides:
+def made_endless(case: Case, always_pays: bool = False) -> Sides:
     mdp = case.mdp
-    endless = MDP.from_outcomes(mdp.state, mdp.action, mdp.next_state, mdp.probability, 1 + abs(mdp.reward))
+    reward = 1 + abs(mdp.reward) if always_pays else mdp.reward
+    endless = MDP.from_outcomes(mdp.state, mdp.action, mdp.next_state, mdp.probability, reward)
     return undiscounted_size(endless, case.policy), math.inf
 
 
-def one_pull() -> Example:
-    case, endless = small_case(two_arms()), small_case(treadmill())
+def unpaid() -> Example:
+    case, paid = small_case(baird()), small_case(treadmill())
     figures = {
         "undiscounted value": undiscounted_size(case.mdp, case.policy),
-        "that of the treadmill": undiscounted_size(endless.mdp, endless.policy),
+        "that of the treadmill": undiscounted_size(paid.mdp, paid.policy),
     }
-    story = "An episode that ends needs no discount. The treadmill, which pays 1 for ever, does."
-    return Example(case, story, as_it_is(case), figures)
+    story = "This task never ends, but pays nothing. The treadmill pays 1 for ever, and needs a discount."
+    return Example(case, story, made_endless(case), figures)
 
 
 def both_returns(mdp: MDP, policy: Floats) -> tuple[ReturnMoments, ReturnMoments]:
@@ -55,11 +54,6 @@ def death_means(case: Case) -> Sides:
     return dying.mean[:-1], discounted.mean
 
 
-def death_variances(case: Case) -> Sides:
-    dying, discounted = both_returns(case.mdp, case.policy)
-    return dying.variance[:-1], discounted.variance
-
-
 def mortal_treadmill() -> Example:
     case = small_case(treadmill())
     dying, discounted = both_returns(case.mdp, case.policy)
@@ -69,12 +63,16 @@ def mortal_treadmill() -> Example:
         "variance with the discount": discounted.variance[0],
         "variance with a death state": dying.variance[0],
     }
-    story = "A reward of 1 for ever, at γ = 0.9. The discounted return is certain, and a lifetime is not."
-    return Example(case, story, death_variances(case), figures)
+    story = "A reward of 1 for ever, at γ = 0.9. Only the means agree: a lifetime is random."
+    return Example(case, story, None, figures)
 
 
 def without_gamma_t(case: Case) -> tuple[Floats, Floats]:
     return case.mean_and_truth(MonteCarlo(), np.zeros(case.mdp.n_states), discount_visits=False)
+
+
+def direction(case: Case, least: float = CLOSE) -> Sides:
+    return least, case.cosine(*without_gamma_t(case))
 
 
 def wrong_way() -> Example:
@@ -84,7 +82,7 @@ def wrong_way() -> Example:
         "One fair logit decides at both steps, and γ = 0.5. Taking pays 1 at the first step and -1.5 at the "
         "second. The usual sum counts the second in full, and points downhill."
     )
-    return Example(case, story, (usual, truth), {"true gradient": truth[0], "without the weight": usual[0]})
+    return Example(case, story, direction(case), {"true gradient": truth[0], "without the weight": usual[0]})
 
 
 def gradient_by_gamma() -> Chart:
@@ -126,34 +124,50 @@ STUDY = Study(
     claims=(
         Claim(
             key="divergence",
-            statement="Without a discount, values grow without limit.",
+            statement="With no discount, values can be infinite in a task that never ends.",
             formula=r"\left|\mathbb{E}\,\sum_{t=0}^{\infty} r_t\right| = \infty",
             left="largest undiscounted value",
             relation="=",
             right="claimed",
-            trials=(Trial("the model is left as it is", as_it_is),),
-            proviso=Trial("the task never ends and keeps paying", made_endless),
-            example=one_pull,
+            trials=(Trial("the model is changed so that it never ends", made_endless, most_models=FEW),),
+            proviso=Trial(
+                "every step pays at least 1", partial(made_endless, always_pays=True), most_models=FEW
+            ),
+            example=unpaid,
+            says_can=True,
         ),
         Claim(
             key="death-state",
-            statement="Discounting is the same as a death state.",
-            formula=r"\sum_{t=0}^{\infty} \gamma^t r_t \sim \sum_{t=0}^{T} r_t,\ \ P(T \geq t) = \gamma^t",
+            statement="Discounting gives the same values as a chance of 1 - γ of dying at each step.",
+            formula=r"\mathbb{E}\,\sum_t\, \gamma^t r_t = \mathbb{E}\,\sum_{t \leq T}\, r_t,"
+            r"\ \ P(T \geq t) = \gamma^t",
             left="with a death state",
             relation="=",
             right="with the discount",
-            trials=(Trial("variances are compared", death_variances),),
-            proviso=Trial("only means are compared", death_means),
+            trials=(Trial("every state is compared", death_means, stacked=True),),
             example=mortal_treadmill,
         ),
         Claim(
             key="gamma-t",
-            statement="Scores times discounted returns, summed with equal weights, are the gradient of J.",
-            formula=r"\mathbb{E}\,\sum_t\, \psi_t G_t = \mathbb{E}\,\sum_t\, \gamma^t \psi_t G_t = \nabla J",
-            left="mean gradient",
-            relation="=",
-            right="true gradient",
-            trials=(Trial("the policy is a table", without_gamma_t),),
+            statement="Discounting the returns, but not the steps, approximates the gradient of J.",
+            formula=r"\mathbb{E}\,\sum_t\, \psi_t G_t \approx \mathbb{E}\,\sum_t\, \gamma^t \psi_t G_t",
+            left="least cosine that counts",
+            relation="≤",
+            right="cosine with the true gradient",
+            trials=(
+                Trial(
+                    f"the cosine with the true gradient must be at least {CLOSE}",
+                    direction,
+                    stacked=True,
+                    applies=Case.has_gradient,
+                ),
+            ),
+            proviso=Trial(
+                "each state has its own weights, and pointing uphill is enough",
+                partial(direction, least=0),
+                stacked=True,
+            ),
+            about="direction",
             example=wrong_way,
         ),
     ),

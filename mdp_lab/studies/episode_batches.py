@@ -14,7 +14,8 @@ from mdp_lab.sampling.prediction import fit_values
 from mdp_lab.sampling.sampler import sample_episodes
 from mdp_lab.studies.claim_cases import Case, random_case
 
-MOST_EPISODES, MOST_STEPS = 100, 20  # Of a model whose episodes are listed.
+MOST_EPISODES, MOST_STEPS = 100, 52  # Of a model whose episodes are listed.
+NEGLIGIBLE = 1e-15  # The chance of a longer episode, if it is to be left out.
 MOST_SAMPLED, CELLS, CUT = 8192, 2**19, 100  # Batches; batches x states; the steps of a sampled episode.
 
 
@@ -91,6 +92,8 @@ def _paths(case: Case) -> list[tuple[float, tuple[int, ...]]]:
     ended = []
     while going:
         state, probability, rows = going.pop()
+        if len(rows) == MOST_STEPS - 1 and probability < NEGLIGIBLE:
+            continue
         for row in offsets[state] + np.flatnonzero(chance[offsets[state] : offsets[state + 1]]):
             path = probability * chance[row], (*rows, row)
             if mdp.terminated[row]:

@@ -1,7 +1,8 @@
 """The evidence on a claim: one comparison, a tally of many, or paired runs with an interval."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -30,15 +31,24 @@ class Outcome:
         >>> Outcome.of(([1, 5], [2, 3]), "≤").left
         5.0
         """
-        left, right = (side.ravel() for side in np.broadcast_arrays(*(np.asarray(s, float) for s in sides)))
+        return cls.each(sides, relation, [size])[0]
+
+    @classmethod
+    def each(cls, sides: Sides, relation: Relation, scales: Sequence[float]) -> list[Self]:
+        """The outcome of each model of a stack, whose values have those `scales`."""
+        both = np.broadcast_arrays(*(np.asarray(side, float) for side in sides))
+        left, right = (side.reshape(len(scales), -1) for side in both)
         if np.isnan(left).any() or np.isnan(right).any():
             raise ValueError("one side of the comparison is not a number")
-        gap = np.subtract(left, right, out=np.zeros(len(left)), where=left != right)
+        gap = np.subtract(left, right, out=np.zeros(left.shape), where=left != right)
         sizes = np.nan_to_num(np.abs([left, right]), posinf=0).max(axis=0)
-        tolerance = TIED * sizes + NOISE * (sizes.max() + min(size, size * size))
+        floor = sizes.max(axis=1) + [min(scale, scale * scale) for scale in scales]
+        tolerance = TIED * sizes + NOISE * floor[:, None]
         excess = {"<": gap + tolerance, "≤": gap - tolerance}.get(relation, np.abs(gap) - tolerance)
-        at = np.argmax(excess)
-        return cls(float(left[at]), relation, float(right[at]), float(tolerance[at]))
+        return [
+            cls(float(left[at]), relation, float(right[at]), float(tolerance[at]))
+            for at in enumerate(np.argmax(excess, axis=1))
+        ]
 
     @property
     def holds(self) -> bool:
@@ -47,25 +57,52 @@ class Outcome:
         return {"<": less, "≤": less or tied, "=": tied, "≠": not tied}[self.relation]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tally:
-    """One trial's outcomes on the random models, and on the user's: an outcome, or why there is none."""
+    """One trial's outcomes on the random models, on the hard ones by name, and on the user's.
+
+    `own` is an outcome, or why there is none.
+    """
 
     setting: str
     outcomes: tuple[Outcome, ...]
     own: Outcome | str | None = None
+    hard: Mapping[str, Outcome] = field(default_factory=dict)
 
     @property
     def held(self) -> int:
         return sum(outcome.holds for outcome in self.outcomes)
 
     @property
+    def rate(self) -> float:
+        return self.held / (len(self.outcomes) or 1)
+
+    @property
+    def broken_by(self) -> list[str]:
+        """The hard models on which the claim fails."""
+        return [name for name, outcome in self.hard.items() if not outcome.holds]
+
+    @property
+    def hard_share(self) -> str:
+        return f"{len(self.hard) - len(self.broken_by)} of {len(self.hard)}"
+
+    @property
     def always(self) -> bool:
-        return 0 < self.held == len(self.outcomes)
+        return bool(self.outcomes or self.hard) and self.held == len(self.outcomes) and not self.broken_by
+
+    @property
+    def medians(self) -> tuple[float, float]:
+        left, right = np.median([(outcome.left, outcome.right) for outcome in self.outcomes], axis=0)
+        return float(left), float(right)
+
+    @property
+    def ratio(self) -> float:
+        """The median of left / right."""
+        return float(np.median([outcome.left / outcome.right for outcome in self.outcomes]))
 
     @property
     def share(self) -> str:
-        return f"{self.held}/{len(self.outcomes)}"
+        return f"{self.held} of {len(self.outcomes)}"
 
 
 @dataclass(frozen=True)
@@ -87,4 +124,4 @@ class Experiment:
 
     @property
     def share(self) -> str:
-        return f"{np.less(self.left, self.right).sum()}/{len(self.left)}"
+        return f"{np.less(self.left, self.right).sum()} of {len(self.left)}"

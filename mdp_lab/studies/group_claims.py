@@ -7,19 +7,22 @@ import numpy as np
 
 from mdp_lab.estimators.groups import GRPO, RLOO, Group
 from mdp_lab.exact.ascent import follow
+from mdp_lab.exact.groups.distribution import return_distribution
 from mdp_lab.exact.groups.group_gradient import group_moments
 from mdp_lab.exact.groups.group_result import GroupMoments
+from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import uniform_policy
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
-from mdp_lab.zoo.counterexamples import matching_steps, two_arms
+from mdp_lab.studies.claims import CLOSE, FEW, Claim, Example, Sides, Study, Trial
+from mdp_lab.zoo.counterexamples import gates, matching_steps, two_arms
 from mdp_lab.zoo.token_trees import long_shot, rambler, token_tree
 
-SIZE, TREES = 8, 40
+SIZE = 8
 STANDARDISED = Group(SIZE, scale="std")
-UPDATES, RATE = 60, 3.0
+UPDATES, RATE, CHART_RATE = 30, 6.0, 0.5
+MOST_WORK = 20_000  # Starts x outcomes. Past this, a model with loops can take minutes.
 
 
 def tree_case(case: Case) -> Case:
@@ -34,22 +37,37 @@ def found(case: Case, group: Group) -> GroupMoments:
     return group_moments(case.mdp, case.policy, group, case.scores)
 
 
-def mean_and_truth(case: Case, group: Group, ratios: str | None = None) -> Sides:
+def hard_groups() -> list[Case]:
+    """Rare and near-certain successes, a long corridor, rewards other than 0 and 1, and a loop."""
+    rows = [(0, 0, 0, 0.5, 0, False), (0, 0, 0, 0.5, 1, True), (0, 1, 0, 1.0, 0, True)]
+    state, action, after, chance, reward, ends = zip(*rows, strict=True)
+    retry = MDP.from_outcomes(state, action, after, chance, reward, ends, 1, name="retry loop")
+    models = (two_arms(), 0.999), (gates(), 0.5), (matching_steps(), 0.9), (long_shot(), 0.5), (retry, 0.6)
+    return [small_case(mdp, [p, 1 - p], behaviour=[0.3, 0.7]) for mdp, p in models]
+
+
+def direction(case: Case, group: Group, least: float = CLOSE, ratios: str | None = None) -> Sides:
+    if np.count_nonzero(case.mdp.initial) * case.mdp.n_outcomes > MOST_WORK:
+        raise TooLargeError(f"a study of groups takes at most {MOST_WORK:,} starts x outcomes")
     behaviour = None if ratios is None else case.behaviour
     moments = group_moments(case.mdp, case.policy, group, behaviour=behaviour, ratios=ratios or "none")
-    return moments.mean, moments.truth
+    return least, case.cosine(moments.mean, moments.truth)
 
 
-def directions(case: Case, group: Group, one_prompt: bool = False) -> Sides:
-    moments = found(replace(case, mdp=case.mdp.with_initial(0)) if one_prompt else case, group)
-    return moments.mean / np.linalg.norm(moments.mean), moments.truth / np.linalg.norm(moments.truth)
+def first_prompt(case: Case) -> Case:
+    return replace(case, mdp=case.mdp.with_initial(int(np.argmax(case.mdp.initial))))
+
+
+def pass_or_fail(case: Case) -> bool:
+    case = first_prompt(case)
+    return set(return_distribution(case.mdp, case.policy).values) == {0, 1} and case.has_gradient()
 
 
 def own_return_in_the_mean() -> Example:
     case = small_case(two_arms(), [0.9, 0.1])
     figures = {f"weight under {g.name}": found(case, g).start_weights[0] for g in (RLOO(SIZE), Group(SIZE))}
     story = f"The mean of {SIZE} returns holds the episode's own, which shrinks the gradient."
-    return Example(case, story, mean_and_truth(case, Group(SIZE)), figures)
+    return Example(case, story, direction(case, Group(SIZE), least=1), figures)
 
 
 def stale_second_step() -> Example:
@@ -61,17 +79,17 @@ def stale_second_step() -> Example:
     story = (
         "A token's ratio corrects its own call alone. With the second a fair coin, the first learns nothing."
     )
-    return Example(case, story, mean_and_truth(case, RLOO(SIZE), "token"), figures)
+    return Example(case, story, direction(case, RLOO(SIZE), ratios="token"), figures)
 
 
 def misled(mdp: MDP, group: Group, story: str) -> Example:
     case = small_case(mdp)
     figures = {f"J at the end of {g.name}'s path": round(path(mdp, g)[-1], 3) for g in (RLOO(SIZE), group)}
-    return Example(case, story, directions(case, group), figures)
+    return Example(case, story, direction(case, group), figures)
 
 
-def path(mdp: MDP, group: Group) -> list[float]:
-    return list(follow(mdp, uniform_policy(mdp), group, UPDATES, RATE, natural=True).j)
+def path(mdp: MDP, group: Group, rate: float = RATE) -> list[float]:
+    return list(follow(mdp, uniform_policy(mdp), group, UPDATES, rate, natural=True).j)
 
 
 def paths_chart() -> Chart:
@@ -82,7 +100,7 @@ def paths_chart() -> Chart:
         x_label="update",
         y_label="J",
         x=np.arange(UPDATES + 1),
-        series={group.name: path(long_shot(), group) for group in (RLOO(SIZE), GRPO(SIZE))},
+        series={group.name: path(long_shot(), group, CHART_RATE) for group in (RLOO(SIZE), GRPO(SIZE))},
     )
 
 
@@ -101,19 +119,19 @@ def weights_chart() -> Chart:
     )
 
 
-claim = partial(Claim, relation="=", draw=tree_case, most_models=TREES)
-unbiased = partial(
-    claim,
-    formula=r"\mathbb{E}\,\frac{1}{G}\sum_i\, w_i Z_i = \nabla J",
-    left="mean gradient",
-    right="true gradient",
+trial = partial(Trial, applies=Case.has_gradient, most_models=FEW)
+claim = partial(
+    Claim,
+    formula=r"\mathbb{E}\,\sum_i\, \hat A_i \sum_t\, \psi_{i,t} \approx c\,\nabla J,\ \ c > 0",
+    left="least cosine that counts",
+    relation="≤",
+    right="cosine with the true gradient",
+    draw=tree_case,
+    hard=hard_groups,
+    from_lecture=False,
+    about="direction",
 )
-aligned = partial(
-    claim,
-    formula=r"\mathbb{E}\,\sum_i\, w_i Z_i \propto \nabla J",
-    left="direction of the mean",
-    right="direction of the truth",
-)
+NEARLY = f"the cosine with the true gradient must be at least {CLOSE}"
 SAFE = "The gamble is worth twice the safe choice, but the std takes away the size of its rare win."
 BLUFF = "A bluff is right less often, but its failures are long, so each counts for a third."
 
@@ -125,38 +143,36 @@ STUDY = Study(
         f"are token trees of three prompts, with rewards of 0 or 1, and a group has {SIZE} episodes."
     ),
     claims=(
-        unbiased(
+        claim(
             key="group-baseline",
-            statement="A group's mean return is a baseline that adds no bias.",
-            trials=(Trial("the mean is of the whole group", partial(mean_and_truth, group=Group(SIZE))),),
-            proviso=Trial("the episode's own return is left out", partial(mean_and_truth, group=RLOO(SIZE))),
+            statement="Subtracting the group's mean return only rescales the gradient.",
+            trials=(trial("the direction must be exact", partial(direction, group=Group(SIZE), least=1)),),
             example=own_return_in_the_mean,
         ),
-        aligned(
+        claim(
             key="group-std",
-            statement="Dividing by the group's standard deviation only rescales the gradient.",
-            trials=(Trial("the prompts differ in difficulty", partial(directions, group=STANDARDISED)),),
-            proviso=Trial(
-                "there is one prompt, with rewards of 0 or 1",
-                partial(directions, group=STANDARDISED, one_prompt=True),
+            statement="Dividing by the group's standard deviation roughly keeps the gradient's direction.",
+            trials=(trial(NEARLY, partial(direction, group=STANDARDISED)),),
+            proviso=trial(
+                "there is one prompt, and every return is 0 or 1",
+                lambda case: direction(first_prompt(case), STANDARDISED, least=1),
+                applies=pass_or_fail,
             ),
             example=lambda: misled(long_shot(), STANDARDISED, SAFE),
         ),
-        aligned(
+        claim(
             key="group-length",
-            statement="Dividing by each episode's length only rescales the gradient.",
-            trials=(Trial("lengths differ", partial(directions, group=Group(SIZE, length="episode"))),),
+            statement="Dividing by each episode's length roughly keeps the gradient's direction.",
+            trials=(trial(NEARLY, partial(direction, group=Group(SIZE, length="episode"))),),
             example=lambda: misled(rambler(), GRPO(SIZE), BLUFF),
         ),
-        unbiased(
+        claim(
             key="group-ratios",
-            statement="Importance ratios remove the bias of a group that an older policy played.",
-            trials=(
-                Trial("each token has its own", partial(mean_and_truth, group=RLOO(SIZE), ratios="token")),
-            ),
-            proviso=Trial(
+            statement="An importance ratio for each token roughly corrects for an older policy.",
+            trials=(trial(NEARLY, partial(direction, group=RLOO(SIZE), ratios="token")),),
+            proviso=trial(
                 "the ratio is the whole sequence's, unclipped",
-                partial(mean_and_truth, group=RLOO(SIZE), ratios="sequence"),
+                partial(direction, group=RLOO(SIZE), least=1, ratios="sequence"),
             ),
             example=stale_second_step,
         ),

@@ -1,20 +1,21 @@
-"""Try a claim, and read its verdict from the outcomes."""
+"""What the evidence says of a claim: whether it usually holds, and whether it can fail."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
-from mdp_lab.reporting.display import Displayed
-from mdp_lab.studies.claim_cases import Case
-from mdp_lab.studies.claims import Claim, Example, Trial
+from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.studies.claims import Claim, Example
 from mdp_lab.studies.evidence import Experiment, Outcome, Tally
 
 Verdict: TypeAlias = Literal["holds", "holds if", "fails", "inconclusive"]
+Usually: TypeAlias = Literal["yes", "sometimes", "no", "unclear", "not tested"]
+CanFail: TypeAlias = Literal["yes", "none found", "it only says “can”", "not tested"]
+USUALLY, SOMETIMES = 0.8, 0.2  # The least shares of the random models for each answer.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Finding(Displayed):
-    """A claim with its evidence. The user's model is reported beside the verdict, and does not move it."""
+    """A claim with its evidence. The user's model is reported beside the answers, and does not move them."""
 
     claim: Claim
     tallies: tuple[Tally, ...] = ()
@@ -23,31 +24,65 @@ class Finding(Displayed):
     experiment: Experiment | None = None
 
     @property
-    def verdict(self) -> Verdict:
-        """One exact counterexample refutes a claim. An experiment decides only if its interval excludes 0."""
+    def usually(self) -> Usually:
+        """By the first trial. An experiment decides only if its interval excludes 0."""
         if self.experiment is not None:
             _, low, high = self.experiment.gap
-            return "holds" if low > 0 else "fails" if high < 0 else "inconclusive"
+            return "yes" if low > 0 else "no" if high < 0 else "unclear"
         if not self.tallies:
-            return "inconclusive"
+            return "not tested"
+        rate = self.tallies[0].rate
+        return "yes" if rate >= USUALLY else "sometimes" if rate >= SOMETIMES else "no"
+
+    @property
+    def can_fail(self) -> CanFail:
+        """One exact counterexample is enough. Noisy training runs give none."""
+        if not self.tallies:
+            return "not tested"
+        if self.verdict == "holds":
+            return "none found"
+        return "it only says “can”" if self.claim.says_can and self.tallies[0].held else "yes"
+
+    @property
+    def verdict(self) -> Verdict:
+        """On the claim as a law with no exceptions."""
+        if not self.tallies:
+            return "holds" if self.usually == "yes" else "fails" if self.usually == "no" else "inconclusive"
         if all(tally.always for tally in self.all_tallies) and not self.has_counterexample:
             return "holds"
         return "holds if" if self.proviso is not None and self.proviso.always else "fails"
 
     @property
-    def ruling(self) -> str:
-        """The verdict, with its condition."""
-        if self.verdict == "holds if" and self.proviso is not None:
-            return f"holds if {self.proviso.setting}"
-        return self.verdict if self.tallies or self.experiment else f"{self.verdict} without trained networks"
+    def condition(self) -> str:
+        """What saves a claim that can fail, if anything does."""
+        return self.proviso.setting if self.proviso is not None and self.verdict == "holds if" else ""
+
+    @property
+    def usual_evidence(self) -> str:
+        if self.experiment is not None:
+            return f"{self.experiment.share} seeds"
+        return f"{self.tallies[0].share} models" if self.tallies else "needs --neural"
+
+    @property
+    def failure_evidence(self) -> str:
+        """Where it fails, and what saves it."""
+        where = self.counterexample or next((name for t in self.all_tallies for name in t.broken_by), "")
+        parts = [where and f"see {where}", self.condition and f"holds whenever {self.condition}"]
+        return "; ".join(filter(None, parts))
+
+    @property
+    def answers(self) -> tuple[str, str]:
+        """The two answers, each with its evidence."""
+        failure = f"{self.can_fail}: {self.failure_evidence}" if self.failure_evidence else self.can_fail
+        return f"{self.usually}: {self.usual_evidence}", failure
 
     @property
     def all_tallies(self) -> tuple[Tally, ...]:
-        return self.tallies if self.proviso is None else (*self.tallies, self.proviso)
+        return self.tallies if self.proviso is None else tuple(dict.fromkeys((*self.tallies, self.proviso)))
 
     @property
     def example_outcome(self) -> Outcome | None:
-        if self.example is None:
+        if self.example is None or self.example.sides is None:
             return None
         return Outcome.of(self.example.sides, self.claim.relation, self.example.case.size)
 
@@ -62,39 +97,46 @@ class Finding(Displayed):
         return self.example.case.mdp.name if self.example and self.has_counterexample else ""
 
     @property
-    def shares(self) -> str:
-        """Where the claim held: the plain trials, then in brackets the proviso."""
-        if self.experiment is not None:
-            return f"{self.experiment.share} seeds"
-        return self._joined([tally.share for tally in self.all_tallies])
+    def example_kind(self) -> str:
+        if not self.has_counterexample:
+            return "example"
+        return "exception" if self.claim.says_can else "counterexample"
 
     @property
     def on_own_model(self) -> str:
-        owns = [tally.own for tally in self.all_tallies if tally.own is not None]
-        return self._joined([own_word(own) for own in owns]) if owns else ""
+        """By the first trial."""
+        own = self.tallies[0].own if self.tallies else None
+        return "" if own is None else own_word(own)
 
     def to_json(self) -> dict[str, Any]:
         claim = self.claim
         data: dict[str, Any] = {
             name: getattr(claim, name)
-            for name in ("key", "statement", "formula", "left", "relation", "right")
+            for name in ("key", "statement", "formula", "left", "relation", "right", "from_lecture")
         }
+        data |= {"usually": self.usually, "can_fail": self.can_fail}
         data |= {"verdict": self.verdict, "trials": [_tally(tally) for tally in self.tallies]}
         data |= {"proviso": self.proviso and _tally(self.proviso), "example": None, "experiment": None}
-        if self.example is not None and self.example_outcome is not None:
+        if self.example is not None:
             told = {"model": self.example.case.mdp.name, "story": self.example.story}
-            data["example"] = told | _outcome(self.example_outcome) | {"figures": self.example.rounded}
+            sides = _outcome(self.example_outcome) if self.example_outcome else {}
+            data["example"] = told | sides | {"figures": self.example.rounded}
         if self.experiment is not None:
             gap, *interval = self.experiment.gap
             data["experiment"] = asdict(self.experiment) | {"gap": gap, "interval": interval}
         return data
 
     def __str__(self) -> str:
-        lines = [self.claim.statement, f"verdict: {self.ruling}"]
-        lines += [f"held on {tally.share} random models: {tally.setting}" for tally in self.all_tallies]
+        usual, failure = self.answers
+        lines = [self.claim.statement, f"Usually holds? {usual}", f"Can it fail? {failure}"]
+        for tally in self.all_tallies:
+            hard = f" and {tally.hard_share} hard ones" if tally.hard else ""
+            lines.append(f"held on {tally.share} random models{hard}, where {tally.setting}")
+            if tally.own is not None:
+                reason = f", as {printable(tally.own)}" if isinstance(tally.own, str) else ""
+                lines.append(f"  on your model: {own_word(tally.own)}{reason}")
         if self.example is not None:
-            kind = "counterexample" if self.has_counterexample else "example"
-            lines.append(f"{kind} {self.example.case.mdp.name}: {self.example.story}")
+            lines.append(f"{self.example_kind} {self.example.case.mdp.name}: {self.example.story}")
             lines += [f"  {name}: {number(value)}" for name, value in self.example.rounded.items()]
         if self.experiment is not None:
             left, right = map(number, self.experiment.means)
@@ -105,29 +147,6 @@ class Finding(Displayed):
             ]
             lines.append("  gap {}, 95% interval {} to {}".format(*map(number, self.experiment.gap)))
         return "\n".join(lines)
-
-    def _joined(self, words: list[str]) -> str:
-        return ", ".join(words) if self.proviso is None else f"{', '.join(words[:-1])} ({words[-1]})"
-
-
-def examine(claim: Claim, cases: Sequence[Case], own: Case | None = None) -> Finding:
-    """Run each of the claim's trials on every case, and work its example."""
-    drawn = [claim.draw(case) if claim.draw else case for case in cases[: claim.most_models]]
-
-    def tally(trial: Trial) -> Tally:
-        def outcome(case: Case) -> Outcome:
-            return Outcome.of(trial.measure(case), claim.relation, case.size)
-
-        outcomes = tuple(map(outcome, drawn))
-        try:
-            return Tally(trial.setting, outcomes, outcome(own) if own and claim.takes_model else None)
-        except ValueError as error:  # Such as a sum that diverges on this model, or a table past a limit.
-            return Tally(trial.setting, outcomes, str(error))
-
-    proviso = None if claim.proviso is None else tally(claim.proviso)
-    return Finding(
-        claim, tuple(map(tally, claim.trials)), proviso, claim.example() if claim.example else None
-    )
 
 
 def own_word(own: Outcome | str) -> str:
@@ -151,4 +170,5 @@ def _tally(tally: Tally) -> dict[str, Any]:
     rows = [_outcome(outcome) for outcome in tally.outcomes]
     own = {"not_measured": tally.own} if isinstance(tally.own, str) else tally.own and _outcome(tally.own)
     counts = {"setting": tally.setting, "held": tally.held, "models": len(rows), "own": own}
-    return counts | {column: [row[column] for row in rows] for column in rows[0]}
+    hard = {name: _outcome(outcome) for name, outcome in tally.hard.items()}
+    return counts | {key: [row[key] for row in rows] for key in ("left", "right", "holds")} | {"hard": hard}

@@ -42,7 +42,7 @@ STUDY = Study(
         ),
         Claim(
             key="shared-efficient",
-            statement="A shared network learns from fewer steps than separate ones.",
+            statement="A shared network can learn from fewer steps than separate ones.",
             formula=r"\bar J_{\mathrm{separate}} < \bar J_{\mathrm{shared}}",
             left="mean score, separate",
             relation="<",

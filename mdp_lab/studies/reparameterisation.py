@@ -1,5 +1,7 @@
 """Two ways to differentiate E Q(a) for a Gaussian action: by the score, or through Q's slope."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import softmax
 
@@ -8,13 +10,13 @@ from mdp_lab.lqg.system import LQG, LinearGaussian
 from mdp_lab.lqg.variances import estimator_moments
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
+from mdp_lab.studies.claims import FEW, Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.counterexamples import sine_actions, sine_bandit
 
 ACTIONS = sine_actions()
 NORMAL: Floats = softmax(-(ACTIONS**2) / 2)
-WAVES, FASTEST = 3, 3.0
-WAVY = f"Q is a sum of {WAVES} random waves, of frequency up to {FASTEST:g}"
+WAVES, SMOOTH, RIPPLED = 3, 1.0, 3.0
+WAVY = f"Q is a sum of {WAVES} random waves, of up to {{:g}} rad per standard deviation of the action"
 
 
 def both_gradients(q: Floats, slope: Floats) -> tuple[Floats, Floats]:
@@ -28,25 +30,28 @@ def sine_variances(k: float) -> Floats:
     return both_gradients(sine_bandit(k).expected_reward[0], k * np.cos(k * ACTIONS))[1]
 
 
-def random_waves(case: Case) -> tuple[Floats, Floats]:
+def random_waves(case: Case, fastest: float) -> tuple[Floats, Floats]:
     rng = case.rng()
-    height, k, phase = rng.standard_normal(WAVES), rng.uniform(0, FASTEST, WAVES), rng.random(WAVES)
+    height, k, phase = rng.standard_normal(WAVES), rng.uniform(0, fastest, WAVES), rng.random(WAVES)
     angles = np.outer(ACTIONS, k) + 2 * np.pi * phase
     return both_gradients(np.sin(angles) @ height, np.cos(angles) @ (height * k))
 
 
 def wave_means(case: Case) -> Sides:
-    through_slope, by_score = random_waves(case)[0]
+    through_slope, by_score = random_waves(case, RIPPLED)[0]
     return through_slope, by_score
 
 
-def wave_variances(case: Case) -> Sides:
-    through_slope, by_score = random_waves(case)[1]
+def wave_variances(case: Case, fastest: float) -> Sides:
+    through_slope, by_score = random_waves(case, fastest)[1]
     return through_slope, by_score
 
 
 def quadratic_variances(case: Case) -> Sides:
-    """A random linear-quadratic system that the policy keeps stable, at 16 random states."""
+    """A random linear-quadratic system that the policy keeps stable, at 16 random states.
+
+    And a parabola with the baseline that suits the score best, which is the hardest case for the claim.
+    """
     rng = case.rng()
     closed_loop, control, gain = rng.standard_normal((3, 2, 2))
     closed_loop *= 0.9 / np.linalg.norm(closed_loop, 2)
@@ -54,7 +59,10 @@ def quadratic_variances(case: Case) -> Sides:
     found = estimator_moments(
         system, LinearGaussian(gain, rng.uniform(0.1, 1, 2)), rng.standard_normal((16, 2))
     )
-    return found.reparameterised.flat.sum(), found.score.flat.sum()
+    tilt, bend = rng.standard_normal(2)
+    q = tilt * ACTIONS + bend * ACTIONS**2
+    through_slope, by_score = both_gradients(q - ACTIONS**2 * q @ NORMAL, tilt + 2 * bend * ACTIONS)[1]
+    return [found.reparameterised.flat.sum(), through_slope], [found.score.flat.sum(), by_score]
 
 
 def ripples() -> Example:
@@ -96,23 +104,30 @@ STUDY = Study(
     claims=(
         Claim(
             key="same-mean",
-            statement="The reparameterised and score-function gradients have the same mean.",
+            statement="For a smooth Q, the reparameterised and score-function gradients have the same mean.",
             formula=r"\mathbb{E}\,\nabla Q(\mu + \sigma \epsilon) = \mathbb{E}[\psi(a)\,Q(a)]",
             left="reparameterised mean",
             relation="=",
             right="score-function mean",
-            trials=(Trial(WAVY, wave_means),),
+            trials=(Trial(WAVY.format(RIPPLED), wave_means),),
+            hard=tuple,
             takes_model=False,
         ),
         Claim(
             key="slope-variance",
-            statement="The reparameterised gradient has less variance.",
+            statement="For a Gaussian policy, the reparameterised gradient is usually the less noisy.",
             formula=r"\mathrm{Var}\,\nabla Q(\mu + \sigma \epsilon) \leq \mathrm{Var}[\psi(a)\,Q(a)]",
             left="reparameterised variance",
             relation="≤",
             right="score-function variance",
-            trials=(Trial(WAVY, wave_variances),),
-            proviso=Trial("Q is quadratic, as in linear-quadratic control", quadratic_variances),
+            trials=tuple(
+                Trial(WAVY.format(k), partial(wave_variances, fastest=k)) for k in (SMOOTH, RIPPLED)
+            ),
+            proviso=Trial(
+                "Q is quadratic, as in linear-quadratic control", quadratic_variances, most_models=FEW
+            ),
+            hard=tuple,
+            about="variance",
             example=ripples,
             takes_model=False,
             scatter=True,

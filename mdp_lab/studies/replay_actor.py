@@ -1,6 +1,6 @@
 """What an actor learns from a buffer: its old actions, its old states, and a Q with no baseline."""
 
-import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from mdp_lab.exact.gradients.off_policy import replay_gradient
 from mdp_lab.studies.baselines import lopsided_bandit
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
-from mdp_lab.zoo.counterexamples import side_room
+from mdp_lab.studies.claims import FEW, Claim, Example, Sides, Study, Trial
+from mdp_lab.zoo.counterexamples import side_room, two_arms
 
 SHIFT = 10  # In units of the model's largest value.
+BATCH, LARGER = 32, 256
 
 
 def replayed(case: Case, critic: Floats | None = None, **options: Any) -> GradientMoments:
@@ -23,30 +24,40 @@ def replayed(case: Case, critic: Floats | None = None, **options: Any) -> Gradie
 
 def stored_actions(case: Case) -> tuple[Floats, Floats]:
     """The states are the policy's own and the critic is exact, so only the actions are at fault."""
-    found = replayed(case, case.truth.v, action="stored", states=case.visits)
-    return found.mean, found.truth
+    found = replayed(case, case.truth.v, action="stored", states=case.own_states)
+    return case.count * found.mean, case.count * found.truth
 
 
 def old_actions() -> Example:
-    case = lopsided_bandit()
-    stored, truth = stored_actions(case)
-    story = "The buffer pulled each arm equally often, and the policy takes the good one nine times in ten."
-    return Example(
-        case, story, (stored, truth), {"with stored actions": stored[0], "true gradient": truth[0]}
+    case = small_case(two_arms(), behaviour=[0.9, 0.1])
+    sides, lopsided = stored_actions(case), stored_actions(lopsided_bandit())
+    story = (
+        "Under a fair policy both arms push the gradient alike, so it does not matter which the "
+        "buffer holds. Under (0.9, 0.1), with a fair buffer, it does."
     )
+    figures = {
+        f"{policy} policy: {name}": gradient[0]
+        for policy, pair in (("fair", sides), ("(0.9, 0.1)", lopsided))
+        for name, gradient in zip(("stored actions", "true gradient"), pair, strict=True)
+    }
+    return Example(case, story, sides, figures)
 
 
 def shifted(case: Case, constant: float, baseline: bool = False) -> GradientMoments:
     """A fresh action at the policy's own states, scored by Q plus a constant."""
-    return replayed(case, case.truth.q + constant, baseline=baseline, states=case.visits)
+    return replayed(case, case.truth.q + constant, baseline=baseline, states=case.own_states)
 
 
-def batch_makes_up(case: Case) -> Sides:
-    """The batch is the ratio of the variances, which is enough only if dropping the baseline adds no bias."""
-    plain, centred = shifted(case, SHIFT * case.size), shifted(case, SHIFT * case.size, baseline=True)
-    if plain.variance and not centred.variance:
-        raise ValueError("with a baseline there is no variance here, and no finite batch matches that")
-    return plain.mse(max(math.ceil(plain.variance / (centred.variance or 1)), 1)), centred.mse()
+def batch_makes_up(case: Case, shift: float = 0) -> tuple[float, float]:
+    return shifted(case, shift * case.size).mse(LARGER), shifted(case, 0, baseline=True).mse(BATCH)
+
+
+def perfect_baseline() -> Example:
+    case = small_case(two_arms())
+    plain, centred = batch_makes_up(case)
+    story = "Under a fair policy the baseline removes all the variance, and no finite batch matches that."
+    figures = {f"squared error of {LARGER} with Q": plain, f"of {BATCH} with the baseline": centred}
+    return Example(case, story, (plain, centred), figures)
 
 
 def cost_of_a_constant(case: Case) -> Sides:
@@ -59,7 +70,7 @@ def cost_of_a_constant(case: Case) -> Sides:
 
 def agreement(case: Case) -> Sides:
     found = replayed(case)
-    return 0, found.mean @ found.truth
+    return 0, case.cosine(found.mean, found.truth)
 
 
 def crowded_room() -> Example:
@@ -102,7 +113,7 @@ def variance_by_constant(case: Case) -> Chart:
         x=constants,
         series={
             label: [shifted(case, constant, baseline).variance for constant in constants]
-            for label, baseline in (("Q less its mean", True), ("Q alone", False))
+            for label, baseline in (("Q minus its mean", True), ("Q alone", False))
         },
         log="xy",
     )
@@ -123,17 +134,32 @@ STUDY = Study(
             left="mean gradient",
             relation="≠",
             right="true gradient",
-            trials=(Trial("another policy filled the buffer", stored_actions),),
+            trials=(
+                Trial(
+                    "another policy filled the buffer",
+                    stored_actions,
+                    stacked=True,
+                    applies=Case.has_gradient,
+                ),
+            ),
             example=old_actions,
         ),
         Claim(
             key="no-baseline",
-            statement="A larger batch makes up for dropping the baseline.",
-            formula=r"\mathrm{MSE}_N(\psi\,Q) \leq \mathrm{MSE}_1(\psi\,A)",
-            left="error of a batch with Q",
+            statement="A larger batch keeps the variance from dropping the baseline manageable.",
+            formula=rf"\mathrm{{MSE}}_{{{LARGER}}}(\psi\,Q) \leq \mathrm{{MSE}}_{{{BATCH}}}(\psi\,A)",
+            left=f"squared error of {LARGER} samples with Q",
             relation="≤",
-            right="error of one sample with A",
-            trials=(Trial("the batch is the ratio of the two variances", batch_makes_up),),
+            right=f"that of {BATCH} with the baseline",
+            trials=(
+                Trial(f"{LARGER} samples with no baseline must match {BATCH} with one", batch_makes_up),
+                Trial(
+                    f"Q is shifted by {SHIFT} times its size, with {LARGER // BATCH} times the batch",
+                    partial(batch_makes_up, shift=SHIFT),
+                    most_models=FEW,
+                ),
+            ),
+            example=perfect_baseline,
         ),
         Claim(
             key="constant-cost",
@@ -142,19 +168,24 @@ STUDY = Study(
             left=f"variance added by ±{SHIFT}c",
             relation="=",
             right=f"{SHIFT**2} times that added by ±c",
-            trials=(Trial("c is the size of the model's values", cost_of_a_constant),),
+            trials=(Trial("c is the size of the model's values", cost_of_a_constant, most_models=FEW),),
+            from_lecture=False,
         ),
         Claim(
             key="replay-states",
-            statement="The buffer's states do no harm: the gradient still points uphill.",
+            statement="The bias from the buffer's states is acceptable, as they include the policy's own.",
             formula=r"0 \leq \nabla J \cdot \mathbb{E}_{s \sim \mu,\ a \sim \pi}[\psi\,Q]",
-            left="zero",
+            left="least cosine that counts",
             relation="≤",
-            right="product with the true gradient",
+            right="cosine with the true gradient",
             trials=(
-                Trial("all states share their weights", lambda case: agreement(case.with_shared_logits())),
+                Trial(
+                    "all states share their weights, and the gradient must still point uphill",
+                    lambda case: agreement(case.with_shared_logits()),
+                ),
             ),
-            proviso=Trial("the policy is a table and every state is seen", agreement),
+            proviso=Trial("each state has its own weights", agreement, stacked=True),
+            about="direction",
             example=crowded_room,
         ),
     ),

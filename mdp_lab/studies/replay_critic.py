@@ -7,6 +7,7 @@ from mdp_lab.exact.bellman import backup, best, largest
 from mdp_lab.exact.control.optimum import optimal
 from mdp_lab.exact.fixed_points import replay_fixed_point
 from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.values import evaluate
 from mdp_lab.model.policies import masked
 from mdp_lab.sampling.batch import Batch
 from mdp_lab.sampling.prediction import td_lambda
@@ -14,33 +15,35 @@ from mdp_lab.sampling.sampler import sample_rollout
 from mdp_lab.studies.baselines import lopsided_bandit
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, small_case
-from mdp_lab.studies.claims import Claim, Example, Sides, Study, Trial
+from mdp_lab.studies.claims import FEW, Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.classic import baird, baird_features
+from mdp_lab.zoo.counterexamples import bait
 
-FEATURES = 6
 SETTLED, MOST_SWEEPS = 1e-12, 50_000
 
 
 def replayed_v(case: Case) -> tuple[Floats, Floats]:
-    return replay_fixed_point(case.mdp, case.policy, case.behaviour).values, case.truth.v
+    """Where the critic ends up, and the older policy's V, at the states that the buffer holds."""
+    found = replay_fixed_point(case.mdp, case.policy, case.behaviour)
+    seen = found.weights > 0
+    return seen * found.values, seen * evaluate(case.mdp, case.behaviour).v
 
 
 def old_value() -> Example:
     case = lopsided_bandit()
-    learned, truth = replayed_v(case)
+    learned, older = replayed_v(case)
     story = "The buffer pulled each arm equally often. The policy now takes the good one nine times in ten."
-    return Example(case, story, (learned, truth), {"the critic learns": learned[0], "true V": truth[0]})
+    return Example(case, story, (learned, older), {"the critic learns": learned[0], "true V": case.truth.j})
 
 
 def table_q(case: Case) -> Sides:
-    return replay_fixed_point(case.mdp, case.policy, case.behaviour, q_critic=True).values, case.truth.q
+    found = replay_fixed_point(case.mdp, case.policy, case.behaviour, q_critic=True)
+    seen = found.weights > 0
+    return seen * found.values, seen * case.truth.q
 
 
-def linear_q(case: Case, features: Floats | None = None) -> tuple[Floats, Floats]:
+def linear_q(case: Case, features: Floats) -> tuple[Floats, Floats]:
     """Where a linear Q critic ends up, on the behaviour's data and on the policy's; inf if it diverges."""
-    if features is None:
-        width = min(FEATURES, int(case.mdp.legal.sum()) // 2 or 1)
-        features = case.rng().standard_normal((*case.policy.shape, width))
     points = [
         replay_fixed_point(case.mdp, case.policy, acting, True, features)
         for acting in (case.behaviour, case.policy)
@@ -64,7 +67,7 @@ def bairds_star() -> Example:
     return Example(case, story, (replayed, fresh), figures)
 
 
-def q_learning(case: Case) -> Sides:
+def q_learning(case: Case) -> tuple[Floats, Floats]:
     """Watkins's mean update, with each action moved as often as the behaviour takes it."""
     mdp, q = case.mdp, np.zeros(case.policy.shape)
     rate = case.behaviour / case.behaviour.max(axis=1, keepdims=True)
@@ -74,6 +77,18 @@ def q_learning(case: Case) -> Sides:
             return q, optimal(mdp).finite.q
         q += rate * error
     raise TooLargeError(f"Q-learning has not settled after {MOST_SWEEPS:,} sweeps")
+
+
+def free_wait() -> Example:
+    case = small_case(bait())
+    learned, best_q = q_learning(case)
+    story = (
+        "Waiting is free, biting pays 1 and then -2, and γ = 1. Waiting copies the early value of biting, "
+        "and then keeps it for ever by bootstrapping from itself."
+    )
+    return Example(
+        case, story, (learned, best_q), {"learned Q of waiting": learned[0, 0], "optimal": best_q[0, 0]}
+    )
 
 
 def error_by_age(case: Case) -> Chart:
@@ -122,6 +137,8 @@ def bairds_divergence() -> Chart:
     )
 
 
+TABLE = Trial("the critic is a table and every action is tried", table_q, stacked=True)
+
 STUDY = Study(
     name="replay-critic",
     title="Replay: the critic",
@@ -132,23 +149,23 @@ STUDY = Study(
     claims=(
         Claim(
             key="replay-v",
-            statement="Replay makes a V critic learn the wrong values.",
-            formula=r"\hat V \to V^{\mu} \neq V^{\pi}",
+            statement="Under replay, a V critic aims at the values of the policy that filled the buffer.",
+            formula=r"\hat V \to V^{\mu}",
             left="the critic's limit",
-            relation="≠",
-            right="V",
-            trials=(Trial("another policy filled the buffer", replayed_v),),
+            relation="=",
+            right="the older policy's V",
+            trials=(Trial("the critic is a table", replayed_v, stacked=True),),
             example=old_value,
         ),
         Claim(
             key="replay-q",
-            statement="A Q critic learns the same values, whoever chose the actions.",
-            formula=r"\lim \hat Q_{\mathrm{data\ from}\ \mu} = \lim \hat Q_{\mathrm{data\ from}\ \pi}",
-            left="limit on old data",
+            statement="A Q critic learns the current policy's values, whoever chose the stored actions.",
+            formula=r"\hat Q \to Q^{\pi}",
+            left="the critic's limit",
             relation="=",
-            right="limit on fresh data",
-            trials=(Trial("it is linear in a few random features", linear_q),),
-            proviso=Trial("it is a table and every action is tried", table_q),
+            right="the policy's Q",
+            trials=(TABLE,),
+            proviso=TABLE,
             example=bairds_star,
         ),
         Claim(
@@ -158,7 +175,17 @@ STUDY = Study(
             left="Q-learning's limit",
             relation="=",
             right="optimal Q",
-            trials=(Trial("mean updates of a table, with every action tried", q_learning),),
+            trials=(
+                Trial("a table takes mean updates, and every action is tried", q_learning, stacked=True),
+            ),
+            proviso=Trial(
+                "it is a table, every action is tried and γ is below 1",
+                q_learning,
+                stacked=True,
+                applies=lambda case: case.mdp.gamma < 1,
+                most_models=FEW,
+            ),
+            example=free_wait,
         ),
         Claim(
             key="reuse",

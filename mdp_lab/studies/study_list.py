@@ -22,7 +22,8 @@ from mdp_lab.studies import (
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claim_cases import Case, own_case, random_cases
 from mdp_lab.studies.claims import Study
-from mdp_lab.studies.judging import Finding, examine
+from mdp_lab.studies.judging import Finding
+from mdp_lab.studies.running import examine
 from mdp_lab.studies.study_report import Section, StudyReport
 from mdp_lab.validation import shown, whole_number
 from mdp_lab.zoo.grids import gridworld
@@ -68,13 +69,13 @@ def run(
     seed: int = 0,
     progress: Callable[[str], object] | None = None,
 ) -> StudyReport:
-    """Try each claim on `random` random models, on its counterexample, and on `model` if there is one.
+    """Try each claim on `random` random models, on models made to break it, and on `model` if there is one.
 
     `model` is an MDP, a zoo name, a file or a Gymnasium id. On it, `policy` is uniform and `critic` is V plus
     noise, unless they are given. `progress` is called with each study's name as it starts.
 
-    >>> run("baselines", random=5).findings["v-baseline"].verdict
-    'fails'
+    >>> run("baselines", random=5).findings["v-baseline"].answers
+    ('yes: 5 of 5 models', 'yes: see two-arms')
     """
     studies, random = chosen(name), whole_number(random, "random", most=MOST_RANDOM)
     seed = whole_number(seed, "seed", least=0, most=2**62)

@@ -14,8 +14,9 @@ from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.studies.charts import Chart
 from mdp_lab.studies.claims import Study
 from mdp_lab.studies.judging import Finding
+from mdp_lab.studies.lessons import Lesson, lessons
 
-FORMAT, VERSION = "mdp-lab study", 1
+FORMAT, VERSION = "mdp-lab study", 2
 PAGE, DATA = "index.html", "results.json"
 # How each of our files begins. A file that begins otherwise is someone else's.
 OPENINGS = {PAGE: f"<!DOCTYPE html>\n<!-- {FORMAT} -->", DATA: f'{{"format": "{FORMAT}"'}
@@ -48,6 +49,11 @@ class StudyReport(Tabular):
     def charts(self) -> dict[str, Chart]:
         return {chart.key: chart for section in self.sections for chart in section.charts}
 
+    @property
+    def lessons(self) -> list[Lesson]:
+        """Up to five things worth knowing, chosen and worded from the findings."""
+        return lessons(list(self.findings.values()))
+
     def to_json(self) -> dict[str, Any]:
         studies = [
             {
@@ -60,12 +66,18 @@ class StudyReport(Tabular):
             for section in self.sections
         ]
         settings = {"random": self.random, "seed": self.seed, "model": self.model and self.model.name}
-        return {"format": FORMAT, "version": VERSION, **settings, "studies": plain_data(studies)}
+        found = {"lessons": [str(lesson) for lesson in self.lessons], "studies": plain_data(studies)}
+        return {"format": FORMAT, "version": VERSION, **settings, **found}
 
     def _sheets(self) -> dict[str, Sheet]:
         rows = [
-            {"claim": key, "statement": x.claim.statement, "verdict": x.ruling, "held on": x.shares}
-            | {"counterexample": x.counterexample}
+            {
+                "claim": key,
+                "statement": x.claim.marked,
+                "usually holds": x.usually,
+                "held on": x.usual_evidence,
+            }
+            | {"can fail": x.can_fail, "see": x.counterexample, "holds whenever": x.condition}
             | ({} if self.model is None else {"own model": x.on_own_model})
             for key, x in self.findings.items()
         ]
@@ -81,15 +93,12 @@ class StudyReport(Tabular):
         return page
 
     def _heading(self) -> str:
-        return f"{self.random:,} random models, seed {self.seed}. In brackets: with the claim's condition."
+        return f"Up to {self.random:,} random models, seed {self.seed}. † marks a claim not in the lecture."
 
     def markdown(self) -> str:
         """A table with a row for each claim."""
-        rows = [
-            (x.claim.statement, x.ruling, x.shares, x.counterexample and f"`{x.counterexample}`")
-            for x in self.findings.values()
-        ]
-        return ResultTable(["Claim", "Verdict", "Held on", "Counterexample"], rows).markdown()
+        rows = [(finding.claim.marked, *finding.answers) for finding in self.findings.values()]
+        return ResultTable(["Claim", "Usually holds?", "Can it fail?"], rows).markdown()
 
     def write(self, folder: str | os.PathLike[str]) -> Path:
         """Write index.html and results.json, and return the page's path. Only an old report is replaced."""
@@ -107,15 +116,16 @@ class StudyReport(Tabular):
         for section in self.sections:
             lines += ["", f"{section.study.title} ({section.study.name})"]
             for finding in section.findings:
-                details = [
-                    finding.ruling,
-                    finding.shares,
-                    finding.counterexample and f"see {finding.counterexample}",
-                ]
-                lines += [f"  {finding.claim.statement}", f"      {'   '.join(filter(None, details))}"]
+                usual, failure = finding.answers
+                lines += [f"  {finding.claim.marked}", f"      Usually holds? {usual}"]
+                lines.append(f"      Can it fail?   {failure}")
                 if self.model is not None and finding.on_own_model:
                     lines.append(f"      on {printable(self.model.name)}: {finding.on_own_model}")
             lines += [f"  left out: {printable(reason)}" for reason in section.missing]
+        if len(self.sections) > 1:
+            lines += ["", "Worth knowing"]
+            for rank, lesson in enumerate(self.lessons, start=1):
+                lines.append(f"  {rank}. {lesson}".replace("\n", "\n     "))
         return "\n".join(lines)
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from mdp_lab.arrays import Floats
+from mdp_lab.model.columns import check_size
 from mdp_lab.model.mdp import MDP
-from mdp_lab.validation import finite
+from mdp_lab.validation import finite, whole_number
 from mdp_lab.zoo.shorthand import from_axes, from_rows
 
 
@@ -67,6 +68,29 @@ def side_room(gamma: float = 1.0) -> MDP:
     return from_rows(rows, gamma=gamma, initial="hall", name="side-room")
 
 
+def coin_loop(gamma: float = 1.0) -> MDP:
+    """One state pays 1, and a coin ends the episode. On two episodes Monte Carlo fits it better than TD."""
+    rows = [("here", "toss", "here", 0.5, 1, ends) for ends in (False, True)]
+    return from_rows(rows, gamma=gamma, name="coin-loop")
+
+
+def gates(states: int = 12, gamma: float = 1.0) -> MDP:
+    """Passing every gate pays 1. A slightly older policy's errors multiply along the way."""
+    n = whole_number(states, "states")
+    check_size(n, 2)
+    gate, passes = np.ogrid[:n, :2]
+    last = gate == n - 1
+    columns = gate, passes, np.minimum(gate + passes, n - 1), 1.0, passes * last, last | (passes == 0)
+    return from_axes(columns, gamma=gamma, initial=0, action_names=["quit", "pass"], name="gates")
+
+
+def bait(gamma: float = 1.0) -> MDP:
+    """Waiting is free, and biting pays 1 and then -2. With no discount, Q-learning never unlearns the 1."""
+    rows = [("free", "wait", "free", 1.0, 0, False), ("free", "bite", "hooked", 1.0, 1, False)]
+    rows += [("hooked", action, "hooked", 1.0, -2, True) for action in ("wait", "bite")]
+    return from_rows(rows, gamma=gamma, initial="free", name="bait")
+
+
 def sine_bandit(k: float = 3.0, gamma: float = 1.0) -> MDP:
     """Action a pays sin(k a), on a fine grid of a. At large k the reparameterised gradient is the noisier."""
     points = sine_actions()
@@ -82,4 +106,16 @@ def sine_actions() -> Floats:
     return np.arange(-90, 91) / 10
 
 
-MODELS = (two_arms, matching_steps, equal_branches, three_steps, treadmill, pay_later, side_room, sine_bandit)
+MODELS = (
+    two_arms,
+    matching_steps,
+    equal_branches,
+    three_steps,
+    treadmill,
+    pay_later,
+    side_room,
+    coin_loop,
+    gates,
+    bait,
+    sine_bandit,
+)

@@ -14,7 +14,8 @@ def test_an_exact_study_writes_its_page_without_torch(tmp_path):
         "sys.exit(status or 'torch' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=True)
-    assert "inconclusive without trained networks" in done.stdout
+    assert "needs --neural" in done.stdout
+    assert done.stderr.startswith("networks ...")
     assert "Network design" in (tmp_path / "index.html").read_text(encoding="utf-8")
 
 

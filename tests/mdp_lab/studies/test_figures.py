@@ -12,7 +12,7 @@ import mdp_lab as ml
 from mdp_lab.studies import baselines, critic_fits, episode_batches, lag, reparameterisation
 from mdp_lab.studies.claim_cases import random_cases, small_case
 from mdp_lab.studies.episode_batches import all_batches, two_step_case
-from mdp_lab.studies.judging import examine
+from mdp_lab.studies.running import examine
 from mdp_lab.studies.study_list import STUDIES
 
 CLAIMS = {claim.key: claim for study in STUDIES.values() for claim in study.claims}
@@ -24,27 +24,44 @@ def sine_variances(k):
     return k**2 * (1 + wave) / 2 - squared_mean, (1 - (1 - 4 * k**2) * wave) / 2 - squared_mean
 
 
+def coin_loop_errors():
+    """Two episodes of lengths a and b, where V is 2. TD fits the mean length."""
+    a, b = np.ogrid[1:80, 1:80]
+    fits = (a + b) / 2, (a * (a + 1) + b * (b + 1)) / 2 / (a + b)
+    return [(0.5 ** (a + b) * (fit - 2) ** 2).sum() for fit in fits]
+
+
+def gates_bias(gates=12, old=0.2):
+    """Every gate has the same gradient, so each pair of logits moves apart by 0.05 sqrt(2 / gates)."""
+    new = 1 / (1 + (1 - old) / old * math.exp(-0.05 * math.sqrt(2 / gates)))
+    signal = (old * (1 - new) ** 2 + (1 - old) * new**2) / (new * (1 - new))
+    return math.sqrt(np.mean(((old / new) ** np.arange(gates) * signal - 1) ** 2))
+
+
 FIGURES = {
     "true-q": [0.5, 0.8125],
-    "action-baseline": [0.09 * math.sqrt(2), 0],
+    "action-baseline": [0, 0.25, 0],
     "v-baseline": [0.0018, 0.1152, 0, 0.1],
     "monte-carlo": [10 * (1 - 0.9**10), 10],
     "bootstrap-variance": [1, 0.25, 0],
-    "bootstrap-bias": [0, 0.9],
+    "bootstrap-bias": [0, 1],
     "wrong-critic": [0],
-    "crossing": [0, -1, 0, 0],
+    "crossing": coin_loop_errors(),
     "fit-then-score": [0.045, 0.09],
     "n-bias": [0, 0.81, 0],
     "n-variance": [1, 0, 0],
     "lambda-variance": [1, 0.25, 0],
     "lambda-bias": [0, 0.81 * 0.25, 0],
-    "divergence": [0.5, "inf"],
+    "divergence": [0, "inf"],
     "death-state": [10, 10, 0, 90],
     "gamma-t": [0.0625, -0.125],
     "replay-v": [0.5, 0.9],
     "replay-q": [0, "inf"],
-    "replay-actions": [0.5 * 0.1**2 + 0.5 * 0.9**2, 0.09],
+    "replay-actions": [0.25, 0.25, 0.5 * 0.1**2 + 0.5 * 0.9**2, 0.09],
     "replay-states": [0.09 * (-0.8 + 0.1 * 2), 0.09 * (-0.8 + 0.9 * 2) * 1.1 / 1.9],
+    "q-learning": [1, 0],
+    "no-baseline": [0.125 / 256, 0],
+    "lag-bias": [gates_bias()],
     "group-baseline": [1, 7 / 8],
     "group-std": [1, 0.5],
     "group-length": [0.6, 0.5],
@@ -52,11 +69,12 @@ FIGURES = {
     "slope-variance": [*sine_variances(0.5), *sine_variances(3)],
 }
 VERDICTS = {
-    "holds": "averaging crossing replay-v q-learning replay-actions no-baseline constant-cost same-mean",
-    "holds if": "true-q action-baseline monte-carlo bootstrap-variance wrong-critic n-bias n-variance "
-    "lambda-variance lambda-bias divergence death-state lag-bias lag-speed replay-q replay-states "
-    "slope-variance bootstrap-bias group-baseline group-std group-ratios",
-    "fails": "v-baseline fit-then-score n-between gamma-t group-length",
+    "holds": "averaging monte-carlo fit-then-score death-state replay-v constant-cost same-mean "
+    "group-baseline",
+    "holds if": "true-q action-baseline bootstrap-variance bootstrap-bias wrong-critic n-bias n-variance "
+    "lambda-variance lambda-bias divergence gamma-t replay-q q-learning replay-states slope-variance "
+    "group-std group-ratios",
+    "fails": "v-baseline crossing n-between lag-bias lag-speed replay-actions no-baseline group-length",
     "inconclusive": "reuse v-against-q v-against-a generalisation separate-stable shared-efficient",
 }
 
@@ -83,13 +101,18 @@ def test_the_whole_report_gives_the_expected_verdicts_and_the_manual_shows_them(
     assert {key: finding.verdict for key, finding in findings.items()} == {
         key: verdict for verdict, keys in VERDICTS.items() for key in keys.split()
     }
-    assert findings["lambda-variance"].shares == "0/200 (200/200)"
+    assert [findings[key].tallies[0].held for key in ("v-baseline", "n-bias", "n-variance")] == [
+        191,
+        200,
+        194,
+    ]
+    assert len(report.lessons) == 5
     for finding in findings.values():
         assert bool(finding.counterexample) == (finding.verdict in ("holds if", "fails"))
         if finding.counterexample:
             assert finding.example.case.mdp.same_as(ml.zoo.make(finding.counterexample))
     manual = (Path(__file__).parents[3] / "docs/studies.md").read_text(encoding="utf-8").splitlines()
-    rows = [row for row in report.markdown().splitlines() if "inconclusive" not in row]
+    rows = [row for row in report.markdown().splitlines() if "not tested" not in row]
     assert [row for row in rows if row not in manual] == []
 
 
@@ -153,12 +176,12 @@ def test_a_sampled_gap_counts_only_if_it_is_clear_of_the_noise():
 
 def test_climbing_with_no_lag_is_exact_gradient_ascent():
     (case,) = one_case()
-    expected = ml.softmax_ascent(case.mdp, case.policy, 6, lag.learning_rate(case, lag.RACE_STEP))
+    expected = ml.softmax_ascent(
+        case.mdp, case.policy, 6, lag.RACE_STEP / np.linalg.norm(ml.true_gradient(case.mdp, case.policy))
+    )
     np.testing.assert_allclose(lag.climb(case, 6, 0)[-1], expected, atol=1e-10)
     assert not np.allclose(lag.climb(case, 6, 2)[-1], expected, atol=1e-3)
 
 
-def test_the_lagged_bandit_has_its_closed_form():
-    truth, found = lag.stale_bandit().figures.values()
-    bad = (1 - math.sqrt(1 - 4 * truth)) / 2  # The true gradient is bad (1 - bad).
-    assert found == pytest.approx(0.9 * bad**2 + 0.1 * (1 - bad) ** 2)
+def test_the_lectures_two_episodes_give_its_four_numbers():
+    assert list(critic_fits.blue_and_magenta().values()) == pytest.approx([0, -1, 0, 0], abs=1e-9)

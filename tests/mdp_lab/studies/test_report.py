@@ -66,9 +66,9 @@ def test_every_formula_is_typeset():
 
 def test_every_chart_has_labelled_axes_and_lines_that_differ_without_colour():
     report = ml.studies.run(model="FrozenLake-v1", random=2)
-    assert [report.findings[key].on_own_model for key in ("crossing", "fit-then-score")] == ["holds", "fails"]
+    assert [report.findings[key].on_own_model for key in ("crossing", "fit-then-score")] == ["holds", "holds"]
     charts = report.charts
-    assert len(charts) == 18
+    assert len(charts) == 20
     for chart in charts.values():
         (ax,) = chart.plot().axes
         assert ax.get_xlabel()
@@ -89,7 +89,7 @@ def test_a_model_that_pays_nothing_still_has_its_charts():
 def test_a_deterministic_policy_can_be_studied():
     mdp = ml.zoo.chain(3)
     report = ml.studies.run("lag", mdp, policy=ml.optimal(mdp).policy, random=1)
-    assert {finding.on_own_model for finding in report.findings.values()} == {"holds (holds)"}
+    assert {finding.on_own_model for finding in report.findings.values()} == {"holds"}
 
 
 def test_a_report_is_reproducible_and_replaces_only_itself(bare, tmp_path):
@@ -99,8 +99,8 @@ def test_a_report_is_reproducible_and_replaces_only_itself(bare, tmp_path):
     assert bare.write(folder).read_bytes() == first
     assert {path.name for path in folder.iterdir()} == {"index.html", "results.json", "notes.txt"}
     data = json.loads((folder / "results.json").read_text())
-    assert (data["format"], data["version"], data["random"]) == ("mdp-lab study", 1, 2)
-    (trial,) = data["studies"][0]["claims"][1]["trials"]
+    assert (data["format"], data["version"], data["random"]) == ("mdp-lab study", 2, 2)
+    trial = data["studies"][0]["claims"][1]["trials"][1]
     assert trial["holds"] == [
         left <= right for left, right in zip(trial["left"], trial["right"], strict=True)
     ]
@@ -120,3 +120,10 @@ def test_a_link_to_nowhere_is_not_written_through(bare, tmp_path):
     with pytest.raises(ValueError, match="not part of a report"):
         bare.write(tmp_path)
     assert not (tmp_path / "elsewhere").exists()
+
+
+def test_a_folder_of_version_1_is_replaced(bare, tmp_path):
+    (tmp_path / "index.html").write_bytes(b'<!DOCTYPE html>\n<!-- mdp-lab study -->\n<html lang="en">')
+    (tmp_path / "results.json").write_text('{"format": "mdp-lab study", "version": 1, "studies": []}')
+    assert "Worth knowing" in bare.write(tmp_path).read_text(encoding="utf-8")
+    assert json.loads((tmp_path / "results.json").read_text())["version"] == 2

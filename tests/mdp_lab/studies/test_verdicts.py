@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 import mdp_lab as ml
-from mdp_lab.studies import baselines, discounting, episode_batches
-from mdp_lab.studies.claim_cases import own_case, random_cases
-from mdp_lab.studies.evidence import Experiment, Outcome
-from mdp_lab.studies.judging import Finding, examine
+from mdp_lab.studies import baselines, bootstrapping, discounting, episode_batches
+from mdp_lab.studies.claim_cases import own_case, random_cases, stack
+from mdp_lab.studies.claims import Trial
+from mdp_lab.studies.evidence import Experiment, Outcome, Tally
+from mdp_lab.studies.judging import Finding
+from mdp_lab.studies.lessons import lessons
+from mdp_lab.studies.running import examine
 from mdp_lab.studies.study_list import STUDIES
 
 CLAIMS = {claim.key: claim for study in STUDIES.values() for claim in study.claims}
@@ -46,24 +49,80 @@ def test_a_side_that_is_not_a_number_is_no_evidence():
         Outcome.of(([0, math.nan], 1), "≠")
 
 
-def test_one_changed_number_makes_a_claim_fail():
-    finding = examine(CLAIMS["q-learning"], CASES)
+def test_one_changed_number_changes_both_answers():
+    finding = examine(CLAIMS["death-state"], CASES)
     changed = replace(finding, tallies=(moved(finding.tallies[0], 1e-4),))
-    assert (finding.verdict, finding.shares) == ("holds", "3/3")
-    assert (changed.verdict, changed.shares) == ("fails", "2/3")
+    assert (finding.usually, finding.can_fail) == ("yes", "none found")
+    assert (changed.usually, changed.can_fail) == ("sometimes", "yes")
+
+
+@pytest.mark.parametrize(("held", "answer"), [(8, "yes"), (7, "sometimes"), (2, "sometimes"), (1, "no")])
+def test_the_usual_answer_follows_the_share_of_models(held, answer):
+    tally = Tally("", tuple(Outcome(k, "<", held) for k in range(10)))
+    assert Finding(CLAIMS["v-baseline"], (tally,)).usually == answer
 
 
 def test_a_condition_that_breaks_once_saves_nothing():
-    finding = examine(CLAIMS["death-state"], CASES)
-    assert finding.ruling == "holds if only means are compared"
-    assert replace(finding, proviso=moved(finding.proviso, 1e-4)).ruling == "fails"
+    finding = examine(CLAIMS["bootstrap-variance"], CASES)
+    assert finding.condition
+    assert not replace(finding, proviso=moved(finding.proviso, 1e-4)).condition
 
 
-def test_the_counterexample_alone_can_decide():
+def test_the_counterexample_alone_decides_whether_it_can_fail():
     finding = examine(CLAIMS["true-q"], CASES)
-    assert (finding.verdict, finding.shares) == ("holds if", "3/3 (3/3)")
-    mended = replace(finding, example=replace(finding.example, sides=(0.4, 0.5)))
-    assert (mended.verdict, mended.counterexample) == ("holds", "")
+    assert (finding.usually, finding.can_fail) == ("yes", "yes")
+    fixed = replace(finding, example=replace(finding.example, sides=(0.4, 0.5)))
+    assert (fixed.can_fail, fixed.counterexample) == ("none found", "")
+
+
+@pytest.mark.parametrize(
+    ("key", "measure", "breaker"),
+    [
+        ("bootstrap-bias", bootstrapping.biases, "equal-branches"),
+        ("wrong-critic", bootstrapping.td_gradient, "forest"),
+        ("lag-bias", CLAIMS["lag-bias"].trials[0].measure, "gates"),
+        ("q-learning", CLAIMS["q-learning"].trials[0].measure, "bait"),
+        ("group-std", CLAIMS["group-std"].trials[0].measure, "long-shot"),
+    ],
+)
+def test_a_hard_model_exposes_a_weak_condition_that_the_random_models_pass(key, measure, breaker):
+    finding = examine(replace(CLAIMS[key], proviso=Trial("too weak", measure)), CASES)
+    assert (finding.proviso.rate, finding.condition) == (1, "")
+    assert breaker in finding.proviso.broken_by
+
+
+@pytest.mark.parametrize(
+    "key", [key for key, c in CLAIMS.items() if c.proviso and c.hard() and key != "group-ratios"]
+)
+def test_each_condition_is_tried_on_a_model_with_a_cycle(key):
+    """But for a sequence's ratio, which a loop gives infinitely many values."""
+    assert {"forest", "cycle", "bait", "retry loop"} & set(examine(CLAIMS[key], CASES[:1]).proviso.hard)
+
+
+@pytest.mark.parametrize(
+    "key", [key for key, c in CLAIMS.items() if any(t and t.stacked for t in (*c.trials, c.proviso))]
+)
+def test_a_stack_gives_each_model_the_sides_that_it_has_alone(key):
+    claim = CLAIMS[key]
+    for trial in filter(lambda trial: trial and trial.stacked, (*claim.trials, claim.proviso)):
+        together = np.broadcast_arrays(*trial.measure(stack(CASES)))
+        alone = [np.reshape(np.broadcast_arrays(*trial.measure(case)), (2, -1)) for case in CASES]
+        np.testing.assert_allclose(np.reshape(together, (2, -1)), np.hstack(alone), rtol=1e-6, atol=1e-8)
+
+
+def test_the_lessons_follow_the_findings():
+    true_q, v = (examine(CLAIMS[key], CASES) for key in ("true-q", "v-baseline"))
+
+    def worst(*findings):
+        ((claim, remark),) = lessons(findings)[2].points
+        return claim.key, remark
+
+    milder = replace(v, example=replace(v.example, sides=(1.1, 1)))
+    assert worst(true_q, v)[0] == "v-baseline"
+    assert "64 times" in worst(true_q, v)[1]
+    assert worst(true_q, milder)[0] == "true-q"
+    unusual = replace(v, tallies=(moved(v.tallies[0], 1),))
+    assert lessons([true_q, unusual])[0].headline.startswith("1 of the 2")
 
 
 def test_a_fault_in_the_engine_changes_a_verdict(monkeypatch):
@@ -102,7 +161,10 @@ def test_the_unit_of_reward_changes_nothing(scale, monkeypatch):
 
     def results(unit):
         own = own_case(ml.zoo.gridworld(slip=0.2, goal_reward=unit, hole_reward=-unit, gamma=0.8))
-        return {key: examine(replace(c, example=None), [], own).on_own_model for key, c in CLAIMS.items()}
+        return {
+            key: examine(replace(c, example=None, hard=tuple), [], own).on_own_model
+            for key, c in CLAIMS.items()
+        }
 
     assert results(scale) == results(1)
 
@@ -111,3 +173,8 @@ def test_a_longer_list_of_random_models_extends_a_shorter_one():
     longer = random_cases(4, seed=1)
     assert baselines.v_against_none(longer[2]) == baselines.v_against_none(CASES[2])
     assert not longer[0].mdp.same_as(random_cases(1, seed=2)[0].mdp)
+
+
+def test_groups_refuse_a_model_that_would_take_minutes():
+    finding = examine(CLAIMS["group-baseline"], [], own_case(ml.zoo.gambler(masked=True)))
+    assert finding.on_own_model == "not measured"
