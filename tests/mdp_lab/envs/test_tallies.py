@@ -1,6 +1,7 @@
 """Statistics drop out of a simulator's state, and nothing that matters does."""
 
 from collections import Counter, deque
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
@@ -32,6 +33,17 @@ def add(env):
     env.kept += 0.5 * env.x
 
 
+@dataclass
+class Statistics:
+    steps: int = 0
+    distance: float = 0
+
+
+def record(env):
+    env.kept.steps += 1
+    env.kept.distance += env.x
+
+
 def count(env):
     env.kept[env.x] += 1
 
@@ -49,6 +61,7 @@ def average(env):
     [
         (lambda _: 0, add),
         (lambda _: 0.0, average),
+        (lambda _: Statistics(), record),
         (lambda _: Counter(), count),
         (lambda _: {}, count_from_nothing),
         (lambda _: np.zeros(4), count),
@@ -119,6 +132,11 @@ def read_by_compiled_code(env):
     return memoryview(env.kept)[0]
 
 
+def read_from_a_record(env):
+    env.kept.steps = min(env.kept.steps + 1, 3)
+    return env.kept.steps
+
+
 def missing_at_first(env):
     try:
         env.kept[env.x] *= 1
@@ -136,6 +154,7 @@ def missing_at_first(env):
         (lambda _: np.zeros(4), read_at_the_end),
         (lambda _: [0] * 4, read_under_a_bare_except),
         (lambda _: np.zeros(4), read_by_compiled_code),
+        (lambda _: Statistics(), read_from_a_record),
         (lambda _: {}, missing_at_first),
     ],
 )
