@@ -66,7 +66,8 @@ def load(path: str | os.PathLike[str], gamma: float | None = None, **options: An
     `gamma` and the options, such as `initial` and `legal`, are as in `MDP.from_outcomes`, and win over what
     the file says. A table also takes `encoding` and `decimal`.
     """
-    is_table = _is_table(path) and not _starts_as_json(path)
+    is_text = Path(path).suffix.lower() == ".txt"  # As Excel names "Unicode Text" and "Tab delimited".
+    is_table = (is_text or _is_table(path)) and not _starts_as_json(path)
     known = OPTIONS + CSV_OPTIONS * is_table
     for key in sorted(set(options) - set(known)):
         hint = suggestion(key, known) or f"; it takes gamma, {', '.join(known)}"
@@ -108,7 +109,7 @@ def _is_table(path: str | os.PathLike[str]) -> bool:
 def _starts_as_json(path: str | os.PathLike[str]) -> bool:
     """A model file of version 1 may have any name."""
     with Path(path).open("rb") as file:
-        return file.read(100).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+        return file.read(100).lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF32 + b" \t\r\n").startswith(b"{")
 
 
 def _arguments(document: Document, stem: str) -> dict[str, Any]:

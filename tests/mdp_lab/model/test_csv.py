@@ -41,6 +41,13 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(read, way):
     assert ml.evaluate(mdp, {"home": "ride"}).j == pytest.approx(-2)
 
 
+def test_excels_unicode_text(read, tmp_path):
+    (path := tmp_path / "model.txt").write_text(SAVED["tabs"], encoding="utf-16")
+    with pytest.raises(ValueError, match="utf-16"):
+        ml.load(path)
+    assert ml.load(path, encoding="utf-16").reward.tolist() == read(CLEAN).reward.tolist()
+
+
 def test_another_encoding_must_be_named(read):
     with pytest.raises(ValueError, match="encoding="):
         read(CLEAN, "cp1252")
