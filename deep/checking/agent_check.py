@@ -13,6 +13,7 @@ from deep.checking.actor_scores import Actor
 from deep.checking.lqg_check import check_lqg, exact_system
 from deep.checking.monte_carlo import lanes, sampled_check
 from deep.checking.readout import AgentReadout, Readout
+from deep.checking.real_update import update_sampler
 from deep.checking.remedies import with_mask
 from deep.checking.slope import with_slope
 from deep.checking.subjects import evaluating, offers_mask, opened, own_task, sb3_readout
@@ -77,11 +78,13 @@ def check(
         except NoTableError as error:
             with lanes(readout, task, states, seed) as play:
                 report = with_slope(sampled_check(play, task.name, states, rollouts, remedies), play, states)
-            return replace(report, notes=(*report.notes, *_way_to_exact(task, error)))
+            notes = *report.notes, *_way_to_exact(task, error)
+            return replace(report, notes=notes, sample_update=update_sampler(agent, task, None, states, seed))
         exact = _exact(readout, mdp, task.time_limit, remedies)
-        exact = replace(exact, findings=readout.table_findings(exact))
+        sample_update = update_sampler(agent, task, exact.truth, states, seed)
+        exact = replace(exact, findings=readout.table_findings(exact), sample_update=sample_update)
         # These read the networks, which may have trained on by the time that the report is printed.
-        _ = exact.gradient_cosine, exact.undiscounted_cosine, exact.gradient_error
+        _ = exact.gradient_cosine, exact.critic_cosine, exact.undiscounted_cosine, exact.gradient_error
         return exact
 
 

@@ -111,7 +111,16 @@ class AgentReadout(Readout):
         episodes, steps, rollout = config.batch_episodes, config.batch_steps, config.cut_after
         group = config.group_estimator if isinstance(config, GRPO) else None
         return Learning(
-            estimator, target, episodes, steps, rollout, remedies=remedies, caveat=caveat, group=group
+            estimator,
+            target,
+            episodes,
+            steps,
+            rollout,
+            remedies=remedies,
+            caveat=caveat,
+            group=group,
+            entropy=config.entropy * (1 if config.normalise_advantages else self.agent.reward_scale),
+            normalises=config.normalise_advantages,
         )
 
     def policy_weights(self, mdp: MDP) -> Actor | None:

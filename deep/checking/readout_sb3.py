@@ -73,7 +73,10 @@ class SB3Readout(Readout):
             return Learning(TD(), TD(), remedies=sb3_remedies(self.model))
         estimator, rollout = GAE(self.model.gae_lambda), self.model.n_steps
         steps = rollout * self.model.n_envs
-        return Learning(estimator, estimator, 1, steps, rollout, remedies=sb3_remedies(self.model))
+        learning = Learning(estimator, estimator, 1, steps, rollout, remedies=sb3_remedies(self.model))
+        normalises = bool(self.model.normalize_advantage)
+        entropy = float(self.model.ent_coef) * (1 if normalises else self.reward_scale)
+        return replace(learning, entropy=entropy, normalises=normalises)
 
     def policy_weights(self, mdp: MDP) -> PolicyWeights | None:
         if self.is_q:

@@ -3,8 +3,9 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from mdp_lab.checking.diagnosis import Diagnosis
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 JSON_VERSION = 2
-NO_FIGURES = "version", "diagnosis", "intervals"
+NO_FIGURES = "version", "diagnosis", "intervals", "update"
 MARGIN = 9
 UNKNOWN = Interval(math.nan, math.nan, math.nan)
 AS_LOGGED = "undiscounted and within the limit, as logs show it"
@@ -45,6 +46,7 @@ class CheckReport(Tabular, ABC):
     time_limit: int | None = None
     intervals: dict[str, Interval[float]] = field(default_factory=dict)  # Of the figures that have one.
     findings: Findings | None = None
+    sample_update: Callable[[], Tabular] | None = None  # Its ValueError says why it cannot.
     notes: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
 
@@ -68,6 +70,19 @@ class CheckReport(Tabular, ABC):
     def diagnosis(self) -> Diagnosis:
         """What limits the agent, the figure that shows it, and what to try."""
 
+    @cached_property
+    def update(self) -> Tabular | None:
+        """What a copy of the agent's own learner does with fresh batches. It is sampled when first read."""
+        try:
+            return self.sample_update() if self.sample_update else None
+        except ValueError as error:
+            self.left_out["update"] = str(error)
+            return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The copy of the agent stays behind, as its environment may not pickle."""
+        return vars(self) | {"update": self.update, "sample_update": None}
+
     def curve_points(self) -> dict[str, float]:
         """The few figures that are cheap enough to follow during training, where they are defined."""
         return {name: x for name, x in self._followed().items() if x is not None and math.isfinite(x)}
@@ -87,6 +102,7 @@ class CheckReport(Tabular, ABC):
             "faults": list(self.faults),
             "intervals": {name: interval.to_json() for name, interval in self.intervals.items()},
             "findings": self.findings and self.findings.to_json(),
+            "update": self.update and self.update.to_json(),
             **self._own_json(),
             "notes": list(self.notes),
             "left_out": dict(self.left_out),  # Last, since working out a part may add to it.
@@ -99,7 +115,12 @@ class CheckReport(Tabular, ABC):
         return save_figure(self._picture(), path)
 
     def __str__(self) -> str:
-        lines = [*str(self.diagnosis).splitlines(), "", *self._own_lines()]
+        lines = [
+            *str(self.diagnosis).splitlines(),
+            "",
+            *self._own_lines(),
+            *str(self.update or "").splitlines(),
+        ]
         lines += [*str(self.findings or "").splitlines(), *section("note", self.notes)]
         lines += section("left out", [f"{part}: {why}" for part, why in self.left_out.items()])
         return "\n".join(map(printable, lines))
@@ -109,7 +130,10 @@ class CheckReport(Tabular, ABC):
         data = {key: part for key, part in self.to_json().items() if key not in NO_FIGURES}
         figures = {name: UNKNOWN._replace(mean=x) for name, x in _numbers(data)} | self.intervals
         rows = [(name, *figure) for name, figure in figures.items()]
-        return {"figures": Sheet.of(ResultTable(("figure", "value", "low", "high"), rows))}
+        sheets = {"figures": Sheet.of(ResultTable(("figure", "value", "low", "high"), rows))}
+        if self.update is not None:
+            (sheets["update"],) = self.update._sheets().values()
+        return sheets
 
     def _page(self) -> list[str | Sheet]:
         return [str(self), self._sheets()["figures"]]

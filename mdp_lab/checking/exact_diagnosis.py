@@ -125,7 +125,7 @@ class _Case:
         return too_random(self.standing, self.report.greedy_j) if self._is_greedy_optimal() else None
 
     def critic(self) -> Diagnosis | None:
-        report, cosine = self.report, self.report.gradient_cosine
+        report, cosine = self.report, self.report.critic_cosine
         if report.critic is None or report.lag is None:
             return None
         size = rms(report.true_values, report.weights)

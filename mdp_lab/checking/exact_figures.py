@@ -17,6 +17,7 @@ from mdp_lab.checking.suspects import CLOSE, Suspect, find_suspects, is_right
 from mdp_lab.checking.value_figures import ValueFigures
 from mdp_lab.checking.visits import rms
 from mdp_lab.exact.errors import Unsolvable
+from mdp_lab.exact.limits import TooLargeError
 
 
 class ExactFigures(ValueFigures):
@@ -26,13 +27,11 @@ class ExactFigures(ValueFigures):
     def explained_variance(self) -> ExplainedVariance | None:
         if self.critic is None or self.is_q:
             return None
-        # A log averages over the steps that were sampled, which no discount thins out.
-        weights = self.visits if self.episode is None else self.episode.visits / self.episode.length
         how = self.learning.target_estimator, self.learning.rollout
         truth, critic = self._scaled.truth, self._scaled.critic
         return self._attempt(
             "explained variance",
-            lambda: explained_variance(truth, critic, self.as_seen(truth.v), *how, weights),
+            lambda: explained_variance(truth, critic, self.as_seen(truth.v), *how, self._step_shares),
         )
 
     @cached_property
@@ -50,16 +49,23 @@ class ExactFigures(ValueFigures):
 
     @cached_property
     def gradient_cosine(self) -> float | None:
-        return self._attempt("gradient cosine", lambda: self._cosine(discount_visits=True))
+        return self._attempt("gradient cosine", lambda: self._cosine(True, self._shaping))
+
+    @cached_property
+    def critic_cosine(self) -> float | None:
+        """The same without the entropy bonus, so that only the critic can turn it."""
+        if self.gradient_cosine is None or not self.learning.entropy:
+            return self.gradient_cosine
+        return self._cosine(True, self._shaping._replace(entropy=0.0))
 
     @cached_property
     def undiscounted_cosine(self) -> float | None:
         """The same for the gradient that leaves out gamma^t, as nearly all code does."""
-        with suppress(Unsolvable):  # Where episodes never end there is no such gradient.
+        with suppress(Unsolvable, TooLargeError):  # Where episodes never end there is no such gradient.
             return (
                 None
                 if self.is_q or self.learning.group or self.mdp.gamma == 1
-                else self._cosine(discount_visits=False)
+                else self._cosine(False, self._shaping)
             )
         return None
 
@@ -73,7 +79,9 @@ class ExactFigures(ValueFigures):
             self.batch_episodes,
             self.critic is not None,
         )
-        return self._attempt("gradient error", lambda: noise.gradient_error(self._scaled, *how))
+        return self._attempt(
+            "gradient error", lambda: noise.gradient_error(self._scaled, *how, self._shaping)
+        )
 
     @cached_property
     def resting(self) -> Floats | None:
@@ -165,11 +173,20 @@ class ExactFigures(ValueFigures):
     def _is_flat(self) -> bool:
         return noise.is_flat(self._lesson.truth)
 
-    def _cosine(self, discount_visits: bool) -> float | None:
+    @cached_property
+    def _shaping(self) -> noise.Shaping:
+        return noise.shaping(self._scaled, self.learning, self._step_shares[:, None] * self.policy)
+
+    @property
+    def _step_shares(self) -> Floats:
+        """A log or a batch averages over the steps that were sampled, which no discount thins out."""
+        return self.visits if self.episode is None else self.episode.visits / self.episode.length
+
+    def _cosine(self, discount_visits: bool, shaping: noise.Shaping) -> float | None:
         if self.learning.weights is None or self._is_flat:
             return None
         how = self.learning.group or self.learning.estimator, self.learning.weights, discount_visits
-        return noise.gradient_cosine(self._scaled.truth, self._scaled.critic, *how)
+        return noise.gradient_cosine(self._scaled.truth, self._scaled.critic, *how, shaping)
 
     def _truncation_faults(self) -> Iterator[Fault]:
         if self.time_limit is not None and self.episode is not None and self.episode.cut_share > 1e-6:

@@ -180,6 +180,9 @@ def _gradient(report: ExactFigures) -> Iterator[str]:
         f"its error is {number(error.error)} times the true gradient's norm "
         f"(bias {number(error.bias)}, noise {number(error.noise)})"
     )
+    if error.uncut:
+        parts = " and the ".join(part.replace("_", " ") for part in error.uncut)
+        yield f"for speed, the cut at the end of a rollout is left out of the {parts}"
     if error.noise_range is not None:
         low, high = map(number, error.noise_range)
         yield f"on a model this large the noise comes from random projections: 95% interval [{low}, {high}]"

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from mdp_lab.reporting.intervals import student_t
 
 MOST_WORK = 2e7  # Outcomes times right-hand sides, for the gradient's variance at every lambda: some seconds.
 MOST_OUTCOMES = 3_000_000  # For its variance along a few directions.
+MOST_CUT_WORK, STEP_WORK = 2e8, 20_000  # A rollout's steps times the entries that each moves: a second.
+FEW_PAIRS = 512  # Up to here, it pays to turn the scores into as many columns as there are pairs.
 LEADING, GROUPS, GROUP = 24, 6, 4  # Those directions: the noisiest, and groups of random ones.
 
 
@@ -45,6 +48,15 @@ class Learning:
     remedies: Remedies = field(default_factory=Remedies)
     caveat: str | None = None
     group: Group | None = None  # If there is one, it gives the gradient, and `estimator` does not.
+    entropy: float = 0.0  # The bonus's weight, in units of reward or, if it `normalises`, of advantages' std.
+    normalises: bool = False
+
+
+class Shaping(NamedTuple):
+    """The keywords of `gradient_moments` that make it the agent's own gradient."""
+
+    rollout: int | None
+    entropy: float
 
 
 @dataclass(frozen=True)
@@ -76,6 +88,7 @@ class GradientError:
     best_error: float | None
     episodes_needed: int | None
     noise_range: tuple[float, float] | None
+    uncut: tuple[str, ...] = ()  # "error" or "best_lambda", if it leaves out the rollout's cut, for speed.
 
 
 def advantage_error(lesson: Lesson, learning: Learning, weights: Floats) -> AdvantageError:
@@ -87,6 +100,16 @@ def advantage_error(lesson: Lesson, learning: Learning, weights: Floats) -> Adva
     return AdvantageError(*(size * lesson.unit for size in sizes))
 
 
+def shaping(lesson: Lesson, learning: Learning, weights: Floats) -> Shaping:
+    """To divide the advantages by their std is to multiply the bonus by it. That of a large batch serves."""
+    truth, entropy = lesson.truth, learning.entropy / lesson.unit
+    if entropy and learning.normalises:
+        found = moments(truth.mdp, truth.policy, learning.estimator, lesson.critic, rollout=learning.rollout)
+        spread = found.variance + (found.mean - mean(found.mean, weights)) ** 2
+        entropy = learning.entropy * math.sqrt(mean(spread, weights))
+    return Shaping(learning.rollout, entropy)
+
+
 def q_advantage_error(lesson: Lesson, weights: Floats) -> AdvantageError:
     """A Q critic's advantages are read off it, so they have no noise."""
     bias, advantages = (_centred(lesson.truth, q) for q in (lesson.critic - lesson.target, lesson.target))
@@ -94,7 +117,12 @@ def q_advantage_error(lesson: Lesson, weights: Floats) -> AdvantageError:
 
 
 def gradient_cosine(
-    truth: Values, critic: Floats, estimator: Estimator | Group, weights: PolicyWeights, discount_visits: bool
+    truth: Values,
+    critic: Floats,
+    estimator: Estimator | Group,
+    weights: PolicyWeights,
+    discount_visits: bool,
+    how: Shaping,
 ) -> float:
     """Between the mean gradient and the gradient of J. NaN if either is 0."""
     mdp, policy = truth.mdp, truth.policy
@@ -104,7 +132,7 @@ def gradient_cosine(
     elif isinstance(estimator, Group):  # A softmax's gradient serves as the weights of any scores.
         estimated = group_moments(mdp, policy, estimator).mean.reshape(policy.shape)
     else:
-        estimated = gradient_weights(mdp, policy, estimator, critic, discount_visits=discount_visits)
+        estimated = gradient_weights(mdp, policy, estimator, critic, discount_visits, **how._asdict())
     ours, true = weights.pullback(estimated), weights.pullback(visits * truth.advantage)
     if not (ours.any() and true.any()):
         return np.nan
@@ -112,17 +140,23 @@ def gradient_cosine(
 
 
 def gradient_error(
-    lesson: Lesson, estimator: Estimator | Group, weights: PolicyWeights, episodes: int, has_critic: bool
+    lesson: Lesson,
+    estimator: Estimator | Group,
+    weights: PolicyWeights,
+    episodes: int,
+    has_critic: bool,
+    how: Shaping,
 ) -> GradientError:
     """With no critic there is no lambda to choose."""
     exact = curve = None
+    uncut: tuple[str, ...] = ("error",) * bool(how.rollout)
     if isinstance(estimator, Group):
         group = group_moments(lesson.truth.mdp, lesson.truth.policy, estimator, weights.table())
         found, doubt = GradientMoments(group.mean, group.variance * estimator.size, group.truth), 0.0
     else:
         with suppress(TooLargeError):
-            exact, curve = _exact_moments(lesson, estimator, weights, episodes, has_critic)
-        found, doubt = (exact, 0.0) if exact else _projected_moments(lesson, estimator, weights)
+            exact, curve, uncut = _exact_moments(lesson, estimator, weights, episodes, has_critic, how)
+        found, doubt = (exact, 0.0) if exact else _projected_moments(lesson, estimator, weights, how.entropy)
     needed = found.variance / (length(found.mean) ** 2 or math.nan)
     norm = np.float64(length(found.truth))
 
@@ -144,25 +178,42 @@ def gradient_error(
             noise_range=(noise_of(found.variance - doubt), noise_of(found.variance + doubt))
             if doubt
             else None,
+            uncut=uncut,
         )
 
 
 def _exact_moments(
-    lesson: Lesson, estimator: Estimator, weights: PolicyWeights, episodes: int, has_critic: bool
-) -> tuple[GradientMoments, Curve | None]:
+    lesson: Lesson,
+    estimator: Estimator,
+    weights: PolicyWeights,
+    episodes: int,
+    has_critic: bool,
+    how: Shaping,
+) -> tuple[GradientMoments, Curve | None, tuple[str, ...]]:
+    """Also the figures whose sums are not cut at the rollout's end, since that would be slow."""
     mdp, policy, critic = lesson.truth.mdp, lesson.truth.policy, lesson.critic
     if min(mdp.n_states, len(weights.pullback(policy))) * mdp.n_outcomes > MOST_WORK:
         raise TooLargeError
     scores = weights.table()
-    curve = best_lambda(mdp, policy, critic, episodes, scores=scores) if has_critic else None
-    on_curve = dict(zip(map(GAE, LAMBDAS), curve.gradients, strict=True)) if curve else {}
+    if how.rollout and scores is not None and policy.size <= min(FEW_PAIRS, scores.shape[2]):
+        factor = np.asarray(np.linalg.qr(scores.reshape(policy.size, -1).T, mode="r"))
+        scores = factor.T.reshape(*policy.shape, -1)
+    width = policy.size if scores is None else scores.shape[2]
+    work = (how.rollout or 0) * (mdp.n_states * max(width, mdp.n_states) + STEP_WORK)
+    own = how if work <= MOST_CUT_WORK else how._replace(rollout=None)
+    each = how if work * len(LAMBDAS) <= MOST_WORK else how._replace(rollout=None)
+    uncut = ("error",) * (own != how) + ("best_lambda",) * (has_critic and each != how)
+    curve = (
+        best_lambda(mdp, policy, critic, episodes, scores=scores, **each._asdict()) if has_critic else None
+    )
+    on_curve = dict(zip(map(GAE, LAMBDAS), curve.gradients, strict=True)) if curve and own == each else {}
     if isinstance(estimator, GAE) and estimator in on_curve:
-        return on_curve[estimator], curve
-    return gradient_moments(mdp, policy, estimator, critic, scores), curve
+        return on_curve[estimator], curve, uncut
+    return gradient_moments(mdp, policy, estimator, critic, scores, **own._asdict()), curve, uncut
 
 
 def _projected_moments(
-    lesson: Lesson, estimator: Estimator, weights: PolicyWeights
+    lesson: Lesson, estimator: Estimator, weights: PolicyWeights, entropy: float
 ) -> tuple[GradientMoments, float]:
     """The exact mean, a variance, and the half width of that variance's interval.
 
@@ -177,10 +228,11 @@ def _projected_moments(
     def variance(directions: Floats) -> float:
         # Centred again, since along a direction that changes nothing they are all rounding.
         scores = np.stack([_centred(truth, weights.along(direction)) for direction in directions], axis=2)
-        return gradient_moments(mdp, policy, estimator, critic, scores).variance
+        return gradient_moments(mdp, policy, estimator, critic, scores, entropy=entropy).variance
 
     visits, estimate = finite_visits(truth)[:, None] * policy, moments(mdp, policy, estimator, critic)
-    average, true = weights.pullback(visits * estimate.mean), weights.pullback(visits * truth.advantage)
+    average = weights.pullback(gradient_weights(mdp, policy, estimator, critic, entropy=entropy))
+    true = weights.pullback(visits * truth.advantage)
     squares = visits * np.nan_to_num(estimate.variance + estimate.mean**2, posinf=0)
     probes = rng.standard_normal((LEADING, len(true)))
     leading = np.linalg.qr(np.column_stack([weights.pullback(squares * weights.along(z)) for z in probes])).Q

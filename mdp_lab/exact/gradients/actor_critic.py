@@ -57,7 +57,7 @@ def gradient_moments(
     factors = _factors(setting, estimator, step, correction, ratio_max)
     episode = episode_gradient(as_scores(setting, scores), discount_visits, rollout, *factors)
     return episode.moments(
-        setting.terms(estimator, step, is_cut=rollout is not None), _bonus(setting.policy, entropy)
+        setting.terms(estimator, step, is_cut=rollout is not None), bonus_weights(setting.policy, entropy)
     )
 
 
@@ -83,7 +83,9 @@ def gradient_weights(
     factors = _factors(setting, estimator, step, correction, ratio_max)
     episode = EpisodeGradient(as_scores(setting, None), discount_visits, *factors, mean_only=True)
     terms = setting.terms(estimator, step, is_cut=rollout is not None)
-    return episode.weights(terms, rollout_spread(setting, terms, rollout), _bonus(setting.policy, entropy))
+    return episode.weights(
+        terms, rollout_spread(setting, terms, rollout), bonus_weights(setting.policy, entropy)
+    )
 
 
 def true_gradient(mdp: MDP, policy: Any, scores: Any = None) -> Floats:
@@ -103,7 +105,7 @@ def softmax_ascent(mdp: MDP, policy: Any, updates: int, lr: float) -> Floats:
     return current
 
 
-def _bonus(policy: Floats, entropy: float) -> Floats | None:
+def bonus_weights(policy: Floats, entropy: float) -> Floats | None:
     """The bonus's gradient as weights on the scores, [S, A]: grad H = -E[(log policy + H) psi]."""
     if not (entropy := finite(entropy, "entropy")):
         return None

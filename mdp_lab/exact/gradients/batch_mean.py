@@ -64,7 +64,9 @@ def batch_mean_gradient(
     plain = episode.moments(terms)
     variance = max(plain.variance + extra + paired / max(episodes - 1, 1), 0.0)
     shrink = 1.0 if leave_out else (episodes - 1) / episodes
-    return GradientMoments(shrink * plain.mean, shrink**2 * variance, plain.truth, episodes)
+    return GradientMoments(
+        shrink * plain.mean, shrink**2 * variance, plain.truth, episodes, softmax_of=plain.softmax_of
+    )
 
 
 def _distributions(setting: Setting, kappa: float) -> Iterator[Floats]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.estimators.descriptions import GAE, Estimator, NStep
+from mdp_lab.exact.gradients.actor_critic import bonus_weights
 from mdp_lab.exact.gradients.episode import GradientMoments
 from mdp_lab.exact.gradients.rollout_cuts import episode_gradient
 from mdp_lab.exact.gradients.scores import as_scores
@@ -94,6 +95,7 @@ def best_lambda(
     lams: Iterable[float] = LAMBDAS,
     window: int | None = None,
     rollout: int | None = None,
+    entropy: float = 0.0,
 ) -> Curve:
     """The alignment and error of GAE's gradient, averaged over `episodes`, at each lambda.
 
@@ -102,7 +104,9 @@ def best_lambda(
     estimators = [GAE(lam, window) for lam in lams]
     values = np.array([estimator.lam for estimator in estimators], dtype=np.float64)
     episodes = whole_number(episodes, "episodes")
-    gradients = _gradients(Setting(mdp, policy), estimators, critic, scores, discount_visits, rollout)
+    gradients = _gradients(
+        Setting(mdp, policy), estimators, critic, scores, discount_visits, rollout, entropy
+    )
     return Curve("lambda", values, gradients, episodes)
 
 
@@ -132,9 +136,11 @@ def _gradients(
     scores: Any,
     discount_visits: bool,
     rollout: int | None,
+    entropy: float = 0.0,
 ) -> tuple[GradientMoments, ...]:
     if not estimators:
         raise ValueError("there are no values to choose from")
     episode = episode_gradient(as_scores(setting, scores), discount_visits, rollout)
     step = setting.step(setting.critic(estimators[0], critic))
-    return tuple(episode.moments(setting.terms(estimator, step)) for estimator in estimators)
+    bonus = bonus_weights(setting.policy, entropy)
+    return tuple(episode.moments(setting.terms(estimator, step), bonus) for estimator in estimators)
