@@ -8,6 +8,7 @@ import gymnasium as gym
 from deep.agent import Agent
 from deep.configs import configure
 from deep.configs.base import Config
+from deep.configs.on_policy_configs import ActorCriticConfig
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory, probe_users_networks, users_response
 from deep.runs.description import Description, describe_env, fingerprint
@@ -29,7 +30,7 @@ def load(
     environment. To be checked it needs one: a model or a registered id is found again, or else pass `env`.
     """
     folder = RunFolder(path)
-    saved, state = folder.read("agent", "history")
+    saved, state = folder.read("agent", "history", "learner")
     if saved.own_network != (network is not None):
         had = (
             "your own network: pass it again" if saved.own_network else "the built-in networks, so pass none"
@@ -49,6 +50,8 @@ def load(
         agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
     with folder.fitting():
         agent.load_state_dict(state["agent"])
+        if isinstance(config, ActorCriticConfig):
+            agent.optimiser_state = state.get("learner", {})
         agent.history[:] = state["history"]
     with usual_modes():
         probe_users_networks(agent.networks)

@@ -28,18 +28,20 @@ class RealUpdate(Tabular):
     """The mean `cosine` between grad J and all that the learner makes of one batch, over `batches` of them.
 
     `uphill` is the share of those updates whose cosine is above 0. One that moves nothing has a cosine of 0.
+    An agent that `lacks_history` came without Adam's state, which the copy then learned afresh.
     """
 
     cosine: Interval[float]
     uphill: Interval[float]
     batches: int
+    lacks_history: bool
 
     def _sheets(self) -> dict[str, Sheet]:
         rows = [{"figure": name, **vars(self)[name].to_json()} for name in ("cosine", "uphill")]
         return {"figures": Sheet.of_records(rows, f"the real update, sampled from {self.batches:,} batches")}
 
     def _figures(self) -> dict[str, object]:
-        return {"batches": self.batches}
+        return {"batches": self.batches, "lacks_history": self.lacks_history}
 
     def __str__(self) -> str:
         lines = [
@@ -47,6 +49,8 @@ class RealUpdate(Tabular):
             f"one batch moves the weights at cosine {self.cosine} to the true gradient",
             f"the share of batches that move them uphill is {self.uphill}",
         ]
+        if self.lacks_history:
+            lines.append("Adam's state was not saved, so the copy learned its own, and the run's may differ")
         return "\n".join(section("update", lines))
 
 
@@ -86,7 +90,9 @@ def real_update(twin: Agent, truth: Values, states: int) -> RealUpdate:
         rehearsal.require_episodes()
     if not np.isfinite(cosines).all():
         raise ValueError("an update was not finite; try a lower lr")
-    return RealUpdate(_mean(cosines, least=-1), _mean(1.0 * (cosines > 0), least=0), batches)
+    return RealUpdate(
+        _mean(cosines, least=-1), _mean(1.0 * (cosines > 0), least=0), batches, rehearsal.lacks_history
+    )
 
 
 def _mean(blocks: Floats, least: float) -> Interval[float]:

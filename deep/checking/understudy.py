@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ from deep.learners.value_learner import ValueLearner
 from deep.networks.feeding import Feed
 from deep.tape.torch_modes import own_torch_settings
 from mdp_lab.arrays import Floats
+
+States: TypeAlias = Mapping[str, Mapping[str, Tensor]]
 
 BLOCKS = 16  # Of batches in a row. Batches share episodes, so intervals rest on the blocks.
 LEAST_BATCHES = BLOCKS + BLOCKS // 4  # With those that warm up.
@@ -48,22 +50,23 @@ def understudy(agent: Agent, task: Task, seed: int) -> Agent:
         task = twin.with_statistics(replace(task, make=task.make.make))
     twin.untrained_task = replace(task, vector=None)  # A vector environment may be the user's own.
     Feed.__init__(twin, config, agent.observations.space, agent.actions.space, twin.untrained_task)
-    twin.networks, twin.standardiser, twin.return_scale = copy.deepcopy(
-        (agent.networks, agent.standardiser, agent.return_scale)
+    twin.networks, twin.standardiser, twin.return_scale, twin.optimiser_state = copy.deepcopy(
+        (agent.networks, agent.standardiser, agent.return_scale, agent.optimiser_state)
     )
     twin.generator = torch.Generator(agent.device).manual_seed(seed)
     return twin
 
 
 class Rehearsal:
-    """`steps` and `episodes` count what has been played."""
+    """`steps` and `episodes` count what has been played. `history` is the state of the agent's optimisers."""
 
-    def __init__(self, twin: Agent, run: Training, states: int) -> None:
+    def __init__(self, twin: Agent, run: Training, states: int, history: States) -> None:
         self.twin, self.run, self.states = twin, run, states
         self.steps = self.episodes = 0
         self._saved = copy.deepcopy(twin.state_dict())
         self._weights = self._flat_weights()
-        self._optimisers: dict[str, dict[str, Tensor]] | None = None
+        self._optimisers = history if history.keys() == run.learner.optimisers.keys() else None
+        self.lacks_history = self._optimisers is None and run.learner.config.optimiser == "adam"
 
     def gradient(self) -> Floats:
         """Of the actor's loss on a fresh batch."""
@@ -80,7 +83,7 @@ class Rehearsal:
         """How far one round of training moves the actor's weights. They are then put back."""
         twin, before = self.twin, self.twin.steps
         if self._optimisers is not None:
-            self.run.learner.load_state_dict(self._optimisers)
+            self._restore(self._optimisers)
         self.episodes += len(next(self.run.loop))
         self.steps += twin.steps - before
         change = self._flat_weights() - self._weights
@@ -90,18 +93,14 @@ class Rehearsal:
         return change.numpy(force=True).astype(np.float64)
 
     def warm_up(self, draw: Callable[[], Floats]) -> int:
-        """Leave the start states and learn Adam's scales. Returns how many batches a block can afford."""
+        """Leave the start states, and learn any scales that Adam lacks. Returns the batches in a block."""
         if (size := self.twin.config.batch_steps) is None:
             draw()
             size = self.steps
         per_block = self._affordable(size)
         for _ in range(per_block * (LEAST_BATCHES - BLOCKS)):
             draw()
-        # Momentum would carry one batch into the next one's update.
-        self._optimisers = {
-            role: {name: part * (name != "mean") for name, part in state.items()}
-            for role, state in self.run.learner.state_dict().items()
-        }
+        self._optimisers = self._optimisers or self.run.learner.state_dict()
         self.steps = self.episodes = 0
         return per_block
 
@@ -111,6 +110,12 @@ class Rehearsal:
                 f"only {self.episodes} episodes ended in {self.steps:,} steps, so the batches may not be "
                 "typical: raise states"
             )
+
+    def _restore(self, states: States) -> None:
+        """Momentum belongs to earlier batches, and an annealed rate may have reached 0, so neither returns."""
+        for role, optimiser in self.run.learner.optimisers.items():
+            kept = {name: part * (name != "mean") for name, part in states[role].items()}
+            optimiser.load_state_dict(kept | {"lr": optimiser.lr})
 
     def _affordable(self, size: int) -> int:
         weights = sum(part.numel() for part in self.twin.networks.parameters())
@@ -126,10 +131,10 @@ class Rehearsal:
 
 @contextmanager
 def rehearsing(twin: Agent, states: int) -> Iterator[Rehearsal]:
-    config = twin.config
+    config, history = twin.config, twin.optimiser_state
     with (
         own_torch_settings(config.threads),
         borrowed(twin.seed),
         closing(resolve_name(config.recipe)(config, twin)) as run,
     ):
-        yield Rehearsal(twin, run, states)
+        yield Rehearsal(twin, run, states, history)

@@ -181,8 +181,7 @@ def _gradient(report: ExactFigures) -> Iterator[str]:
         f"(bias {number(error.bias)}, noise {number(error.noise)})"
     )
     if error.uncut:
-        parts = " and the ".join(part.replace("_", " ") for part in error.uncut)
-        yield f"for speed, the cut at the end of a rollout is left out of the {parts}"
+        yield f"for speed, the cut at the end of a rollout is left out of {error.uncut}"
     if error.noise_range is not None:
         low, high = map(number, error.noise_range)
         yield f"on a model this large the noise comes from random projections: 95% interval [{low}, {high}]"

@@ -28,6 +28,7 @@ MOST_WORK = 2e7  # Outcomes times right-hand sides, for the gradient's variance 
 MOST_OUTCOMES = 3_000_000  # For its variance along a few directions.
 MOST_CUT_WORK, STEP_WORK = 2e8, 20_000  # A rollout's steps times the entries that each moves: a second.
 FEW_PAIRS = 512  # Up to here, it pays to turn the scores into as many columns as there are pairs.
+A_BATCH = "a batch's figures"
 LEADING, GROUPS, GROUP = 24, 6, 4  # Those directions: the noisiest, and groups of random ones.
 
 
@@ -88,7 +89,7 @@ class GradientError:
     best_error: float | None
     episodes_needed: int | None
     noise_range: tuple[float, float] | None
-    uncut: tuple[str, ...] = ()  # "error" or "best_lambda", if it leaves out the rollout's cut, for speed.
+    uncut: str | None = None  # Which figures leave out the cut at the end of a rollout, for speed.
 
 
 def advantage_error(lesson: Lesson, learning: Learning, weights: Floats) -> AdvantageError:
@@ -149,7 +150,7 @@ def gradient_error(
 ) -> GradientError:
     """With no critic there is no lambda to choose."""
     exact = curve = None
-    uncut: tuple[str, ...] = ("error",) * bool(how.rollout)
+    uncut = A_BATCH if how.rollout else None
     if isinstance(estimator, Group):
         group = group_moments(lesson.truth.mdp, lesson.truth.policy, estimator, weights.table())
         found, doubt = GradientMoments(group.mean, group.variance * estimator.size, group.truth), 0.0
@@ -189,7 +190,7 @@ def _exact_moments(
     episodes: int,
     has_critic: bool,
     how: Shaping,
-) -> tuple[GradientMoments, Curve | None, tuple[str, ...]]:
+) -> tuple[GradientMoments, Curve | None, str | None]:
     """Also the figures whose sums are not cut at the rollout's end, since that would be slow."""
     mdp, policy, critic = lesson.truth.mdp, lesson.truth.policy, lesson.critic
     if min(mdp.n_states, len(weights.pullback(policy))) * mdp.n_outcomes > MOST_WORK:
@@ -202,7 +203,7 @@ def _exact_moments(
     work = (how.rollout or 0) * (mdp.n_states * max(width, mdp.n_states) + STEP_WORK)
     own = how if work <= MOST_CUT_WORK else how._replace(rollout=None)
     each = how if work * len(LAMBDAS) <= MOST_WORK else how._replace(rollout=None)
-    uncut = ("error",) * (own != how) + ("best_lambda",) * (has_critic and each != how)
+    uncut = A_BATCH if own != how else "the best lambda" if has_critic and each != how else None
     curve = (
         best_lambda(mdp, policy, critic, episodes, scores=scores, **each._asdict()) if has_critic else None
     )

@@ -78,6 +78,15 @@ def test_ppos_update_is_what_its_own_run_does_next():
     assert 0 < found.low - margin < np.mean(real) < found.high + margin
 
 
+def test_a_run_folder_has_adams_state_and_a_saved_agent_says_that_it_lacks_it(tmp_path):
+    agent = deep.train("a2c", FORK, steps=2_000, out=tmp_path / "run", **SMALL)
+    agent.save(tmp_path / "saved")
+    own, run, saved = (
+        deep.check(each, states=2).update for each in (agent, *map(deep.load, sorted(tmp_path.iterdir())))
+    )
+    assert (own.lacks_history, run, saved.lacks_history) == (False, own, True)
+
+
 def test_without_a_table_the_cosines_are_the_exact_alignments():
     agent = deep.train("reinforce", HiddenFork, steps=20, **PLAIN)
     report = deep.check(agent)
