@@ -1,6 +1,7 @@
 """Open a run folder as an agent. Loading runs no code from the folder."""
 
 import warnings
+from contextlib import suppress
 from os import PathLike
 
 import gymnasium as gym
@@ -8,10 +9,12 @@ import gymnasium as gym
 from deep.agent import Agent
 from deep.configs import configure
 from deep.configs.base import Config
-from deep.configs.on_policy_configs import ActorCriticConfig
+from deep.configs.group_configs import GRPO
+from deep.configs.on_policy_configs import OnPolicyConfig
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory, probe_users_networks, users_response
 from deep.runs.description import Description, describe_env, fingerprint
+from deep.runs.optimiser_states import OPTIMISER_STATES
 from deep.runs.run_folder import MODEL, RunFolder
 from deep.tape.torch_modes import usual_modes
 from mdp_lab.model.space_descriptions import rebuild
@@ -30,7 +33,7 @@ def load(
     environment. To be checked it needs one: a model or a registered id is found again, or else pass `env`.
     """
     folder = RunFolder(path)
-    saved, state = folder.read("agent", "history", "learner")
+    saved, state = folder.read("agent", "history")
     if saved.own_network != (network is not None):
         had = (
             "your own network: pass it again" if saved.own_network else "the built-in networks, so pass none"
@@ -50,9 +53,10 @@ def load(
         agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
     with folder.fitting():
         agent.load_state_dict(state["agent"])
-        if isinstance(config, ActorCriticConfig):
-            agent.optimiser_state = state.get("learner", {})
         agent.history[:] = state["history"]
+    if isinstance(config, OnPolicyConfig | GRPO):  # The others' section holds a replay buffer too.
+        with suppress(ValueError, LookupError, TypeError):  # Only a run has it, and only a check wants it.
+            OPTIMISER_STATES[agent] = folder.read("training")[1]["training"]["parts"]["learner"]
     with usual_modes():
         probe_users_networks(agent.networks)
     if saved.had_other_network(users_response(agent.networks)):

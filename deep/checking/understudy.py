@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -20,10 +20,9 @@ from deep.envs.tasks import Task
 from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
 from deep.learners.value_learner import ValueLearner
 from deep.networks.feeding import Feed
+from deep.runs.optimiser_states import OPTIMISER_STATES, States
 from deep.tape.torch_modes import own_torch_settings
 from mdp_lab.arrays import Floats
-
-States: TypeAlias = Mapping[str, Mapping[str, Tensor]]
 
 BLOCKS = 16  # Of batches in a row. Batches share episodes, so intervals rest on the blocks.
 LEAST_BATCHES = BLOCKS + BLOCKS // 4  # With those that warm up.
@@ -50,9 +49,10 @@ def understudy(agent: Agent, task: Task, seed: int) -> Agent:
         task = twin.with_statistics(replace(task, make=task.make.make))
     twin.untrained_task = replace(task, vector=None)  # A vector environment may be the user's own.
     Feed.__init__(twin, config, agent.observations.space, agent.actions.space, twin.untrained_task)
-    twin.networks, twin.standardiser, twin.return_scale, twin.optimiser_state = copy.deepcopy(
-        (agent.networks, agent.standardiser, agent.return_scale, agent.optimiser_state)
+    twin.networks, twin.standardiser, twin.return_scale = copy.deepcopy(
+        (agent.networks, agent.standardiser, agent.return_scale)
     )
+    OPTIMISER_STATES[twin] = copy.deepcopy(OPTIMISER_STATES.get(agent, {}))
     twin.generator = torch.Generator(agent.device).manual_seed(seed)
     return twin
 
@@ -112,7 +112,7 @@ class Rehearsal:
             )
 
     def _restore(self, states: States) -> None:
-        """Momentum belongs to earlier batches, and an annealed rate may have reached 0, so neither returns."""
+        """Momentum belongs to earlier batches, and an annealed rate may have reached 0: both stay out."""
         for role, optimiser in self.run.learner.optimisers.items():
             kept = {name: part * (name != "mean") for name, part in states[role].items()}
             optimiser.load_state_dict(kept | {"lr": optimiser.lr})
@@ -131,7 +131,7 @@ class Rehearsal:
 
 @contextmanager
 def rehearsing(twin: Agent, states: int) -> Iterator[Rehearsal]:
-    config, history = twin.config, twin.optimiser_state
+    config, history = twin.config, OPTIMISER_STATES[twin]
     with (
         own_torch_settings(config.threads),
         borrowed(twin.seed),

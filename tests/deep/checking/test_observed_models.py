@@ -24,7 +24,7 @@ OBSERVED = {
 @pytest.mark.parametrize("kind", OBSERVED)
 def test_scores_are_the_slopes_of_j_in_the_networks_weights(kind, monkeypatch):
     model = OBSERVED[kind]
-    agent = deep.train("a2c", model, steps=1, hidden=(4,))
+    agent = deep.train("batch-ac", model, steps=1, hidden=(4,), advantage="gae")  # No rollout cuts its sums.
     report, scores = deep.check(agent), deep.network_scores(agent)
     gradient = ml.true_gradient(model, report.policy, scores)
     assert report.gradient_error.true_norm == pytest.approx(np.linalg.norm(gradient), rel=1e-4)
