@@ -6,7 +6,7 @@ INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST = pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
 VENVS ?= .venvs
 
-.PHONY: demo test test-lowest test-newest lint bench
+.PHONY: demo docs test test-lowest test-newest lint bench
 
 demo: .venv/.installed
 	$(BIN)/mdp-lab demo
@@ -23,6 +23,11 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The site goes to build/site. A broken link or anchor fails the build.
+docs: .venv/.installed-docs
+	$(BIN)/python -m tools.site_pages
+	$(BIN)/python -m zensical build --clean --strict
 
 # One or more suites alone: make bench SUITES="gae solver"
 bench: .venv/.installed-peers

@@ -1,19 +1,25 @@
 """The README and the docs are run as a reader would run them."""
 
+import inspect
 import re
+import subprocess
 import sys
 import types
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import deep
 import mdp_lab
 import proofs
+from deep.configs import configure
 from mdp_lab.cli.main import COMMANDS
+from tools import tutorial
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def python_blocks(page):
@@ -45,3 +51,37 @@ def test_the_reference_lists_every_public_name_and_command():
     names = [f"`{name}`" for package in (mdp_lab, deep, proofs) for name in package.__all__]
     commands = [f"`mdp-lab {name} " for name in COMMANDS]
     assert [entry for entry in names + commands if entry not in reference] == []
+
+
+def test_the_notebook_is_the_tutorial():
+    made = tutorial.notebook(tutorial.SOURCE.read_text(encoding="utf-8"))
+    assert nbformat.read(tutorial.NOTEBOOK, as_version=4) == made, "run python -m tools.tutorial"
+    code = [cell.source + "\n" for cell in made.cells if cell.cell_type == "code"]
+    assert code == python_blocks(tutorial.SOURCE)
+
+
+def test_the_notebook_draws_a_picture_at_each_step():
+    ran = NotebookClient(nbformat.read(tutorial.NOTEBOOK, as_version=4), timeout=120).execute()
+    outputs = [output for cell in ran.cells for output in cell.get("outputs", [])]
+    steps = re.findall(r"^## \d", tutorial.SOURCE.read_text(encoding="utf-8"), re.MULTILINE)
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == len(steps) > 0
+
+
+def test_the_options_for_users_of_stable_baselines3_are_real():
+    sb3 = pytest.importorskip("stable_baselines3")
+    table = (ROOT / "docs" / "from-sb3.md").read_text(encoding="utf-8").split("|---|---|---|---|---|\n")[1]
+    for row in table.split("\n\n")[0].splitlines():
+        agent, theirs, ours, default = re.findall(r"`(.*?)`", row)[:4]
+        assert theirs in inspect.signature(getattr(sb3, agent.upper())).parameters
+        assert repr(getattr(configure(agent), ours)) == default
+        with pytest.raises(ValueError, match=f"did you mean '{ours}'"):
+            configure(agent, **{theirs: 1})
+
+
+@pytest.mark.parametrize("command", ["audit", "estimators"])
+def test_the_readme_shows_what_a_command_prints(command):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    line, *shown = re.search(rf"^\$ mdp-lab ({command} .*?)^```", readme, re.M | re.S)[1].splitlines()
+    call = [Path(sys.executable).with_name("mdp-lab"), *line.split()]
+    printed = subprocess.run(call, cwd=ROOT, capture_output=True, text=True, check=False).stdout
+    assert [row for row in shown if row != "..." and row not in printed.splitlines()] == []
