@@ -19,7 +19,7 @@ plugins:
           paths: [.]
           options:
             docstring_section_style: list
-            extensions: [tools.site_markup:FencedDoctests]
+            extensions: [tools.site_markup:PlainDocstrings]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
