@@ -102,7 +102,7 @@ def _label(learning: Learning) -> str:
 
 def _options(estimator: Estimator) -> str:
     if isinstance(estimator, GAE) and estimator.window is None:
-        return f"lambda {estimator.lam:g}"
+        return "a lambda for each state" if isinstance(estimator.lam, tuple) else f"lambda {estimator.lam:g}"
     return estimator_label(estimator)
 
 

@@ -233,3 +233,12 @@ def test_a_deterministic_policy_is_told_why_it_has_no_gradient():
     assert "left out gradient: the policy never chooses" in str(
         ml.check(ml.zoo.forest(), [0, 0, 0], [1, 2, 3])
     )
+
+
+def test_a_lambda_for_each_state_is_reported_like_the_one_that_they_share():
+    lake = ml.from_gym("FrozenLake-v1", gamma=0.9)
+    given = lake, ml.uniform_policy(lake), np.zeros(16)
+    each, one = (ml.check(*given, estimator=ml.GAE(lam)) for lam in (np.full(16, 0.5), 0.5))
+    assert "a lambda for each state" in str(each)
+    assert each.gradient_cosine == pytest.approx(one.gradient_cosine)
+    assert json.dumps(each.to_json())
