@@ -6,5 +6,6 @@ from .experience.batches import Steps as Steps
 from .loading import load as load
 from .studies.experiments import study as study
 from .sweeps.sweeper import sweep as sweep
+from .training.many_seeds import train_many as train_many
 from .training.offline import fit as fit
 from .training.trainer import train as train

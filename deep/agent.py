@@ -22,6 +22,7 @@ from deep.networks.feeding import Feed, Where
 from deep.networks.interface import Networks
 from deep.networks.normalisers import ReturnScale, Standardiser
 from deep.networks.perceptrons import NetworkFactory, refuse_common_weights, users_response
+from deep.networks.shortcuts import MINUS_ONE
 from deep.runs.description import Description, describe_run
 from deep.runs.parts import Part
 from deep.runs.run_folder import RunFolder
@@ -29,9 +30,11 @@ from deep.serving.batched_observations import each_observation
 from deep.serving.exported_policy import Encoder, ExportedPolicy
 from deep.serving.policy_files import write_policy
 from deep.serving.wrapper_statistics import normalisation
-from deep.tape.recording import Taped
+from deep.tape.company import Shared
+from deep.tape.stacking import Holdings
 from deep.tape.torch_modes import usual_modes, without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.model.space_descriptions import describe
 
 Result = TypeVar("Result")
 Kind = TypeVar("Kind", bound=Networks, default=Networks, covariant=True)
@@ -84,7 +87,7 @@ class Agent(Feed, Part, Generic[Kind]):
     def __getstate__(self) -> dict[str, Any]:
         """For `copy` and `pickle`. A recording belongs to one agent's tensors, and a buffer to its run."""
         state = vars(self) | {"replayed": self.replayed().copy}
-        return {name: value for name, value in state.items() if name != "_sample"}
+        return {name: value for name, value in state.items() if name != "sampling"}
 
     @property
     def task(self) -> Task | None:
@@ -204,14 +207,32 @@ class Agent(Feed, Part, Generic[Kind]):
         """What a learner divides rewards by."""
         return 1.0 if self.return_scale is None else self.return_scale.scale
 
-    def taped(self, function: Callable[..., Result]) -> Taped[Result]:
+    @property
+    def tapes(self) -> bool:
         """A user's network may branch on its inputs, so it is never replayed from a recording."""
-        enabled = self.config.tape and self.network is None and self.device.type == "cpu"
-        return Taped(function, enabled, steady=self.config.batch_steps is not None)  # Episodes vary.
+        return self.config.tape and self.network is None and self.device.type == "cpu"
+
+    def taped(
+        self, function: Callable[..., Result], name: str, holds: Callable[[], list[Tensor]] = list
+    ) -> Shared[Result]:
+        """`holds` lists the tensors that it uses, apart from its arguments and this agent's networks."""
+
+        def holdings() -> Holdings:
+            networks = self.networks
+            return Holdings(
+                [*networks.parameters(), *networks.buffers(), MINUS_ONE, *holds()], self.generator
+            )
+
+        def kind() -> str:
+            spaces = describe(self.observations.space), describe(self.actions.space)
+            return repr((name, self.config.structure, spaces, self.observations.n_states))
+
+        steady = self.config.batch_steps is not None  # Episodes vary.
+        return Shared(function, self.tapes, steady, kind, holdings)
 
     def sample(self, stored: NDArray[Any], legal: Bools | None = None) -> NDArray[Any]:
         """Normalised actions for training, from its own generator."""
-        return self._sample(self.stored_inputs(stored, legal)).cpu().numpy().copy()
+        return self.sampling(self.stored_inputs(stored, legal)).cpu().numpy().copy()
 
     def diverged(self, part: str) -> ValueError:
         return ValueError(f"training diverged by step {self.steps:,}: {part} is not finite; try a lower lr")
@@ -246,5 +267,5 @@ class Agent(Feed, Part, Generic[Kind]):
         return [one for one in (self.standardiser, self.return_scale) if one is not None]
 
     @cached_property
-    def _sample(self) -> Taped[Tensor]:
-        return self.taped(torch.no_grad()(lambda x: self.networks.act(x, self.generator)))
+    def sampling(self) -> Shared[Tensor]:
+        return self.taped(torch.no_grad()(lambda x: self.networks.act(x, self.generator)), "sample")

@@ -7,8 +7,10 @@ import shlex
 import sys
 import time
 import warnings
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout, suppress
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +39,7 @@ def _train(
     *,
     steps: int | None = None,
     seed: int | None = None,
+    seeds: str | None = None,
     out: Path | None = None,
     resume: Flag = False,
     overwrite: Flag = False,
@@ -62,6 +65,8 @@ def _train(
         Environment steps in all: 100,000, or with --resume as many as were planned.
     seed
         The seed of everything random: 0 if not given.
+    seeds
+        Train several runs at once, in OUT/seed-N: a count such as 16, a range such as 4-7, or a list: 1,5,9.
     out
         The run's folder. By default a new one under runs/.
     resume
@@ -87,6 +92,9 @@ def _train(
     """
     if out is None and (resume or overwrite):
         raise ValueError(f"--{'resume' if resume else 'overwrite'} needs --out, the run's folder")
+    if seed is not None and seeds is not None:
+        raise ValueError("--seed and --seeds exclude each other")
+    chosen = None if seeds is None else _seeds(seeds)
     started = time.perf_counter()
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Whatever an environment prints is no result.
@@ -94,15 +102,20 @@ def _train(
         warnings.showwarning = lambda message, *_: print("note:", printable(message), file=sys.stderr)
         options = own_schedules(stack, own_estimators(stack, options))
         import_training()
+        from deep.training.many_seeds import seed_folder, train_many
         from deep.training.trainer import train
 
         folder = out or _new_folder(stack, agent, env)
-        stack.push(partial(_offer_to_resume, folder))
-        trained = train(
+        stack.push(
+            partial(_offer_to_resume, folder, folder if chosen is None else seed_folder(folder, chosen[0]))
+        )
+        run: Callable[..., Any] = (
+            partial(train, seed=seed) if chosen is None else partial(train_many, seeds=chosen)
+        )
+        trained = run(
             agent,
             own_environment(stack, env),
             steps,
-            seed=seed,
             out=folder,
             resume=resume,
             overwrite=overwrite,
@@ -118,11 +131,22 @@ def _train(
             network=own_code(stack, network),
             **options,
         )
-    _report(trained, folder, time.perf_counter() - started, as_json)
-    if not as_json:
+    seconds = time.perf_counter() - started
+    agents = [trained] if chosen is None else list(filter(None, trained))
+    folders = [folder if chosen is None else seed_folder(folder, one.seed) for one in agents]
+    failed = sorted(set(chosen or ()) - {one.seed for one in agents})
+    if as_json:
+        runs = [_summary(one, place, seconds) for one, place in zip(agents, folders, strict=True)]
+        print_json(runs[0] if chosen is None else {"out": str(folder), "runs": runs, "failed": failed})
+    else:
+        for one, place in zip(agents, folders, strict=True):
+            _report(one, place, seconds)
         # A folder holds no code, so a check needs the user's own again.
         own = ["--env", env] * (":" in env) + (["--network", network] if network else [])
-        print(printable(f"saved in {folder}; check it with: mdp-lab check {shlex.join([str(folder), *own])}"))
+        check = f"mdp-lab check {shlex.join([str(folders[0]), *own])}"
+        print(printable(f"saved in {folder}; check {'it' if chosen is None else 'one'} with: {check}"))
+    if failed:
+        raise SystemExit(1)
 
 
 for _order, (_name, _config) in enumerate(CONFIGS.items()):
@@ -134,6 +158,16 @@ def _unknown_agent(*words: Leftover) -> None:
     if words:
         configure(words[0])
     raise ValueError(f"expected mdp-lab train AGENT ENV; the agents are {', '.join(CONFIGS)}")
+
+
+def _seeds(text: str) -> Sequence[int]:
+    if re.fullmatch(r"\d+(,\d+)*,\d*", text):
+        return [int(word) for word in text.split(",") if word]
+    if found := re.fullmatch(r"(\d+)(?:-(\d+))?", text):
+        first, last = found.groups()
+        if seeds := range(int(first)) if last is None else range(int(first), int(last) + 1):
+            return seeds
+    raise ValueError(f"--seeds takes a count such as 16, a range such as 4-7, or a list: 1,5,9; got {text!r}")
 
 
 def _new_folder(stack: ExitStack, agent: str, env: str) -> Path:
@@ -153,28 +187,30 @@ def _new_folder(stack: ExitStack, agent: str, env: str) -> Path:
     return folder
 
 
-def _offer_to_resume(folder: Path, error: type[BaseException] | None, *_: object) -> None:
+def _offer_to_resume(folder: Path, first: Path, error: type[BaseException] | None, *_: object) -> None:
     from deep.runs.run_folder import RunFolder
 
-    if error is KeyboardInterrupt and RunFolder(folder).checkpoint.exists():
+    if error is KeyboardInterrupt and RunFolder(first).checkpoint.exists():
         print(printable(f"to go on, add: --out {shlex.quote(str(folder))} --resume"), file=sys.stderr)
 
 
-def _report(agent: "Agent", folder: Path, seconds: float, as_json: bool) -> None:
+def _summary(agent: "Agent", folder: Path, seconds: float) -> dict[str, Any]:
     total, episodes = 0.0, 0
     for row in reversed(agent.history):
         is_recent = episodes < RECENT_EPISODES and row["steps"] > RECENT_FROM * agent.steps
         if "return" in row and (is_recent or not episodes):
             total, episodes = total + row["return"] * row["episodes"], episodes + row["episodes"]
     env = agent.task.name if agent.task else None
-    if as_json:
-        head = {"agent": agent.name, "env": env, "seed": agent.seed, "steps": agent.steps, "out": str(folder)}
-        recent = {"return": total / episodes if episodes else None, "episodes": episodes}
-        print_json({**head, "seconds": seconds, **recent, "metrics": agent.history[-1]})
-        return
+    head = {"agent": agent.name, "env": env, "seed": agent.seed, "steps": agent.steps, "out": str(folder)}
+    recent = {"return": total / episodes if episodes else None, "episodes": episodes}
+    return {**head, "seconds": seconds, **recent, "metrics": agent.history[-1]}
+
+
+def _report(agent: "Agent", folder: Path, seconds: float) -> None:
+    env, mean, episodes = itemgetter("env", "return", "episodes")(_summary(agent, folder, seconds))
     print(printable(f"{agent.name} on {env}, seed {agent.seed}: {agent.steps:,} steps ({seconds:.1f} s)"))
     if episodes:
-        print(f"return {total / episodes:.4g} (undiscounted, over the last {episodes:,} training episodes)")
+        print(f"return {mean:.4g} (undiscounted, over the last {episodes:,} training episodes)")
     if evaluated := [row for row in agent.history if "eval_return" in row]:
         best = max(evaluated, key=lambda row: row["eval_return"])
         place = printable(folder / "best")

@@ -35,6 +35,19 @@ else:
     Rate = Annotated[float | str, checked_rate]  # All that a command line can give.
 
 
+# These reach an update only as the values of its tensors, or not at all.
+ONLY_NUMBERS = {
+    "lr",
+    "critic_lr",
+    "anneal",
+    "gamma",
+    "lam",
+    "epsilon",
+    "explore_steps",
+    "noise",
+    "time_limit",
+}
+
 Default = TypeVar("Default")
 
 
@@ -125,6 +138,12 @@ class Config:
     @property
     def has_linear_actor(self) -> bool:
         return False
+
+    @property
+    def structure(self) -> dict[str, Any]:
+        """The options that may shape the operations of an update. Runs that agree on them can share it."""
+        options = {option.name: getattr(self, option.name) for option in fields(self)}
+        return {"agent": self.name} | {name: options[name] for name in options if name not in ONLY_NUMBERS}
 
     @classmethod
     def later_options(cls) -> dict[str, Any]:

@@ -113,6 +113,11 @@ class Simulators:
         self._require_choice()
         return Outcomes(rewards, following, terminated, truncated, self._current, next_legal, self._legal)
 
+    def moved_to(self, position: Position, steps: int) -> Position:
+        """Note where the copies stand, after that many steps that were taken for them."""
+        (self._current, self._legal), self._steps = position, [count + steps for count in self._steps]
+        return position
+
     def statistics(self) -> Statistics:
         """What the first copy's wrappers have learned."""
         return statistics_of(self._archivist.births[0])

@@ -1,7 +1,9 @@
 """Pick the quickest collector for an agent's task."""
 
 from deep.agent import Agent
+from deep.envs.native_copies import has_native_copies
 from deep.experience.collectors import Collector, TableCollector, task_of
+from deep.experience.native_collector import FEWEST_STEPS, NativeCollector
 from deep.experience.vector_collector import VectorCollector
 
 STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
@@ -19,6 +21,8 @@ def open_collector(
             cost += STATES_PER_STEP * len(agent.model.looks[0])
         if cost <= STATES_PER_STEP * n_envs * (rollout or task.time_limit or 1):
             return TableCollector(agent, n_envs, seed)
+    if not workers and (rollout or 0) >= FEWEST_STEPS and has_native_copies(task):
+        return NativeCollector(agent, n_envs, seed)
     return open_stepper(agent, n_envs, seed, workers)
 
 

@@ -25,6 +25,10 @@ class Learner(Part):
         self.agent.networks.head.constrain()
         return 1
 
+    def tensors(self) -> list[Tensor]:
+        """All that an update reads or changes, apart from the agent's networks."""
+        return [tensor for optimiser in self.optimisers.values() for tensor in optimiser.state.values()]
+
     def metrics(self) -> dict[str, float]:
         """About the latest batch, in the environment's units of reward."""
         raise NotImplementedError
@@ -34,6 +38,6 @@ def taped(method: Callable[..., Result]) -> "cached_property[Taped[Result]]":
     """Replay a learner's method of tensors from a recording, where its agent allows. It does the same."""
 
     def record(learner: Learner) -> Taped[Result]:
-        return learner.agent.taped(partial(method, learner))
+        return learner.agent.taped(partial(method, learner), method.__qualname__, learner.tensors)
 
     return cached_property(record)

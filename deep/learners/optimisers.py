@@ -71,7 +71,6 @@ class Adam(SGD):
             "square": torch.zeros_like(self.weights),
             "steps": torch.zeros_like(self.lr),
         }
-        self._one = torch.ones_like(self.lr)
 
     def _step(self, gradient: Tensor) -> None:
         state = self.state
@@ -81,7 +80,7 @@ class Adam(SGD):
             [state["mean"]],
             [state["square"]],
             [],
-            [state["steps"].add_(self._one)],
+            [state["steps"].add_(1)],
             lr=self.lr,
             beta1=0.9,
             beta2=0.999,

@@ -104,6 +104,9 @@ class QLearner(Learner, Generic[Q]):
             metrics["entropy"] = -self.networks.expectations(self.networks, x, generator)[1].mean()
         return {name: float(value) for name, value in metrics.items()}
 
+    def tensors(self) -> list[Tensor]:
+        return [*super().tensors(), *self.slow.parameters(), *self.slow.buffers()]
+
     def state_dict(self) -> dict[str, Any]:
         slow = dict(self.slow.state_dict())
         return {"optimisers": self.optimisers.state_dict(), "slow": slow, "updates": self.updates}

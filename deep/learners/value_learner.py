@@ -180,6 +180,9 @@ class ValueLearner(Learner):
                 metrics["explained_variance"] = 1 - float(errors.var()) / spread
         return metrics
 
+    def tensors(self) -> list[Tensor]:
+        return [*super().tensors(), self._mean_length]
+
     def state_dict(self) -> dict[str, Any]:
         return self.optimisers.state_dict()
 

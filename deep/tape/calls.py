@@ -1,14 +1,15 @@
 """A recorded operation, and the quickest call that repeats it."""
 
+import copy
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from deep.tape.products import quicker_product
-from deep.tape.torch_internals import leaves, parameters_of, quickest_binding
+from deep.tape.torch_internals import leaves, map_leaves, parameters_of, quickest_binding
 
 Memory = int  # The address of a storage, which all views of a tensor share.
 
@@ -32,6 +33,16 @@ class Operation:
         self.name = func.overloadpacket.__name__
         self.reads = set() if self.name in _READ_ONLY_A_SHAPE else given
         self.is_random = torch.Tag.nondeterministic_seeded in func.tags
+
+    @property
+    def results(self) -> list[Tensor]:
+        return _tensors(self.result)
+
+    def on(self, other: Callable[[Tensor], Tensor]) -> "Operation":
+        """The same call on other tensors, to be bound."""
+        twin = copy.copy(self)
+        twin.args, twin.kwargs, twin.result = map_leaves(Tensor, other, (self.args, self.kwargs, self.result))
+        return twin
 
 
 def bind(operation: Operation, quicker: bool) -> Callable[[], object]:
@@ -68,6 +79,7 @@ def bind(operation: Operation, quicker: bool) -> Callable[[], object]:
     return compute_and_copy
 
 
+@cache
 def _writing_version(func: Any) -> Any:
     """The overload that writes into a given output, unless it would only compute and copy."""
     inputs = [(argument.name, argument.type) for argument in parameters_of(func)]

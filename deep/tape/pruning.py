@@ -1,22 +1,21 @@
-"""Turn recorded operations into the shortest list of calls that repeats their effect."""
+"""Turn recorded operations into the shortest list that repeats their effect."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from deep.tape.calls import Memory, Operation, address_of, bind, memory_of
+from deep.tape.calls import Memory, Operation, address_of, memory_of
 
 
-def plan(operations: list[Operation], result: Any, quicker: bool) -> list[Callable[[], object]]:
+def pruned(operations: list[Operation], result: Any) -> list[Operation]:
     """Views, constants and unused values are dropped, and buffers are shared once their value is spent."""
     working = [operation for operation in operations if operation.creates or operation.changes]
     created = set().union(*(operation.creates for operation in working))
     working = _without_unused(_without_constants(working, memory_of(result)), created, memory_of(result))
     _share_buffers(working, memory_of(result))
-    return [bind(operation, quicker) for operation in working]
+    return working
 
 
 def _without_constants(operations: list[Operation], returned: set[Memory]) -> list[Operation]:

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deep.tape.calls import Operation
+from deep.tape.calls import Operation, bind
 from deep.tape.products import mkl_is_slow, quicker_product
-from deep.tape.pruning import plan
+from deep.tape.pruning import pruned
 from deep.tape.torch_internals import DispatchMode, inference_mode, map_leaves
 
 Result = TypeVar("Result")
@@ -46,7 +46,7 @@ class Taped(Generic[Result]):
         self._seen: set[tuple[Any, ...]] = set()
 
     def __call__(self, *arguments: Argument) -> Result:
-        tensors = _tensors_in(arguments)
+        tensors = tensors_in(arguments)
         key = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
         result: Result
         may_tape = not torch.is_anomaly_enabled()  # That mode reads every gradient's values.
@@ -67,12 +67,8 @@ class Taped(Generic[Result]):
 
 class _Tape:
     def __init__(self, function: Callable[..., Any], arguments: tuple[Argument, ...], quicker: bool) -> None:
-        fixed = [map_tensors(_fixed_copy, argument) for argument in arguments]
-        self.inputs = _tensors_in(fixed)
-        with _Recorder(quicker) as recorder:
-            result = function(*fixed)
-        self.result = _aliases(result)
-        self.calls = plan(recorder.operations, self.result, quicker)
+        self.inputs, operations, self.result = record(function, arguments, quicker)
+        self.calls = [bind(operation, quicker) for operation in pruned(operations, self.result)]
 
     @np.errstate(all="ignore")  # NumPy's products would warn of an overflow, where torch's do not.
     def replay(self, arguments: list[Tensor]) -> Any:
@@ -90,11 +86,11 @@ class _Products(DispatchMode):
         self.quicker = quicker
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not self.quicker or (bind := quicker_product(func, args, kwargs or {})) is None:
+        if not self.quicker or (product := quicker_product(func, args, kwargs or {})) is None:
             return func(*args, **(kwargs or {}))
         result = args[-1].new_empty(len(args[-2]), args[-1].shape[1])
         with np.errstate(all="ignore"):
-            bind(result)()
+            product(result)()
         return result
 
 
@@ -116,6 +112,16 @@ class _Recorder(_Products):
         return result
 
 
+def record(
+    function: Callable[..., Any], arguments: Iterable[Argument], quicker: bool
+) -> tuple[list[Tensor], list[Operation], Any]:
+    """Call it on copies of the arguments. Returns their tensors, the operations and the result."""
+    fixed = [map_tensors(_fixed_copy, argument) for argument in arguments]
+    with _Recorder(quicker) as recorder:
+        result = function(*fixed)
+    return tensors_in(fixed), recorder.operations, _aliases(result)
+
+
 def map_tensors(function: Callable[[Tensor], Tensor], argument: Any) -> Any:
     """An `Argument` like this one, with `function` applied to each tensor."""
     if isinstance(argument, tuple):
@@ -124,7 +130,7 @@ def map_tensors(function: Callable[[Tensor], Tensor], argument: Any) -> Any:
     return function(argument)
 
 
-def _tensors_in(arguments: Iterable[Argument]) -> list[Tensor]:
+def tensors_in(arguments: Iterable[Argument]) -> list[Tensor]:
     tensors: list[Tensor] = []
     for argument in arguments:
         if isinstance(argument, tuple):

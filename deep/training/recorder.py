@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,6 +20,9 @@ from deep.training.best_keeper import SCORE, BestKeeper, evaluation
 from deep.training.rounds import Progress, Run
 from deep.training.schedule import Schedule
 
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bars
+
 CHECKPOINT_SECONDS = 10
 CHECKPOINT_SHARE = 0.02  # Of the time, at most: a large replay buffer is written less often.
 
@@ -27,7 +31,9 @@ class InexactResume(UserWarning):
     """The resumed run is sound, but it is not bit for bit the run that was never stopped."""
 
 
-def train_and_record(run: Run, schedule: Schedule, progress: bool = False, init: str | None = None) -> None:
+def train_and_record(
+    run: Run, schedule: Schedule, progress: "bool | Bars" = False, init: str | None = None
+) -> None:
     """Restore `run` if the schedule resumes one, and train it to its last step or its goal."""
     with ExitStack() as stack:
         recorder = _Recorder(run, schedule, init)
@@ -37,7 +43,7 @@ def train_and_record(run: Run, schedule: Schedule, progress: bool = False, init:
         else:
             recorder.begin()
         if progress:
-            recorder.show_progress(stack)
+            recorder.show_progress(stack, None if progress is True else progress)
         reports = run.advance(schedule.steps, every=schedule.report_every)
         while not recorder.is_over:
             recorder.record(next(reports))
@@ -96,13 +102,16 @@ class _Recorder:
         self._checkpoint(folder)
         self.log = stack.enter_context(folder.logging(self.description, self.agent.task, self.agent.history))
 
-    def show_progress(self, stack: ExitStack) -> None:
+    def show_progress(self, stack: ExitStack, shared: "Bars | None") -> None:
         from mdp_lab.reporting.progress import progress_bar
 
-        bar, name = stack.enter_context(progress_bar()), self.agent.name
+        bar = shared or stack.enter_context(progress_bar())
+        name = f"seed {self.agent.seed}" if shared else self.agent.name
         task = bar.add_task(
             name, total=self.schedule.steps, completed=min(self.agent.steps, self.schedule.steps)
         )
+        if shared:
+            stack.callback(bar.remove_task, task)
 
         def show(row: Row) -> None:
             label = f"{name}, return {row['return']:<8.4g}" if "return" in row else None

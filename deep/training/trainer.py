@@ -5,14 +5,17 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deep.agent import Agent
 from deep.configs import configure
+from deep.envs.global_generators import global_state
 from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
+from deep.experience.collectors import task_of
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Description
 from deep.serving.wrapper_statistics import note_vector_normaliser
+from deep.tape.company import has_company, in_step
 from deep.tape.torch_modes import own_torch_settings
 from deep.training.fine_tuning import InitChoice, as_agent, inherit, inherited_options
 from deep.training.frozen_policy import adopt, frozen_options
@@ -21,6 +24,9 @@ from deep.training.rounds import Run
 from deep.training.schedule import Stops, schedule_run
 from deep.training.task_options import settled
 from mdp_lab.model.space_descriptions import describe, rebuild
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 def train(
@@ -39,7 +45,7 @@ def train(
     eval_episodes: int | None = None,
     eval_env: EnvChoice | None = None,
     goal: float | None = None,
-    progress: bool = False,
+    progress: "bool | Progress" = False,
     env_options: dict[str, Any] | None = None,
     network: NetworkFactory | None = None,
     policy: Any = None,
@@ -114,6 +120,7 @@ def _started(
     config = configure(agent, **(options if policy is None else frozen_options(agent, policy, options)))
     if network is not None:
         config.refuse_ignored("the network is your own", "hidden")
+    generators = has_company() and global_state()
     task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
     chosen = {name: value for name, value in options.items() if name in given or name == "gamma"}
     config = settled(config, task, chosen, resumes.options if resumes else None, network is not None)
@@ -132,4 +139,14 @@ def _started(
             inherit(made, init, given)
         note_vector_normaliser(task, made.learned)
         with closing(resolve_name(config.recipe)(config, made)) as run:
+            # Environments that use a global generator could seed it for each other.
+            if generators and _can_share(made) and generators == global_state():
+                run.loop = in_step(run.loop)
             yield run
+
+
+def _can_share(agent: Agent) -> bool:
+    """Whether it can train in step with others. If not, it runs to its end before the next one starts."""
+    config, task = agent.config, task_of(agent)
+    is_light = config.threads == 1 and not config.convolves and not config.structure.get("workers")
+    return agent.tapes and is_light and config.batch_steps is not None and task.vector is None

@@ -1,6 +1,6 @@
 """All that we know of Gymnasium beyond its public interface. A new release can break only this module."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,6 +23,10 @@ WATCHERS = {
     ("gymnasium", "HumanRendering"),
     ("stable_baselines3", "Monitor"),
 }
+
+# Environments, and the vector environments to which `lend_states` can give their states.
+_CARTPOLE = "gymnasium.envs.classic_control.cartpole"
+LENDABLE = {f"{_CARTPOLE}:CartPoleEnv": f"{_CARTPOLE}:CartPoleVectorEnv"}
 
 
 def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
@@ -101,6 +105,18 @@ def freeze_statistics(wrapper: gym.Env[Any, Any]) -> None:
     """Use the switch that Gymnasium's normalisers have, if it has one."""
     if hasattr(wrapper, "update_running_mean"):
         wrapper.update_running_mean = False
+
+
+def lend_states(vector: Any, envs: Sequence[Any], indices: Iterable[int]) -> None:
+    """Put these copies of `vector` where those of `envs` stand, whose outermost wrapper is the time limit."""
+    for index in indices:
+        vector.state[:, index], vector.steps[index] = envs[index].unwrapped.state, envs[index]._elapsed_steps
+        vector.prev_done[index] = False
+
+
+def return_states(vector: Any, envs: Sequence[Any]) -> None:
+    for env, state, steps in zip(envs, vector.state.T, vector.steps.tolist(), strict=True):
+        env.unwrapped.state, env._elapsed_steps = state.copy(), steps
 
 
 def _clocks(env: gym.Env[Any, Any]) -> Iterator[gym.wrappers.TimeLimit[Any, Any]]:
