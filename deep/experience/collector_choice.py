@@ -1,10 +1,15 @@
 """Pick the quickest collector for an agent's task."""
 
+from typing import TypeAlias
+
 from deep.agent import Agent
 from deep.envs.native_copies import has_native_copies
 from deep.experience.collectors import Collector, TableCollector, task_of
 from deep.experience.native_collector import FEWEST_STEPS, NativeCollector
+from deep.experience.toy_text_collector import ToyTextCollector, toy_text_table
 from deep.experience.vector_collector import VectorCollector
+
+AnyCollector: TypeAlias = Collector | TableCollector | ToyTextCollector
 
 STATES_PER_STEP = 20  # A step of an environment costs about as much as this many rows of the policy's table.
 TABLE_OVERHEAD = 100  # And reading the table at all costs as much as this many.
@@ -12,15 +17,18 @@ TABLE_OVERHEAD = 100  # And reading the table at all costs as much as this many.
 
 def open_collector(
     agent: Agent, n_envs: int, rollout: int | None, seed: int, workers: int = 0
-) -> Collector | TableCollector:
+) -> AnyCollector:
     """For batches of `rollout` steps per copy, or of whole episodes if that is None."""
     task = task_of(agent)
-    if task.mdp is not None and not workers:
-        cost = TABLE_OVERHEAD + task.mdp.n_states
-        if agent.model is not None and agent.observations.picture:  # Each is as dear as a step.
-            cost += STATES_PER_STEP * len(agent.model.looks[0])
-        if cost <= STATES_PER_STEP * n_envs * (rollout or task.time_limit or 1):
+    states = agent.observations.size if task.mdp is None else task.mdp.n_states
+    cost = TABLE_OVERHEAD + states
+    if agent.model is not None and agent.observations.picture:  # Each is as dear as a step.
+        cost += STATES_PER_STEP * len(agent.model.looks[0])
+    if cost <= STATES_PER_STEP * n_envs * (rollout or task.time_limit or 1):
+        if task.mdp is not None and not workers:
             return TableCollector(agent, n_envs, seed)
+        if agent.observations.discrete and (mdp := toy_text_table(task, agent.config.gamma)):
+            return ToyTextCollector(agent, n_envs, seed, workers, mdp)
     if not workers and (rollout or 0) >= FEWEST_STEPS and has_native_copies(task):
         return NativeCollector(agent, n_envs, seed)
     return open_stepper(agent, n_envs, seed, workers)

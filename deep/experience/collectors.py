@@ -17,6 +17,7 @@ from deep.experience.batches import Steps
 from deep.runs.parts import Part
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.envs.object_kinds import Unsaveable
+from mdp_lab.model.mdp import MDP
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
 COLLECTING = 1  # Keeps these seeds apart from those that the agent draws from the same number.
@@ -180,14 +181,15 @@ class Collector(Part):
 class TableCollector(Part):
     """On an explicit model, one forward pass gives the whole policy, and a compiled loop does the rest."""
 
-    def __init__(self, agent: Agent, n_envs: int, seed: int) -> None:
+    def __init__(self, agent: Agent, n_envs: int, seed: int, mdp: MDP | None = None) -> None:
         from mdp_lab.sampling.sampler import Sampler
 
         task = task_of(agent)
-        assert task.mdp is not None
+        mdp = mdp or task.mdp
+        assert mdp is not None
         rng = np.random.default_rng([seed, COLLECTING])
         self.agent, self.n_envs, self.tally = agent, n_envs, Tally(n_envs)
-        self.sampler = Sampler(task.mdp, n_envs, seed=rng, time_limit=task.time_limit)
+        self.sampler = Sampler(mdp, n_envs, seed=rng, time_limit=task.time_limit)
 
     def rollout(self, steps: int) -> Steps:
         return self.tally.add(Steps.of(self.sampler.rollout(self._policy(), steps)), self.n_envs)

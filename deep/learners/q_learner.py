@@ -119,9 +119,9 @@ class QLearner(Learner, Generic[Q]):
     def _tensors(self, transitions: Transitions) -> tuple[Inputs, Tensor, Tensor, Inputs, Tensor]:
         agent = self.agent
         return (
-            agent.stored_inputs(transitions.observations, transitions.legal),
+            agent.distinct(agent.stored_inputs(transitions.observations, transitions.legal)),
             agent.tensor(transitions.actions),
             agent.tensor(np.divide(transitions.rewards, agent.reward_scale, dtype=np.float32)),
-            agent.stored_inputs(transitions.next_observations, transitions.next_legal),
+            agent.distinct(agent.stored_inputs(transitions.next_observations, transitions.next_legal)),
             agent.tensor(transitions.discounts.astype(np.float32)),
         )

@@ -80,12 +80,12 @@ class ValueLearner(Learner):
         `behaviour` holds the log probabilities with which the actions were chosen, if by another policy.
         """
         for _ in range(self.critic_steps):
-            self._step_critic(*self.prepare(batch, behaviour))
+            self._step_critic(*self._condensed(self.prepare(batch, behaviour)))
         if self.critic_steps and not self.trains_actor:
             return 1
         samples, updates = self.prepare(batch, behaviour), 0
         for _ in range(self.epochs):
-            for minibatch in self._minibatches(samples):
+            for minibatch in map(self._condensed, self._minibatches(samples)):
                 if self.target_kl and updates and self._kl(*minibatch) > KL_SLACK * self.target_kl:
                     return updates
                 self._step(*minibatch)
@@ -164,7 +164,7 @@ class ValueLearner(Learner):
         if self._latest is None:
             return {}
         samples, values = self._latest
-        outputs = self.networks.policy_outputs(samples.inputs)
+        outputs = self.networks.policy_outputs(self.agent.distinct(samples.inputs))
         log_probs = self.networks.head.log_prob(outputs, samples.actions)
         metrics = {
             "entropy": float(self.networks.head.entropy(outputs).mean()),
@@ -189,6 +189,9 @@ class ValueLearner(Learner):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimisers.load_state_dict(state)
 
+    def _condensed(self, rows: tuple[Any, ...]) -> tuple[Argument, ...]:
+        return self.agent.distinct(rows[0]), *rows[1:]
+
     def _minibatches(self, samples: Samples) -> Iterator[tuple[Argument, ...]]:
         rows = len(samples.actions)
         if self.minibatch is None or self.minibatch >= rows:
@@ -210,8 +213,8 @@ class ValueLearner(Learner):
             both = np.concatenate((batch.observations, batch.next_observations))
             legal = None if legal is None else np.tile(legal, (2, 1))  # No value depends on a mask.
             inputs = agent.stored_inputs(both.reshape(-1, *agent.stored.shape), legal)
-            log_probs, critic = self._log_probs_and_values(inputs, actions)
-            inputs = map_tensors(lambda part: part[:rows], inputs)
+            log_probs, critic = self._log_probs_and_values(agent.distinct(inputs), actions)
+            inputs = inputs.first(rows)
         else:
             inputs = agent.stored_inputs(batch.observations.reshape(-1, *agent.stored.shape), legal)
             log_probs, critic = self._evaluate_pictures(batch, inputs, actions)
@@ -223,9 +226,9 @@ class ValueLearner(Learner):
     @taped
     @torch.no_grad()
     def _log_probs_and_values(self, both: Inputs, actions: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.networks.policy_outputs(map_tensors(lambda part: part[: len(actions)], both))
+        outputs = self.networks.policy_outputs(both.first(len(actions)))
         values = self.networks.value(both)
-        values = outputs.new_zeros(len(both.seen)) if values is None else values
+        values = outputs.new_zeros(2 * len(actions)) if values is None else values
         return self.networks.head.log_prob(outputs, actions), values
 
     @torch.no_grad()
@@ -242,7 +245,8 @@ class ValueLearner(Learner):
     def _in_pieces(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         most = -(-PIXELS_AT_ONCE // self.agent.observations.size)
         pieces = (itemgetter(slice(start, start + most)) for start in range(0, len(inputs.seen), most))
-        outputs, values = zip(*(self.networks(map_tensors(piece, inputs)) for piece in pieces), strict=True)
+        batches = (self.agent.distinct(map_tensors(piece, inputs)) for piece in pieces)
+        outputs, values = zip(*map(self.networks, batches), strict=True)
         return torch.cat(outputs), torch.cat(values)
 
 

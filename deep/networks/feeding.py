@@ -17,6 +17,7 @@ from deep.envs.spaces import Observations, read_alike
 from deep.envs.tasks import Task
 from deep.networks.interface import Inputs, Networks
 from deep.networks.normalisers import Standardiser
+from deep.networks.perceptrons import FEWEST_SPARED
 from deep.tape.torch_modes import without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.model.mdp import MDP
@@ -85,6 +86,21 @@ class Feed:
     def stored_inputs(self, stored: NDArray[Any], legal: Bools | None = None) -> Inputs:
         """`inputs`, from the observations of its own experience."""
         return self.inputs(stored, legal) if self.model is None else self._state_inputs(self.model, stored)
+
+    def distinct(self, x: Inputs) -> Inputs:
+        """A batch of its model's states with each observation once, where that spares the networks work.
+
+        They are padded to a power of two, so that few shapes need a recording.
+        """
+        if self.model is None or x.states is None or len(x.states) < 2 * FEWEST_SPARED:
+            return x
+        ids = self.model.mdp.observations.ids.take(x.states.numpy(force=True))
+        _, firsts, rows = np.unique(ids, return_index=True, return_inverse=True)
+        size = max(1 << (len(firsts) - 1).bit_length(), FEWEST_SPARED)
+        if size + FEWEST_SPARED > len(ids):
+            return x
+        seen = x.seen.index_select(0, self.tensor(np.resize(firsts, size)))
+        return x._replace(seen=seen, rows=self.tensor(rows))
 
     def policy_inputs(self, encoded: NDArray[Any], masks: Any = None) -> Inputs:
         """`inputs`, with the masks that a caller gives, or else those that its model has for what is seen."""

@@ -8,16 +8,29 @@ from deep.actions.heads import Head
 
 
 class Inputs(NamedTuple):
-    """A batch: what the networks see, which actions are legal, and the states that a table is read at."""
+    """A batch: what the networks see, which actions are legal, and the states that a table is read at.
+
+    With `rows`, `seen` holds each observation once, and the batch's are `seen[rows]`.
+    """
 
     seen: Tensor
     legal: Tensor | None = None
     states: Tensor | None = None
+    rows: Tensor | None = None
 
     @property
     def table_rows(self) -> Tensor:
         """Without a model that has observations, a Discrete observation is the state."""
         return self.seen if self.states is None else self.states
+
+    def through(self, network: nn.Module) -> Tensor:
+        """A network's outputs for each observation of the batch."""
+        outputs: Tensor = network(self.seen)
+        return outputs if self.rows is None else outputs.index_select(0, self.rows)
+
+    def first(self, count: int) -> "Inputs":
+        cut = Inputs._make(None if part is None else part[:count] for part in self)
+        return cut if self.rows is None else cut._replace(seen=self.seen)
 
 
 class Networks(nn.Module):

@@ -15,6 +15,7 @@ from deep.tape.torch_modes import usual_modes
 
 NetworkFactory: TypeAlias = Callable[[int, int], nn.Module]  # (inputs, outputs) -> a new module
 
+FEWEST_SPARED = 32  # Rows. To spare a network fewer gains less than looking up its outputs costs.
 FEWEST_ROWS, MOST_ROWS, PROBED_NUMBERS = 8, 300, 2**16  # The size of a probe's batch.
 
 
@@ -55,13 +56,24 @@ class MLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.biases:
             return torch.index_select(self.weights[0], -2, x)
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if layer:
-                x = self.activation(x)
-            if self.discrete and not layer:
-                x = torch.index_select(weight, -2, x) + bias
-            else:
-                x = torch.addmm(bias, x, weight)
+        # An exported module's batch has no fixed size.
+        if (
+            self.discrete
+            and not torch.compiler.is_compiling()
+            and len(x) >= len(self.weights[0]) + FEWEST_SPARED
+        ):
+            return torch.index_select(self._layers(None), 0, x)
+        return self._layers(x)
+
+    def _layers(self, x: Tensor | None) -> Tensor:
+        """None stands for every index, once."""
+        (first, bias), *others = zip(self.weights, self.biases, strict=True)
+        if self.discrete or x is None:
+            x = (first if x is None else torch.index_select(first, -2, x)) + bias
+        else:
+            x = torch.addmm(bias, x, first)
+        for weight, bias in others:
+            x = torch.addmm(bias, self.activation(x), weight)
         return x
 
 

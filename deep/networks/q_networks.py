@@ -32,7 +32,7 @@ class Critics(Networks):
         """Every critic's values: [B] at the given actions, or [B, A] for all Discrete ones, legal or not."""
         seen = x.seen
         if self.lists_actions:
-            tables = [critic(seen) for critic in self.critics]
+            tables = [x.through(critic) for critic in self.critics]
             return tables if actions is None else [at(table, actions) for table in tables]
         if actions is None:
             raise ValueError("a critic of Box actions needs the actions at which to read it")
@@ -75,7 +75,7 @@ class ActorAndCritics(Critics):
             self.actor = build.learned(width, activation=torch.relu)
 
     def policy_outputs(self, x: Inputs) -> Tensor:
-        return masked(self.actor(x.table_rows if self.is_table else x.seen), x.legal)
+        return masked(self.actor(x.table_rows) if self.is_table else x.through(self.actor), x.legal)
 
     def policy_table(self) -> Tensor | None:
         return rows_of(self.actor) if self.is_table else None

@@ -31,7 +31,7 @@ class ActorCritic(Networks):
     def forward(self, x: Inputs) -> tuple[Tensor, Tensor]:
         """The head's inputs [B, width] and the values [B], which are 0 if there is no critic."""
         if self.shared:
-            outputs, values = self.actor(x.seen).split(self.head.width, -1)
+            outputs, values = x.through(self.actor).split(self.head.width, -1)
             return masked(outputs, x.legal), values.squeeze(-1)
         if isinstance(self.actor, ConvNet):  # Both networks start from the same floats.
             x = x._replace(seen=self.actor.planes(x.seen))
@@ -41,12 +41,12 @@ class ActorCritic(Networks):
     def policy_outputs(self, x: Inputs) -> Tensor:
         if self.shared:
             return self.forward(x)[0]
-        return masked(self.actor(x.table_rows if self.is_table else x.seen), x.legal)
+        return masked(self.actor(x.table_rows) if self.is_table else x.through(self.actor), x.legal)
 
     def value(self, x: Inputs) -> Tensor | None:
         if self.critic is None:
             return self.forward(x)[1] if self.shared else None
-        values: Tensor = self.critic(x.table_rows if self.is_oracle else x.seen)
+        values: Tensor = self.critic(x.table_rows) if self.is_oracle else x.through(self.critic)
         return values.squeeze(-1)
 
     def policy_table(self) -> Tensor | None:

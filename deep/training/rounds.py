@@ -15,7 +15,8 @@ import torch
 from deep.agent import Agent
 from deep.configs.base import Count, checked
 from deep.experience.batches import Steps
-from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
+from deep.experience.collector_choice import AnyCollector
+from deep.experience.collectors import FinishedEpisode
 from deep.learners.learner import Learner
 from deep.networks.perceptrons import probe_users_networks
 from deep.runs.parts import Part
@@ -91,7 +92,7 @@ class Run:
 
 
 def synchronous(
-    agent: Agent, collector: Collector | TableCollector, rollout: int | None, learn: Callable[[Steps], int]
+    agent: Agent, collector: AnyCollector, rollout: int | None, learn: Callable[[Steps], int]
 ) -> Loop:
     """Collect `rollout` steps of each environment, or whole episodes if that is None, and learn from them."""
     while True:

@@ -1,0 +1,64 @@
+"""Play one of Gymnasium's toy-text ids from its table, once that is verified."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from deep.agent import Agent
+from deep.envs.tasks import Task
+from deep.experience.batches import Steps
+from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
+from deep.runs.parts import Part
+from mdp_lab.envs.fidelity import NoTableError
+from mdp_lab.model.mdp import MDP
+
+
+def toy_text_table(task: Task, gamma: float) -> MDP | None:
+    """None for any other task, and for one that is to be watched or has no verified table."""
+    spec = gym.registry.get(task.env_id or "")
+    if spec is None or not str(spec.entry_point).startswith("gymnasium.envs.toy_text."):
+        return None
+    if (spec.kwargs | task.options).get("render_mode"):
+        return None
+    try:
+        return task.table(gamma)
+    except NoTableError:
+        return None
+
+
+class ToyTextCollector(Part):
+    """A resumed run goes on as it began: from the table, or by stepping the environment."""
+
+    def __init__(self, agent: Agent, n_envs: int, seed: int, workers: int, mdp: MDP) -> None:
+        self._agent, self._mdp, self._copies, self._workers = agent, mdp, (n_envs, seed), workers
+        self.source = self._open(stepping=bool(workers))
+
+    @property
+    def inexact(self) -> str | None:
+        return self.source.inexact
+
+    def rollout(self, steps: int) -> Steps:
+        return self.source.rollout(steps)
+
+    def episodes(self) -> Steps:
+        return self.source.episodes()
+
+    def finished(self) -> list[FinishedEpisode]:
+        return self.source.finished()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.source.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if (stepping := "environments" in state) != bool(self._workers):
+            self.source.close()
+            self.source = self._open(stepping)
+        self.source.load_state_dict(state)
+
+    def close(self) -> None:
+        self.source.close()
+
+    def _open(self, stepping: bool) -> Collector | TableCollector:
+        if stepping:
+            return Collector(self._agent, *self._copies, self._workers)
+        return TableCollector(self._agent, *self._copies, self._mdp)
