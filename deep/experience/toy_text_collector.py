@@ -31,6 +31,8 @@ class ToyTextCollector(Part):
 
     def __init__(self, agent: Agent, n_envs: int, seed: int, workers: int, mdp: MDP) -> None:
         self._agent, self._mdp, self._copies, self._workers = agent, mdp, (n_envs, seed), workers
+        if not workers:  # A copy would point out a mask that is offered and not obeyed.
+            Collector(agent, 1, seed).close()
         self.source = self._open(stepping=bool(workers))
 
     @property

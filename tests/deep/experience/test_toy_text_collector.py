@@ -37,6 +37,7 @@ def test_the_table_keeps_the_ids_options_and_time_limit():
         ("Blackjack-v1", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*action_mask")
 def test_an_id_with_no_verified_table_is_stepped(env, options):
     with start("a2c", env, **SMALL | options) as run:
         assert not isinstance(run.parts["collector"], ToyTextCollector)
