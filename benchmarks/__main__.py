@@ -15,6 +15,7 @@ SUITES = [
     "on_policy",
     "off_policy",
     "space_kinds",
+    "many_seeds",
     "start_up",
     "cold_training",
     "sweep",

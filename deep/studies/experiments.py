@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from deep.studies.network_fits import UPDATES, fit_errors
-from deep.studies.policy_runs import SIDE, Arm, learning_curve, random_maze, tuned_rate, worst_setback
+from deep.studies.policy_runs import SIDE, Arm, learning_curves, random_maze, tuned_rate, worst_setback
 from mdp_lab.arrays import Floats
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.intervals import across_seeds
@@ -133,7 +133,7 @@ def _race(design: Design, first: Arm, second: Arm, key: str, title: str) -> tupl
     for arm in first, second:
         design.progress(f"training {arm.agent}, {arm.label}")
         lr = tuned_rate(arm, design.tasks(pilots=True))
-        curves[arm.label] = np.array([learning_curve(arm, mdp, seed, lr) for mdp, seed in design.tasks()])
+        curves[arm.label] = learning_curves(arm, [(*task, lr) for task in design.tasks()])
         rates.append(f"{lr:g} ({arm.label})")
     setting = (
         f"{design} The {first.agent} agent trains for {first.steps:,} steps, at learning rates of "

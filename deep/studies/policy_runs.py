@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from deep.training.many_seeds import together
 from deep.training.trainer import start
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.control.optimum import optimal
@@ -55,9 +57,20 @@ def learning_curve(arm: Arm, mdp: MDP, seed: int, lr: float) -> Floats:
     return np.asarray((np.array(values) - worst) / (best - worst))
 
 
+def learning_curves(arm: Arm, runs: Sequence[tuple[MDP, int, float]]) -> Floats:
+    """`learning_curve` for each model, seed and rate, with one update for all: [runs, checks]."""
+    curves = []
+    for outcome in together([partial(learning_curve, arm, *run) for run in runs]):
+        if isinstance(outcome, Exception):
+            raise outcome
+        curves.append(outcome)
+    return np.array(curves)
+
+
 def tuned_rate(arm: Arm, pilots: Sequence[tuple[MDP, int]]) -> float:
     """The rate with the best mean score on runs that are then thrown away, so that no arm is handicapped."""
-    return max(RATES, key=lambda lr: float(np.mean([learning_curve(arm, *pilot, lr) for pilot in pilots])))
+    scores = learning_curves(arm, [(*pilot, lr) for lr in RATES for pilot in pilots]).reshape(len(RATES), -1)
+    return RATES[int(scores.mean(axis=1).argmax())]
 
 
 def worst_setback(curves: Floats) -> Floats:

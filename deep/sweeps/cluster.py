@@ -14,7 +14,7 @@ from deep.sweeps.job import Record
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 60  # Then an idle process leaves, as one whose client was killed is never dismissed.
-IN_FLIGHT = 4096  # Runs on the scheduler at a time, which bounds its memory.
+IN_FLIGHT = 4096  # Groups on the scheduler at a time, which bounds its memory.
 
 
 @contextmanager
@@ -44,15 +44,16 @@ def run_on_cluster(orders: Iterable[Order], client: Any) -> Generator[tuple[str,
 
     token, waiting, finishing = uuid.uuid4().hex, iter(orders), as_completed(loop=client.loop)
     envs: dict[bytes, Any] = {}
-    names: dict[Any, str] = {}
+    sent: dict[Any, Order] = {}
 
     def submit() -> None:
         """Fill the scheduler's queue, but pause for a finished run, which must be recorded at once."""
-        for name, packed_job, packed_env in islice(waiting, IN_FLIGHT - len(names)):
+        for order in islice(waiting, IN_FLIGHT - len(sent)):
+            name, packed_jobs, packed_env = next(filter(None, order.names)), *order[1:]
             if packed_env not in envs:  # A task, as scattered data would be lost with its worker.
                 envs[packed_env] = client.submit(bytes, packed_env, pure=False)
-            future = client.submit(_perform, token, packed_job, envs[packed_env], key=f"{name}-{token}")
-            names[future] = name
+            future = client.submit(_perform, token, packed_jobs, envs[packed_env], key=f"{name}-{token}")
+            sent[future] = order
             finishing.add(future)
             if finishing.has_ready():
                 return
@@ -61,30 +62,30 @@ def run_on_cluster(orders: Iterable[Order], client: Any) -> Generator[tuple[str,
         submit()
         for future in finishing:
             try:
-                record = future.result()
+                records = future.result()
             except KilledWorker as error:
-                record = Record(error="several Dask workers died while they held it", traceback=str(error))
+                records = [Record(error="several Dask workers died while they held it", traceback=str(error))]
             except CancelledError as error:
                 raise ConnectionError(
                     f"the cluster gave up the sweep; run it again to go on: {error}"
                 ) from None
             except ImportError as error:
                 raise ValueError(f"the cluster's workers need this version of mdp-lab: {error}") from None
-            yield names.pop(future), record
+            yield from sent.pop(future).named(records)
             submit()
     finally:
-        for future in (*names, *envs.values()):
+        for future in (*sent, *envs.values()):
             future.release()
         if client.status == "running":
             with suppress(OSError, CancelledError):
                 client.run(_dismiss, token, on_error="ignore")
 
 
-def _perform(token: str, packed_job: bytes, packed_env: bytes) -> Record:
+def _perform(token: str, packed_jobs: bytes, packed_env: bytes) -> list[Record]:
     """A Dask worker's threads share torch's state and one interpreter, so each hands its run to a process."""
     # A daemon may start no process, lest it be orphaned. A crew's processes leave with their parent.
     multiprocessing.current_process().daemon = False
-    return _crew(token).perform(packed_job, packed_env)
+    return _crew(token).perform(packed_jobs, packed_env)
 
 
 def _dismiss(token: str) -> None:

@@ -11,7 +11,8 @@ import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from itertools import islice
+from copy import copy
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import psutil
@@ -26,9 +27,16 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 class Order(NamedTuple):
-    name: str
-    packed_job: bytes
+    """The runs of one group. A name is None if that run is recorded already, and is only company."""
+
+    names: tuple[str | None, ...]
+    packed_jobs: bytes
     packed_env: bytes
+
+    def named(self, records: list[Record]) -> list[tuple[str, Record]]:
+        """A lone record of a failure stands for the whole group."""
+        each = zip(self.names, cycle(records), strict=False)
+        return [(name, copy(record)) for name, record in each if name is not None]
 
 
 class Crew:
@@ -47,7 +55,7 @@ class Crew:
             self._idle.append(self._hire())
             self._idle[-1].submit(import_training)
 
-    def perform(self, packed_job: bytes, packed_env: bytes) -> Record:
+    def perform(self, packed_jobs: bytes, packed_env: bytes) -> list[Record]:
         """A run whose process dies is started again in a new one, unless it keeps happening."""
         for _ in range(ATTEMPTS):
             try:
@@ -55,17 +63,19 @@ class Crew:
                     if self._closed:
                         raise RuntimeError("the sweep has stopped")
                     worker = self._idle.pop() if self._idle else self._hire()
-                    future = worker.submit(perform, packed_job, packed_env)
-                record: Record = future.result()
+                    future = worker.submit(perform, packed_jobs, packed_env)
+                records: list[Record] = future.result()
             except BrokenExecutor as error:
                 self._hired.discard(worker)
                 detail = str(error)
             else:
                 self._idle.append(worker)
-                return record
-        return Record(
-            error=f"its process died {ATTEMPTS} times: a crash, or too little memory", traceback=detail
-        )
+                return records
+        return [
+            Record(
+                error=f"its process died {ATTEMPTS} times: a crash, or too little memory", traceback=detail
+            )
+        ]
 
     def close(self) -> None:
         with self._lock:
@@ -85,18 +95,19 @@ class Crew:
 def run_locally(orders: Iterable[Order], crew: Crew, jobs: int) -> Generator[tuple[str, Record], None, None]:
     """Each run's name and record, as they finish. With no jobs, the runs happen in this process."""
     if jobs == 0:
-        yield from ((name, perform(*packed)) for name, *packed in orders)
+        for order in orders:
+            yield from order.named(perform(order.packed_jobs, order.packed_env))
         return
     threads, waiting = ThreadPoolExecutor(jobs), iter(orders)
-    names: dict[Future[Record], str] = {}
+    sent: dict[Future[list[Record]], Order] = {}
     try:
         while True:  # Few are queued at a time, so that packing a vast grid never holds up a record.
-            for name, *packed in islice(waiting, 2 * jobs - len(names)):
-                names[threads.submit(crew.perform, *packed)] = name
-            if not names:
+            for order in islice(waiting, 2 * jobs - len(sent)):
+                sent[threads.submit(crew.perform, order.packed_jobs, order.packed_env)] = order
+            if not sent:
                 return
-            for future in wait(names, return_when=FIRST_COMPLETED).done:
-                yield names.pop(future), future.result()
+            for future in wait(sent, return_when=FIRST_COMPLETED).done:
+                yield from sent.pop(future).named(future.result())
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         crew.close()

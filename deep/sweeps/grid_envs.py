@@ -53,7 +53,8 @@ class GridEnv:
     """`identity` changes whenever the environment does, unless `doubt` says why it may not.
 
     `first_identity` is what version 0.1.0 knew it by, where that left none of the user's code or data out.
-    `exact` says that it may have a model to solve.
+    `exact` says that it may have a model to solve, and `is_stock` that it is a model or runs none of the
+    user's code.
     """
 
     label: str
@@ -62,6 +63,7 @@ class GridEnv:
     first_identity: Any
     doubt: str | None
     exact: bool
+    is_stock: bool
 
 
 def grid_env(given: Any, home: Path) -> GridEnv:
@@ -91,7 +93,8 @@ def grid_env(given: Any, home: Path) -> GridEnv:
         label = env if isinstance(env, str) else task.name
         label += "".join(f" {name}={value}" for name, value in options.items())
     is_finite = isinstance(task.observation_space, gym.spaces.Discrete)
-    return GridEnv(label, source, identity, first_identity, doubt, is_finite or task.gamma is not None)
+    exact, is_stock = is_finite or task.gamma is not None, mdp is not None or first_identity is not None
+    return GridEnv(label, source, identity, first_identity, doubt, exact, is_stock)
 
 
 def _imported(sources: set[Path]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""One run of a sweep, as a worker does it, and the record that comes back."""
+"""A group of a sweep's runs, as a worker does them, and the records that come back."""
 
 import io
 import pickle
@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -44,13 +45,26 @@ class Job:
     options: dict[str, Any]
 
 
-def perform(packed_job: bytes, packed_env: bytes) -> Record:
-    """Train, and turn any failure into a record."""
+def perform(packed_jobs: bytes, packed_env: bytes) -> list[Record]:
+    """Train a group, and turn any failure into a record."""
+    from deep.envs.global_generators import borrowed
+    from deep.training.many_seeds import together
+
     try:
         with ExitStack() as stack:
-            return _trained(*(_Unpacker(packed, stack).load() for packed in (packed_job, packed_env)))
+            jobs, source = (_Unpacker(packed, stack).load() for packed in (packed_jobs, packed_env))
+            # Seeded, so that an environment that draws from a global generator is not swayed by earlier runs.
+            stack.enter_context(borrowed(jobs[0].seed))
+            outcomes = together([partial(_trained, job, source, len(jobs) == 1) for job in jobs])
+            return [_failed(one) if isinstance(one, Exception) else one for one in outcomes]
     except (Exception, SystemExit) as error:
-        return Record(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+        return [_failed(error)]
+
+
+def _failed(error: BaseException) -> Record:
+    return Record(
+        error=f"{type(error).__name__}: {error}", traceback="".join(traceback.format_exception(error))
+    )
 
 
 class _Unpacker(pickle.Unpickler):
@@ -78,8 +92,8 @@ class _Unpacker(pickle.Unpickler):
         return fill if name == "_class_setstate" else found
 
 
-def _trained(job: Job, source: Any) -> Record:
-    from deep.envs.global_generators import borrowed
+def _trained(job: Job, source: Any, is_alone: bool) -> Record:
+    """In a group a run starts afresh, since checkpoints of different steps would change its company."""
     from deep.runs.run_folder import RunFolder
     from deep.training.trainer import train
 
@@ -87,15 +101,15 @@ def _trained(job: Job, source: Any) -> Record:
         # The processes of a killed attempt take a moment to leave, and hold the run's folder until then.
         with suppress(ValueError), RunFolder(job.out).locked(LOCK_SECONDS):
             pass
-    # Seeded, so that an environment that draws from a global generator is not swayed by the runs before it.
-    with ExitStack() as stack, borrowed(job.seed):
+    with ExitStack() as stack:
         history = train(
             job.agent,
             source.opened(stack),
             job.steps,
             seed=job.seed,
             out=job.out,
-            resume=job.out is not None,
+            resume=job.out is not None and is_alone,
+            overwrite=job.out is not None and not is_alone,
             check_every=job.check_every,
             env_options=source.options,
             **job.options,

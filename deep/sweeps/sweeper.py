@@ -138,17 +138,20 @@ def _voice_doubts(settings: list["Setting"], grid: Grid, records: Mapping[str, R
 def _orders(
     grid: Grid, settings: list["Setting"], recorded: set[str], folder: "SweepFolder | None"
 ) -> Iterator[Order]:
-    """Seed by seed, so that a sweep that is stopped early has something of every setting."""
+    """Each group that has a run to record. It trains whole, so that the result is what it would have been."""
     from deep.sweeps.expansion import packed
+    from deep.sweeps.grouping import groups
     from deep.sweeps.sweep_folder import AGENTS
 
-    for seed in grid.seeds:
-        for setting in settings:
-            if (name := setting.run_name(seed)) not in recorded:
-                out = str(folder.path / AGENTS / name) if folder and grid.keep_agents else None
-                variant = setting.variant
-                job = Job(variant.agent, setting.steps, seed, setting.check_every, out, variant.options)
-                yield Order(name, packed(job), setting.packed_env)
+    for group in groups(settings, grid.seeds):
+        names, jobs = list[str | None](), []
+        for setting, seed in group:
+            is_new, variant = (name := setting.run_name(seed)) not in recorded, setting.variant
+            out = str(folder.path / AGENTS / name) if folder and grid.keep_agents and is_new else None
+            names.append(name if is_new else None)
+            jobs.append(Job(variant.agent, setting.steps, seed, setting.check_every, out, variant.options))
+        if any(names):
+            yield Order(tuple(names), packed(jobs), group[0][0].packed_env)
 
 
 def _progress(stack: ExitStack, total: int, earlier: Mapping[str, Record]) -> Callable[[Record], None]:

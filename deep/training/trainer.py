@@ -140,12 +140,12 @@ def _started(
         note_vector_normaliser(task, made.learned)
         with closing(resolve_name(config.recipe)(config, made)) as run:
             # Environments that use a global generator could seed it for each other.
-            if generators and _can_share(made) and generators == global_state():
+            if generators and can_share(made) and generators == global_state():
                 run.loop = in_step(run.loop)
             yield run
 
 
-def _can_share(agent: Agent) -> bool:
+def can_share(agent: Agent) -> bool:
     """Whether it can train in step with others. If not, it runs to its end before the next one starts."""
     config, task = agent.config, task_of(agent)
     is_light = config.threads == 1 and not config.convolves and not config.structure.get("workers")

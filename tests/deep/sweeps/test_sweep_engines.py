@@ -48,7 +48,9 @@ def test_a_run_that_always_kills_its_process_fails_alone():
 
     with closing(Crew()) as crew:
         records = dict(
-            run_locally([Order("deadly", pickle.dumps(Deadly()), b""), Order("next", b"", b"")], crew, 1)
+            run_locally(
+                [Order(("deadly",), pickle.dumps(Deadly()), b""), Order(("next",), b"", b"")], crew, 1
+            )
         )
     assert "died 3 times" in records["deadly"].error
     assert records["next"].error.startswith("EOFError")
