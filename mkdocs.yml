@@ -67,6 +67,7 @@ nav:
       - Masks and pictures: spaces.md
       - Evaluate and export: using-agents.md
       - Run folders: run-folders.md
+      - Many seeds: many-seeds.md
       - Sweeps: sweeps.md
   - Theory:
       - Studies: studies.md

@@ -25,7 +25,8 @@ class NativeCopies:
     """`envs` must not be used again until `hand_back`."""
 
     def __init__(self, envs: Sequence[Env]) -> None:
-        kind, limit = type(envs[0].unwrapped), time_limit_of(envs[0])
+        kind: type = type(envs[0].unwrapped)
+        limit = time_limit_of(envs[0])
         self.envs, self.vector = envs, _vector(kind, len(envs), limit, threading.get_ident())
         lend_states(self.vector, envs, range(len(envs)))
 
@@ -75,7 +76,7 @@ def _agree(kind: type[Env], methods: object) -> bool:
             for index, env in enumerate(own):
                 following, reward, terminated, truncated, _ = env.step(actions[index])
                 current = env.reset()[0] if terminated or truncated else following
-                expected = reward, following, terminated, truncated, current
+                expected: tuple[Any, ...] = reward, following, terminated, truncated, current
                 if not all(map(np.array_equal, expected, (column[index] for column in outcomes[:5]))):
                     return False
     except (AttributeError, TypeError, ValueError):  # Another release of Gymnasium keeps its state otherwise.
