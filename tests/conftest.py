@@ -28,3 +28,7 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+# Whole scripts for the audit. Importing one, to look for doctests, would run it.
+collect_ignore = ["support/training_scripts"]
