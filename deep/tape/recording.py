@@ -5,6 +5,7 @@ So an update is written in plain torch, autograd included, and what reaches the 
 makes the same kernel calls into fixed buffers, with no graph to build, no modules and no views to take.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -40,6 +41,7 @@ class Taped(Generic[Result]):
     """
 
     def __init__(self, function: Callable[..., Result], enabled: bool = True, steady: bool = True) -> None:
+        enabled = enabled and os.environ.get("DEEP_TAPE") != "0"  # For tools that watch each update.
         self.function, self.enabled = function, enabled
         self._quicker = enabled and steady and mkl_is_slow()
         self._tapes: dict[tuple[Any, ...], _Tape] = {}

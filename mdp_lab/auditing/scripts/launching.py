@@ -23,6 +23,7 @@ OFFLINE = {
 PLAIN = {
     "CUDA_VISIBLE_DEVICES": "",
     "TORCHDYNAMO_DISABLE": "1",
+    "DEEP_TAPE": "0",
     "OMP_NUM_THREADS": "1",
     "MPLBACKEND": "Agg",
     "SDL_VIDEODRIVER": "dummy",

@@ -22,7 +22,7 @@ from mdp_lab.auditing.scripts.child.slopes import differentiate, with_slopes
 from mdp_lab.auditing.scripts.record import Backward, Delivery, Ending
 
 MOST_UNSTEPPED = 600  # Passes with no optimiser's step, after which none is awaited.
-RECORDED = "The update is being recorded, and its replays cannot be read. For `deep`, pass tape=False."
+RECORDED = "The update is being recorded, and its replays cannot be read. Run it as ordinary torch."
 IN_WORKERS = "The script trains in worker processes. Audit it with the learner in its main process."
 
 
