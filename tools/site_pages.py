@@ -39,13 +39,15 @@ def _adapted(page, outside):
     text = re.sub(r"\$`([^`]*)`\$", r"$\1$", page.read_text(encoding="utf-8"))
     text = text.replace(f"]({outside}", "](").replace("](README.md", "](index.md")
     text = re.sub(r"\]\((examples/[\w.]+)\)", r"](\1.md)", text)
-    return re.sub(r"\]\(((?:mdp_lab|deep|proofs)/[\w/]+)\.py(?:#(\w+))?\)", _link_to_docstring, text)
+    return re.sub(r"\]\(((?:mdp_lab|deep|proofs)/[\w/]+)\.py(?:#([\w-]+))?\)", _link_to_docstring, text)
 
 
 def _link_to_docstring(match):
-    """A link to a source file, or to `file.py#name`, leads to that docstring in the reference."""
-    module = match[1].removesuffix("/__init__").replace("/", ".")
-    return f"][{module}.{match[2]}]" if match[2] else f"][{module}]"
+    """A link to `file.py#name`, or to `__init__.py#heading`, leads to that place in the reference."""
+    path, place = match.groups()
+    module = path.removesuffix("/__init__").replace("/", ".")
+    joint = "--" if path.endswith("/__init__") else "."
+    return f"][{module}{joint}{place}]" if place else f"][{module}]"
 
 
 def _entry(path, **options):
@@ -85,9 +87,9 @@ def _options_page():
 
 
 def _methods_page():
-    """The docstrings of the modules that the manual links to."""
+    """The docstrings of the packages that the manual links to."""
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    paths = set(re.findall(r"\]\(\.\./((?:mdp_lab|deep|proofs)/[\w/]+?)(?:/__init__)?\.py\)", manual))
+    paths = set(re.findall(r"\]\(\.\./([\w/]+)/__init__\.py", manual))
     entries = [
         _entry(path.replace("/", "."), members=False, show_root_full_path=True) for path in sorted(paths)
     ]
