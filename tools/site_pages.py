@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 from deep.configs import CONFIGS
@@ -73,7 +74,7 @@ def _options_page():
             heading=name,
             toc_label=name,
             inherited_members=True,
-            members=list(config.__dataclass_fields__),
+            members=[option.name for option in fields(config)],
             merge_init_into_class=False,
             show_if_no_docstring=True,
             show_labels=False,
@@ -89,10 +90,8 @@ def _options_page():
 def _methods_page():
     """The docstrings of the packages that the manual links to."""
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    paths = set(re.findall(r"\]\(\.\./([\w/]+)/__init__\.py", manual))
-    entries = [
-        _entry(path.replace("/", "."), members=False, show_root_full_path=True) for path in sorted(paths)
-    ]
+    packages = {path.replace("/", ".") for path in re.findall(r"\]\(\.\./([\w/]+)/__init__\.py", manual)}
+    entries = [_entry(name, members=False, heading=name, toc_label=name) for name in sorted(packages)]
     return "\n".join(["# Methods and formats\n", *entries])
 
 
