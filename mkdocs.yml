@@ -52,6 +52,7 @@ nav:
       - Audit a script: audit-script.md
       - Audit a function: audit.md
       - Check an agent: checking.md
+      - The real update: real-update.md
   - Exact answers:
       - Conventions: conventions.md
       - Models: models.md
@@ -61,6 +62,7 @@ nav:
       - Gradients: gradients.md
       - RLOO and GRPO: groups.md
       - Continuous actions: lqg.md
+      - Notebooks and data frames: results.md
   - Train agents:
       - On-policy: training.md
       - Off-policy: off-policy.md

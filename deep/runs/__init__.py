@@ -1,6 +1,6 @@
 """What a run keeps on disk.
 
-**Files**
+# Files
 
 - `checkpoint.safetensors`: The whole run. Everything else in the folder is a view of it, except the model.
 - `config.json`: The agent, environment, seed, options, spaces, package versions, steps done and planned,
@@ -14,7 +14,7 @@
 - `.lock`: Held by the one process that may write. It is freed when that process dies, so never needs
   deleting.
 
-**An environment's state**
+# An environment's state
 
 A checkpoint holds what has changed in each copy of the environment since it was made, and what differs
 between the copies. So constants take no room, and are never written back. It follows attributes, containers,
@@ -25,7 +25,7 @@ A resume first tests this on spare copies: a state is restored into another copy
 steps, across a reset too. The test takes about a hundred random steps. A `reset` that makes an unseeded
 generator fails it, so draw from `self.np_random`.
 
-**What wrappers learn**
+# What wrappers learn
 
 The agent keeps the state of `NormalizeObservation`, `NormalizeReward` and your own wrappers, from the first
 copy. `agent.task.make()` gives it to each new environment, as do `deep.load(path, env)` and
@@ -33,7 +33,7 @@ copy. `agent.task.make()` gives it to each new environment, as do `deep.load(pat
 learning, and any other goes on from where it was. Returns are those that the outermost wrapper gives, so
 under `NormalizeReward` they are scaled, except in an evaluation.
 
-**Loading**
+# Loading
 
 An id's options keep their types: plain values, infinity and NaN, tuples, sets, dicts with any such keys,
 paths and NumPy's arrays. In `config.json`, what JSON lacks is an object with one key, such as `$tuple`. Any
@@ -43,7 +43,7 @@ A run also records the id's keywords and how it played. If those have changed, r
 `deep.load` warns and leaves the environment out unless you pass it. An edit to its code or data that play
 does not reach gives a warning.
 
-**Metrics**
+# Metrics
 
 A row is logged after each round of training that passes a multiple of 500 steps. Runs of more than 250,000
 steps log less often, down to every 10,000. A figure that does not exist is left out of its row. Values are in
@@ -79,7 +79,7 @@ With `--check-every`, rows also have the figures of a check, from step 0 on:
 - `sampled_j`, `sampled_critic_rmse`: Where there is no table: Monte Carlo, with about half the steps of a
   check. The suffixes `_low` and `_high` mark the 95% interval; an unbounded end is left out.
 
-**Format, version 2**
+# Format, version 2
 
 The checkpoint is a [safetensors](https://github.com/huggingface/safetensors) file. Its header has `format`
 (`mdp-lab checkpoint`) and `version`. It has four sections: `description` (as in `config.json`), `agent`,
