@@ -14,6 +14,7 @@ from deep.configs.on_policy_configs import (
     OnlineAC,
     RolloutConfig,
 )
+from deep.configs.rate_schedules import is_schedule
 from mdp_lab.checking.diagnosis import Options, Remedies
 
 # Entropy bonuses: one stops a policy from drifting while it earns nothing, and one outweighs a penalty.
@@ -49,9 +50,11 @@ def own_remedies(config: Config) -> Remedies:
     elif isinstance(config, RolloutConfig | OnlineAC):
         batch = {"n_envs": config.n_envs}
     has_lambda = isinstance(config, EstimatorConfig) and config.advantage in ("gae", "vtrace")
+    settle = {} if config.anneal or is_schedule(config.lr) else {"anneal": True}
     return Remedies(
-        explore={"entropy": _raised(config.entropy, GENTLE), **calmer},
+        explore={"entropy": _raised(config.entropy, GENTLE), **settle, **calmer},
         persist={"entropy": _raised(config.entropy, STRONG), **calmer},
+        settle=settle,
         fit_critic=fit_critic,
         bootstrap_less={"lam": 1.0} if has_lambda else {},
         batch=batch,

@@ -39,6 +39,7 @@ class Remedies:
 
     explore: Options = field(default_factory=dict)
     persist: Options = field(default_factory=dict)  # Explore even where trying costs reward.
+    settle: Options = field(default_factory=dict)  # Lower the learning rate as the run goes on.
     fit_critic: Options = field(default_factory=dict)
     bootstrap_less: Options = field(default_factory=dict)
     batch: dict[str, int] = field(default_factory=dict)  # The option that sets the batch, at its value.

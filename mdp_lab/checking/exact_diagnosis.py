@@ -12,6 +12,7 @@ from mdp_lab.checking.diagnosis import (
     MISLED,
     NEAR,
     Diagnosis,
+    Options,
     advice,
     at_optimum,
     critic_advice,
@@ -37,6 +38,7 @@ SURE = 0.9  # The mean probability of the likeliest action, in a policy that has
 UNTRIED = 0.02  # And its mean probability of the better actions.
 MOSTLY_LEARNED = 0.8  # Of the way from a random policy's J to the optimum.
 NOISY = 3  # The variance of a batch over its squared mean, at which its cosine with that mean is 0.5.
+MOST_GROWTH = 16  # Of a batch. Beyond it, a run of the same length would have too few updates.
 
 
 def diagnose(report: ExactFigures) -> Diagnosis:
@@ -162,11 +164,34 @@ class _Case:
             f"The gradient of a batch of {error.episodes:,} episode{'s' * (error.episodes != 1)} has cosine "
             f"{error.alignment:.2f} with the true one, and it takes about {error.episodes_needed:,} for the "
             "signal to match the noise.",
-            *advice(
-                f"Lower the learning rate, or use batches {factor:,.0f} times as large, and more steps",
-                self.remedies.larger_batch(factor) if factor <= 16 else {},
-            ),
+            *self._noise_advice(factor),
         )
+
+    def _noise_advice(self, factor: float) -> tuple[str, Options]:
+        if factor <= MOST_GROWTH:
+            sentence = f"Lower the learning rate, or use batches {factor:,.0f} times as large, and more steps"
+            return advice(sentence, self.remedies.larger_batch(factor))
+        sentence = f"Short of batches {factor:,.0f} times as large, lower the learning rate as it trains"
+        _, best, random = self._chances
+        if random >= RARE * best or not self.remedies.settle:
+            return advice(sentence, self.remedies.settle)
+        # This run was lucky to meet the reward, and the next may not be.
+        options = self.remedies.explore | self.remedies.settle
+        return advice(f"{sentence}, and explore so that a new run finds the reward too", options)
+
+    @cached_property
+    def _horizon(self) -> int | None:
+        limit, mdp = self.report.time_limit, self.report.mdp
+        if limit is None and 0 < mdp.gamma < 1 and not mdp.has_clock:
+            return math.ceil(math.log(FADED, mdp.gamma))
+        return limit
+
+    @cached_property
+    def _chances(self) -> list[float]:
+        """Of meeting the prize in an episode: the agent's, the optimal policy's and a random one's."""
+        mdp = self.report.mdp
+        policies = self.report.policy, self.best.policy, uniform_policy(mdp)
+        return [chance_of_meeting(mdp, policy, self._prize[0], self._horizon) for policy in policies]
 
     @cached_property
     def _prize(self) -> tuple[Bools, str]:
@@ -206,18 +231,12 @@ class _Case:
         )
 
     def _rare_reward(self) -> Diagnosis | None:
-        report, mdp = self.report, self.report.mdp
+        report = self.report
         rows, what = self._prize
         if not rows.any():
             return None
-        limit, within = report.time_limit, ""
-        if limit is None and 0 < mdp.gamma < 1 and not mdp.has_clock:
-            limit = math.ceil(math.log(FADED, mdp.gamma))
-            within = f" within {limit:,} steps"
-        own, best, random = (
-            chance_of_meeting(mdp, policy, rows, limit)
-            for policy in (report.policy, self.best.policy, uniform_policy(mdp))
-        )
+        within = "" if self._horizon == report.time_limit else f" within {self._horizon:,} steps"
+        own, best, random = self._chances
         if own >= RARE * best or own * report.batch_episodes >= 1:
             return None
         finding = "This agent almost never meets the reward that matters, so it has little to learn from."
