@@ -19,7 +19,8 @@ from mdp_lab.envs.special_kinds import CHANCE
 # For each wrapper that may learn, what has changed in it since it was made, or why that cannot be saved.
 Statistics: TypeAlias = dict[str, Any]
 
-NORMALISERS = "NormalizeObservation", "NormalizeReward"
+NORMALISER = "NormalizeObservation"
+NORMALISERS = NORMALISER, "NormalizeReward"
 VERSION_1: Statistics = dict.fromkeys(
     NORMALISERS,
     "format version 1 keeps it only for resuming, so resume the run for a few steps",

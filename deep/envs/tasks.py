@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeGuard
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from deep.envs.env_functions import function_name, with_options
 from deep.envs.global_generators import borrowed
@@ -34,6 +34,7 @@ EnvChoice: TypeAlias = str | PathLike[str] | MDP | LQG | Env | Vector | Callable
 ACCEPTED = "a Gymnasium id, a zoo name, a model file, an MDP, an LQG, or a function that makes an environment"
 NEGLIGIBLE_DISCOUNT = 1e-3
 LONGEST_DEFAULT_LIMIT = 10_000
+PLAIN_WRAPPERS = gym.wrappers.vector.NormalizeObservation, gym.wrappers.vector.RecordEpisodeStatistics
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,11 @@ def with_generators(env: Env) -> Env:
     return env
 
 
+def vector_wrappers(env: Vector) -> list[VectorWrapper]:
+    """From the outside in."""
+    return [env, *vector_wrappers(env.env)] if isinstance(env, VectorWrapper) else []
+
+
 def _explicit(mdp: MDP, time_limit: int | None, gamma: float | None) -> Task:
     mdp = mdp if gamma is None or gamma == mdp.gamma else mdp.with_gamma(gamma)
     time_limit = time_limit or mdp.time_limit or _effective_horizon(mdp.gamma)
@@ -192,17 +198,26 @@ def _is_vector(env: object) -> TypeGuard[Vector]:
 
 
 def _vectorised(env: Vector, make: Callable[[], Any], time_limit: int | None, is_lent: bool) -> Task:
-    """Checks need a single copy. One can be had only where Gymnasium steps single copies, unwrapped."""
+    """Checks need a single copy. One can be had only where Gymnasium steps single copies, plainly wrapped."""
     name = env.spec.id if isinstance(env.spec, EnvSpec) else type(env.unwrapped).__name__
     if time_limit is not None:
         raise ValueError(f"time_limit cannot be set on a vector environment: make {name} with that limit")
     masking = Masking(asks=METHOD in dir(env) + dir(env.unwrapped))
     task = Task(name, partial(_no_copy, name), env.single_observation_space, env.single_action_space, None)
     if isinstance(core := env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
-        single = _simulated(core.env_fns[0])
-        task = single if core is env else replace(task, gamma=single.gamma)
+        make_one, wrappers = core.env_fns[0], vector_wrappers(env)
+        for layer in reversed(wrappers):
+            if isinstance(layer, gym.wrappers.vector.NormalizeObservation):
+                make_one = partial(_normalised, make_one, layer.epsilon)
+        single = _simulated(make_one)
+        is_plain = all(type(layer) in PLAIN_WRAPPERS for layer in wrappers)
+        task = single if is_plain else replace(task, gamma=single.gamma)
         masking = masking or single.masking
     return replace(task, masking=masking, vector=Vectorised(make, env.num_envs, is_lent))
+
+
+def _normalised(make: Callable[[], Env], epsilon: float) -> Env:
+    return gym.wrappers.NormalizeObservation(make(), epsilon)
 
 
 def _itself(env: Vector) -> Vector:
@@ -210,7 +225,10 @@ def _itself(env: Vector) -> Vector:
 
 
 def _no_copy(name: str) -> Env:
-    raise ValueError(f"the vector environment {name} gives no single copy: pass one as env")
+    raise ValueError(
+        f"the vector environment {name} gives no single copy: pass an id, or a function that makes one copy, "
+        "in its place"
+    )
 
 
 def _own_discount(core: Env) -> float | None:
@@ -248,4 +266,10 @@ def _copy(env: Env) -> Env:
 
 
 def _not_an_environment(given: object) -> ValueError:
+    if type(given).__module__.startswith("stable_baselines3.common.vec_env"):
+        return ValueError(
+            f"stable-baselines3's {type(given).__name__} is not a Gymnasium environment: pass the id, or a "
+            "function that makes one copy. In training, n_envs, normalise_observations and normalise_rewards "
+            "do the jobs of its vector wrappers"
+        )
     return ValueError(f"an environment is {ACCEPTED}, got {shown(given)}")

@@ -1,11 +1,14 @@
 """Gather experience from a vector environment, with its filler steps left out."""
 
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from deep.envs.learned_statistics import NORMALISER, Statistics
 from deep.envs.simulators import Outcomes
+from deep.envs.vector_normalisers import VectorNormaliser
 from deep.envs.vector_simulators import VectorSimulators
 from deep.experience.batches import Steps
 from deep.experience.collectors import Collector, Tally
@@ -19,6 +22,7 @@ class VectorCollector(Collector):
     """
 
     _waiting: tuple[tuple[NDArray[Any], ...], Bools] | None
+    _known: Statistics  # The normaliser's, when it was last asked.
 
     @property
     def inexact(self) -> str:
@@ -62,14 +66,41 @@ class VectorCollector(Collector):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
+        self._share_statistics()
         self._reseed()
 
     def close(self) -> None:
-        self.vector.close()
+        learned = self.agent.learned
+        try:
+            if learned.latest == self._statistics:
+                learned.latest = self._known.copy
+                if not sys.exception():  # The copies may be dead, or in the middle of a step.
+                    learned.latest = self._statistics().copy
+        finally:
+            self.vector.close()
+
+    def _statistics(self) -> Statistics:
+        self._known = self._normaliser.statistics()
+        return self._known
+
+    def _share_statistics(self) -> None:
+        """The normaliser goes on from what the agent has learned, and the agent keeps what it learns next."""
+        self._normaliser, learned = VectorNormaliser(self.vector.env), self.agent.learned
+        if isinstance((known := learned.latest()).get(NORMALISER), dict):
+            if self._normaliser.count != 1:
+                raise ValueError(
+                    f"the agent was trained behind one {NORMALISER}, "
+                    f"but the vector environment {self.task.name} has {self._normaliser.count}"
+                )
+            self._normaliser.restore(known)
+        if self._normaliser.count:
+            self._statistics()
+            learned.latest = self._statistics
 
     def _start(self) -> None:
         self.vector, self._copies = VectorSimulators(self.task), np.arange(self.n_envs)
         try:
+            self._share_statistics()
             self._reseed()
         except BaseException:
             self.close()

@@ -1,7 +1,7 @@
 """Keep an agent from being used without what its environment's wrappers learned."""
 
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,14 +12,12 @@ from numpy.typing import NDArray
 
 from deep.actions.action_spaces import Actions
 from deep.envs.global_generators import borrowed
-from deep.envs.learned_statistics import VERSION_1, Learned, TrainedMaker, of_normalisers
+from deep.envs.learned_statistics import NORMALISER, VERSION_1, Learned, TrainedMaker, of_normalisers
 from deep.envs.simulators import Outcomes, Position, Simulators
-from deep.envs.tasks import Env, Task, Vector
+from deep.envs.tasks import Env, Task
 from mdp_lab.envs.births import named_layers
 
-NORMALISER = "NormalizeObservation"
 WITHOUT = "With wrappers=False (or --no-wrappers), the policy takes the observations that the wrappers give"
-UNKEPT = "it was in a vector environment, whose statistics an agent does not keep"
 STEPS = 64
 FAR = 1e30
 
@@ -32,14 +30,6 @@ class Normalisation(NamedTuple):
     std: NDArray[Any]
     low: NDArray[Any]
     high: NDArray[Any]
-
-
-def note_vector_normaliser(task: Task, learned: Learned) -> None:
-    """Have an agent remember a normaliser whose statistics it will not have, so that no use forgets it."""
-    if task.vector is not None:
-        with borrowed(0), (nullcontext if task.vector.is_lent else closing)(task.vector.make()) as env:
-            if _has_normaliser(env):
-                learned.latest = {NORMALISER: UNKEPT}.copy
 
 
 def require_normaliser(task: Task, learned: Learned) -> None:
@@ -56,8 +46,6 @@ def require_normaliser(task: Task, learned: Learned) -> None:
 def normalisation(task: Task | None, learned: Learned) -> Normalisation | None:
     """What NormalizeObservation learned, if it is there. Refuses other wrappers whose learning matters."""
     statistics = {name: saved for name, saved in learned.latest().items() if name != "NormalizeReward"}
-    if statistics.get(NORMALISER) == UNKEPT:
-        raise ValueError(f"cannot export what {NORMALISER} learned: {UNKEPT}. {WITHOUT}")
     if not statistics:
         return None
     if task is None:
@@ -84,17 +72,6 @@ def normalisation(task: Task | None, learned: Learned) -> Normalisation | None:
         raise ValueError(f"cannot export what {NORMALISER} learned: {problem}. {WITHOUT}")
     std = np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
     return Normalisation(wrapper.env.observation_space, wrapper.obs_rms.mean, std, *_clipping(taught))
-
-
-def _has_normaliser(env: Vector) -> bool:
-    while isinstance(env, gym.vector.VectorWrapper):
-        if isinstance(env, gym.wrappers.vector.NormalizeObservation):
-            return True
-        env = env.env
-    if not isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
-        return False
-    with closing(env.env_fns[0]()) as single:
-        return NORMALISER in named_layers(single)
 
 
 def _clipping(task: Task) -> tuple[NDArray[Any], NDArray[Any]]:

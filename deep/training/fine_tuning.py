@@ -10,7 +10,7 @@ from deep.experience.collectors import task_of
 from deep.loading import load
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import MACHINE_OPTIONS
-from deep.serving.wrapper_statistics import NORMALISER, require_normaliser
+from deep.serving.wrapper_statistics import require_normaliser
 from mdp_lab.validation import shown
 
 InitChoice: TypeAlias = Agent | str | PathLike[str]
@@ -54,8 +54,6 @@ def inherit(agent: Agent, init: Agent, given: dict[str, Any]) -> None:
             raise ValueError(f"init was trained with {option}={old[option]!r}, which its weights need")
     if (task := task_of(agent)).vector is None:
         require_normaliser(task, init.learned)
-    elif isinstance(init.learned.latest().get(NORMALISER), dict):
-        raise ValueError(f"a vector environment cannot be given what init's {NORMALISER} learned")
     weights, own = dict(init.networks.state_dict()), agent.networks.state_dict()
     shapes = [{key: tensor.shape for key, tensor in one.items()} for one in (weights, own)]
     if shapes[0] != shapes[1] or type(agent.networks.head) is not type(init.networks.head):

@@ -14,7 +14,6 @@ from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.experience.collectors import task_of
 from deep.networks.perceptrons import NetworkFactory
 from deep.runs.description import Description
-from deep.serving.wrapper_statistics import note_vector_normaliser
 from deep.tape.company import has_company, in_step
 from deep.tape.torch_modes import own_torch_settings
 from deep.training.fine_tuning import InitChoice, as_agent, inherit, inherited_options
@@ -137,7 +136,6 @@ def _started(
             adopt(made, policy)
         if init is not None and resumes is None:
             inherit(made, init, given)
-        note_vector_normaliser(task, made.learned)
         with closing(resolve_name(config.recipe)(config, made)) as run:
             # Environments that use a global generator could seed it for each other.
             if generators and can_share(made) and generators == global_state():

@@ -178,21 +178,6 @@ def test_statistics_are_not_dropped_where_the_environment_is_unknown(tmp_path):
         deep.load(tmp_path).export()
 
 
-@pytest.mark.parametrize(
-    "env",
-    [
-        lambda: wrappers.vector.NormalizeObservation(gym.make_vec("CartPole-v1", 2)),
-        lambda: gym.make_vec("CartPole-v1", 2, "sync", wrappers=[wrappers.NormalizeObservation]),
-    ],
-)
-def test_a_vector_environments_normaliser_is_not_forgotten(env, tmp_path):
-    deep.train("a2c", env, 1, out=tmp_path)
-    with pytest.raises(ValueError, match="vector environment"):
-        deep.load(tmp_path).export()
-    with pytest.raises(ValueError, match="behind NormalizeObservation"):
-        deep.evaluate(deep.load(tmp_path), "CartPole-v1")
-
-
 @pytest.mark.parametrize("is_observed", [False, True])
 def test_a_models_legal_actions_and_observations(is_observed):
     states, only = np.arange(6), np.array([2, 0, 1, 1, 0, 2])
