@@ -9,17 +9,21 @@ import sys
 import warnings
 
 import deep
+import mdp_lab as ml
 
 STEPS = 500_000
 GOAL = 0.9  # Of the optimal J.
 NEEDED = 0.9  # Of the seeds.
 
 
-def shares_of_optimum(env: str, seed: int, first_steps: int) -> list[float]:
+def shares_of_optimum(name: str, seed: int, first_steps: int) -> list[float]:
     """J over the optimal J: with the defaults, and then with the advice if they fall short."""
+    env = (
+        name if name.startswith("Taxi") else ml.from_gym(name)
+    )  # Quicker, but it lacks Taxi's optional mask.
     report = deep.check(deep.train("ppo", env, first_steps, seed=seed))
     shares = [report.j / report.optimal_j]
-    line = f"{env} seed {seed}: {shares[0]:.3f} of the optimum"
+    line = f"{name} seed {seed}: {shares[0]:.3f} of the optimum"
     if shares[0] < GOAL:
         found = report.diagnosis
         advised = deep.check(deep.train("ppo", env, STEPS, seed=seed, **found.options))
@@ -33,7 +37,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", metavar="ENV", default=["Taxi-v4", "FrozenLake8x8-v1"])
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first", type=int, default=1000, help="the first seed")
+    parser.add_argument("--first", type=int, default=2000, help="the first seed")
     parser.add_argument("--check-at", type=int, default=STEPS, help="the steps of the run with defaults")
     given = parser.parse_args()
     warnings.simplefilter("ignore")

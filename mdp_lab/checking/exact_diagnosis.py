@@ -38,6 +38,7 @@ SURE = 0.9  # The mean probability of the likeliest action, in a policy that has
 UNTRIED = 0.02  # And its mean probability of the better actions.
 MOSTLY_LEARNED = 0.8  # Of the way from a random policy's J to the optimum.
 NOISY = 3  # The variance of a batch over its squared mean, at which its cosine with that mean is 0.5.
+LUCKY = 0.1  # Rewards that a random policy meets in a batch, below which a new run may never find them.
 MOST_GROWTH = 16  # Of a batch. Beyond it, a run of the same length would have too few updates.
 
 
@@ -168,16 +169,19 @@ class _Case:
         )
 
     def _noise_advice(self, factor: float) -> tuple[str, Options]:
-        if factor <= MOST_GROWTH:
-            sentence = f"Lower the learning rate, or use batches {factor:,.0f} times as large, and more steps"
-            return advice(sentence, self.remedies.larger_batch(factor))
-        sentence = f"Short of batches {factor:,.0f} times as large, lower the learning rate as it trains"
-        _, best, random = self._chances
-        if random >= RARE * best or not self.remedies.settle:
-            return advice(sentence, self.remedies.settle)
-        # This run was lucky to meet the reward, and the next may not be.
-        options = self.remedies.explore | self.remedies.settle
-        return advice(f"{sentence}, and explore so that a new run finds the reward too", options)
+        remedies, larger = self.remedies, f"batches {factor:,.0f} times as large"
+        settle = f"Short of {larger}, lower the learning rate as it trains"
+        if (
+            remedies.settle
+            and self._prize[0].any()
+            and self._chances[-1] * self.report.batch_episodes < LUCKY
+        ):
+            sentence = f"{settle}, and explore so that a new run finds the reward too"
+            return advice(sentence, remedies.explore | remedies.settle)
+        if factor > MOST_GROWTH:
+            return advice(settle, remedies.settle)
+        sentence = f"Lower the learning rate, or use {larger}, and more steps"
+        return advice(sentence, remedies.larger_batch(factor))
 
     @cached_property
     def _horizon(self) -> int | None:
