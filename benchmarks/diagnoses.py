@@ -37,7 +37,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", metavar="ENV", default=["Taxi-v4", "FrozenLake8x8-v1"])
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first", type=int, default=2000, help="the first seed")
+    parser.add_argument("--first", type=int, default=3000, help="the first seed")
     parser.add_argument("--check-at", type=int, default=STEPS, help="the steps of the run with defaults")
     given = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -1,6 +1,7 @@
 """The advice of a diagnosis, as options of our own agents and of stable-baselines3's."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from deep.checking.vec_envs import is_sb3
@@ -8,6 +9,7 @@ from deep.configs.base import Config
 from deep.configs.group_configs import GRPO
 from deep.configs.off_policy_configs import DQN, SAC
 from deep.configs.on_policy_configs import (
+    PPO,
     ActorCriticConfig,
     EpisodicConfig,
     EstimatorConfig,
@@ -20,6 +22,8 @@ from mdp_lab.checking.diagnosis import Options, Remedies
 # Entropy bonuses: one stops a policy from drifting while it earns nothing, and one outweighs a penalty.
 GENTLE, STRONG = 0.01, 0.15
 WITH_MASK = 0.02  # A mask removes the penalty, but without this a few starts still end in a loop.
+WIDER = 4  # How much a batch grows, to meet a rare reward.
+FAINT = 7e-4  # An entropy bonus beside raw advantages, as a share of the range of J.
 STEP_SIZES = "lr", "clip", "epochs"
 RAISE = 3  # How much an option grows, where it is already past the value that would be advised.
 
@@ -51,14 +55,24 @@ def own_remedies(config: Config) -> Remedies:
         batch = {"n_envs": config.n_envs}
     has_lambda = isinstance(config, EstimatorConfig) and config.advantage in ("gae", "vtrace")
     settle = {} if config.anneal or is_schedule(config.lr) else {"anneal": True}
+    search = None
+    if isinstance(config, PPO) and not config.normalise_rewards:
+        search = partial(_search, config, settle | calmer)
     return Remedies(
-        explore={"entropy": _raised(config.entropy, GENTLE), **settle, **calmer},
+        explore={"entropy": _raised(config.entropy, GENTLE), **calmer},
         persist={"entropy": _raised(config.entropy, STRONG), **calmer},
+        search=search,
         settle=settle,
         fit_critic=fit_critic,
         bootstrap_less={"lam": 1.0} if has_lambda else {},
         batch=batch,
     )
+
+
+def _search(config: PPO, steps: Options, span: float) -> Options:
+    """Until a reward is met the advantages are noise, which outweighs any bonus once it is standardised."""
+    batch = {"n_envs": WIDER * config.n_envs, "minibatch": WIDER * config.minibatch}
+    return {"normalise_advantages": False, "entropy": float(f"{FAINT * span:.1g}"), **batch, **steps}
 
 
 def with_mask(remedies: Remedies, config: Config) -> Remedies:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from deep.configs.base import Count, Fraction, Positive
+from deep.configs.base import Count, Fraction, Positive, Rate
 from deep.configs.on_policy_configs import ActorCriticConfig, Copies, Critic
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class GRPO(ActorCriticConfig):
 
     critic: Critic = "none"
     """There is none."""
-    lr: Positive = 3e-3
+    lr: Rate = 3e-3
     """The learning rate."""
     group: Copies = 8
     """Episodes from each start."""

@@ -69,7 +69,7 @@ class QConfig(ReplayConfig):
             others = ", ".join(config.name for config in Q_CONFIGS if kind in config.serves)
             others = others or "the on-policy agents"
             raise ValueError(
-                f"{self.name} needs {self.serves[0]} actions, got {space}; these serve it: {others}"
+                f"{self.name} needs {' or '.join(self.serves)} actions, got {space}; these serve it: {others}"
             )
 
 

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mdp_lab.reporting.intervals import RESAMPLES, Interval, across_seeds, student_t
+from mdp_lab.reporting.intervals import RESAMPLES, Interval, across_seeds, cautious_interval, student_t
 
 TRIMMED = 0.25  # Of the seeds, at each end.
 
@@ -36,6 +36,12 @@ def interquartile_mean(values: Sequence[float]) -> Interval[float]:
 
 
 def paired_difference(one: Mapping[int, float], other: Mapping[int, float]) -> Interval[float]:
-    """The mean of one - other over the seeds that both have. Runs from one seed need not be independent."""
-    gaps = [one[seed] - other[seed] for seed in sorted(one.keys() & other.keys())]
+    """The mean of one - other over the seeds that both have. Runs from one seed need not be independent.
+
+    Seeds that agree do not rule out one that does not, so it then allows for a gap of the scores' own size.
+    """
+    scores = np.array([(one[seed], other[seed]) for seed in sorted(one.keys() & other.keys())])
+    gaps, size = scores[:, 0] - scores[:, 1], float(np.abs(scores).max())
+    if len(gaps) > 1 and np.ptp(gaps) <= 1e-9 * size:
+        return cautious_interval(gaps, unseen=size or math.inf)
     return Interval(*map(float, across_seeds(gaps)))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from deep.configs.rate_schedules import as_saved, checked_rate
 from deep.sweeps.job import CHECKED, Record
 from deep.sweeps.seed_statistics import interquartile_mean, paired_difference
 from mdp_lab.reporting.display import printable
@@ -35,6 +36,7 @@ HEADINGS = {
     "sampled_j": "sampled J",
     "sampled_critic_rmse": "sampled critic RMSE",
 }
+RATES = "lr", "critic_lr"
 ERRORS_SHOWN = 5
 SEEDS_SHOWN = 11
 SCORES = "j", "sampled_j", "return"  # Settings are compared by the first that all on an environment have.
@@ -187,7 +189,7 @@ class SweepResults(Tabular):
         return next((name for name in SCORES if all(self._finals(one, name) for one in ran)), SCORES[-1])
 
     def _picked(self, cells: Row) -> "Setting":
-        wanted = {name: _cell(value) for name, value in cells.items()}
+        wanted = {name: _cell(_as_in_column(name, value)) for name, value in cells.items()}
         found = [setting for setting in self.settings if wanted.items() <= _cells(setting).items()]
         if len(found) != 1:
             columns = ", ".join(self.settings[0].columns)
@@ -243,6 +245,11 @@ class SweepResults(Tabular):
 
 def _cells(setting: "Setting") -> Row:
     return {name: _cell(value) for name, value in setting.columns.items()}
+
+
+def _as_in_column(name: str, value: object) -> object:
+    """A schedule has many spellings, and its column holds the one that is saved."""
+    return as_saved(checked_rate(value, name)) if name in RATES and value not in (None, "none") else value
 
 
 def _cell(value: object) -> object:

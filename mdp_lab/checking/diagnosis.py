@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias
 
@@ -39,6 +40,8 @@ class Remedies:
 
     explore: Options = field(default_factory=dict)
     persist: Options = field(default_factory=dict)  # Explore even where trying costs reward.
+    # Find a rare reward in a new run. It is given the range of J, as the scale of the advantages.
+    search: Callable[[float], Options] | None = None
     settle: Options = field(default_factory=dict)  # Lower the learning rate as the run goes on.
     fit_critic: Options = field(default_factory=dict)
     bootstrap_less: Options = field(default_factory=dict)

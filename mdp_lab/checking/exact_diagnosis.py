@@ -40,6 +40,7 @@ MOSTLY_LEARNED = 0.8  # Of the way from a random policy's J to the optimum.
 NOISY = 3  # The variance of a batch over its squared mean, at which its cosine with that mean is 0.5.
 LUCKY = 0.1  # Rewards that a random policy meets in a batch, below which a new run may never find them.
 MOST_GROWTH = 16  # Of a batch. Beyond it, a run of the same length would have too few updates.
+SEARCH = "Train again with larger batches, and keep it from following noise until it meets the rare reward"
 
 
 def diagnose(report: ExactFigures) -> Diagnosis:
@@ -170,18 +171,25 @@ class _Case:
 
     def _noise_advice(self, factor: float) -> tuple[str, Options]:
         remedies, larger = self.remedies, f"batches {factor:,.0f} times as large"
-        settle = f"Short of {larger}, lower the learning rate as it trains"
-        if (
-            remedies.settle
-            and self._prize[0].any()
-            and self._chances[-1] * self.report.batch_episodes < LUCKY
-        ):
-            sentence = f"{settle}, and explore so that a new run finds the reward too"
-            return advice(sentence, remedies.explore | remedies.settle)
+        if self._search:
+            return advice(SEARCH, self._search)
         if factor > MOST_GROWTH:
-            return advice(settle, remedies.settle)
+            return advice(f"Short of {larger}, lower the learning rate as it trains", remedies.settle)
         sentence = f"Lower the learning rate, or use {larger}, and more steps"
         return advice(sentence, remedies.larger_batch(factor))
+
+    def _exploration_advice(self) -> tuple[str, Options]:
+        if self._search:
+            return advice(SEARCH, self._search)
+        return exploration_advice(self.remedies, self._is_lured)
+
+    @cached_property
+    def _search(self) -> Options:
+        """Options for a task on which nearly all of a new run's first batches would teach it nothing."""
+        if self.remedies.search is None or self._is_lured or not self._prize[0].any():
+            return {}
+        needs_luck = self._chances[-1] * self.report.batch_episodes < LUCKY
+        return self.remedies.search(self.span) if needs_luck else {}
 
     @cached_property
     def _horizon(self) -> int | None:
@@ -231,7 +239,7 @@ class _Case:
             "collapsed",
             "The policy has collapsed early: it has stopped trying the actions that would do better.",
             f"{self.standing}, yet it takes its likeliest action {percent(sureness)} of the time.",
-            *exploration_advice(self.remedies, self._is_lured),
+            *self._exploration_advice(),
         )
 
     def _rare_reward(self) -> Diagnosis | None:
@@ -248,9 +256,8 @@ class _Case:
             f"It {what}{within} in {percent(own)} of its episodes, a random policy in {percent(random)}, "
             f"and the optimal one in {percent(best)}."
         )
-        if random > 2 * own:
-            remedy = exploration_advice(self.remedies, self._is_lured)
-            return Diagnosis("rare-reward", finding, evidence, *remedy)
+        if random > 2 * own or self._search:
+            return Diagnosis("rare-reward", finding, evidence, *self._exploration_advice())
         factor = 4 / max(own * report.batch_episodes, 1e-300)
         help_it = "Start some episodes nearer to the reward, or reward progress towards it"
         if factor > 64 or report.learning.weights is None:

@@ -1,10 +1,16 @@
 """Agents that are trained to have each limit, and trained again as their diagnosis advises."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import deep
 import mdp_lab as ml
+from deep.checking.remedies import own_remedies
+from deep.configs import configure
+from mdp_lab.checking.exact_diagnosis import diagnose
+from mdp_lab.checking.exact_figures import ExactFigures
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -18,13 +24,24 @@ def checked(name, env, steps, seed=0, **options):
 
 
 def test_ppo_that_is_stuck_on_taxi_gets_out_in_one_step(monkeypatch):
-    monkeypatch.setattr("mdp_lab.checking.noise.MOST_WORK", 0)  # The exact noise takes seconds on Taxi.
-    stuck = checked("ppo", "Taxi", 40_000)
+    monkeypatch.setattr(ExactFigures, "suspects", ())  # Trying every fault takes a second on Taxi.
+    stuck = checked("ppo", "Taxi", 15_000, **SMALL)
     assert stuck.episode.reward < -190
     assert (stuck.diagnosis.name, stuck.diagnosis.options["mask_actions"]) == ("rare-reward", True)
-    freed = checked("ppo", "Taxi", 40_000, **stuck.diagnosis.options)
-    assert freed.kind == "exact"
-    assert freed.episode.reward > 0
+    freed = deep.train("ppo", "Taxi", 40_000, **stuck.diagnosis.options)
+    assert deep.evaluate(freed, episodes=100, deterministic=False).mean > 0
+
+
+def test_a_noisy_agent_is_told_to_keep_exploring_only_where_a_new_run_may_miss_the_reward():
+    remedies = own_remedies(configure("ppo"))
+    for name, entropy in ("FrozenLake8x8-v1", 0.0003), ("FrozenLake-v1", None):
+        lake = ml.from_gym(name)
+        policy = 0.7 * ml.optimal(lake).policy + 0.3 / 4
+        report = ml.check(lake, policy, ml.evaluate(lake, policy).v, episodes=12)
+        found = diagnose(replace(report, learning=replace(report.learning, remedies=remedies)))
+        assert found.name == "noisy-batches"
+        assert found.options.get("entropy") == entropy
+        assert found.options.keys() & {"anneal", "n_envs"}
 
 
 @pytest.mark.parametrize(

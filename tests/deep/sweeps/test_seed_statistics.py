@@ -35,10 +35,26 @@ def test_failed_seeds_show_in_the_summary_the_table_and_the_picture(results):
 def test_a_difference_pairs_the_seeds(results):
     (row,) = results.differences
     assert (row["lr"], row["baseline"], row["seeds"]) == (0.1, "a2c lr=0.01", 10)
-    assert [row["mean"], row["low"], row["high"]] == pytest.approx([0.1] * 3)
-    assert results.difference({"lr": 0.01}, {"lr": 0.1}) == pytest.approx([-0.1] * 3)
+    margin = 0.8 * (1 - 0.025 ** (1 / 10))  # Clopper and Pearson's chance of a seed that disagrees.
+    assert [row["mean"], row["low"], row["high"]] == pytest.approx(
+        [0.1, 0.1 - margin, 0.1 + margin], abs=0.01
+    )
+    opposite = [-row[name] for name in ("mean", "high", "low")]
+    assert results.difference({"lr": 0.01}, {"lr": 0.1}) == pytest.approx(opposite)
     with pytest.raises(ValueError, match="fits 2 settings"):
         results.difference({"agent": "a2c"}, {"lr": 0.1})
+
+
+def test_seeds_that_all_score_nothing_do_not_show_that_settings_are_equal():
+    assert paired_difference({0: 0, 1: 0}, {0: 0, 1: 0}) == (0, -np.inf, np.inf)
+
+
+def test_a_schedule_is_picked_as_the_grid_spelt_it():
+    rates = [0.01, "linear:1e-1:0"]
+    found = deep.sweep(agents="grpo", envs="chain", seeds=2, steps=1, options={"lr": rates}, jobs=0)
+    j = np.reshape([row["j"] for row in found.rows], (2, 2)).mean(1)
+    assert found.difference({"lr": rates[1]}, {"lr": rates[0]}).mean == pytest.approx(j[1] - j[0])
+    assert j[1] != j[0]
 
 
 def test_a_difference_is_near_the_paired_t_interval_over_the_common_seeds():

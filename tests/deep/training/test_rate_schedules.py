@@ -3,7 +3,7 @@ import math
 import pytest
 
 import deep
-from deep.configs import configure
+from deep.configs import CONFIGS, configure
 from deep.training import start
 from tests.support.runs import blank_curves, same_weights  # noqa: F401
 
@@ -33,6 +33,11 @@ def rates(agent, **options):
 def test_the_optimisers_follow_a_schedule(lr, expected):
     found = rates("ppo", lr=lr)
     assert [one["actor"] for one in found] == [one["critic"] for one in found] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("agent", CONFIGS)
+def test_every_agent_takes_a_schedule(agent):
+    assert configure(agent, lr="linear:0.01:0").has_schedule
 
 
 def test_a_critic_with_its_own_rate_keeps_it():
