@@ -22,6 +22,15 @@ A worker that raises or dies fails the run with its error, or its exit code. No 
 process, whether that ends by an error, by Ctrl-C or by being killed. Workers are forked on Linux without
 CUDA. Elsewhere they are spawned, and your script needs the usual `if __name__ == "__main__":` guard. Ids that
 you register under it reach the workers.
+
+# Fine-tuning
+
+`init` is an agent or its folder. The new run takes its weights, its normalisers, what its wrappers learned,
+and every option that you do not give, but not its `env_options`. The steps, the optimiser and the replay
+buffer start afresh, and so do `warmup` and `dqn`'s exploration. The spaces must fit, and options that the
+weights depend on, such as `hidden`, cannot change. A `std` or `temperature` that you give replaces the
+trained one. Another agent with the same networks, such as `ppo` after `a2c`, keeps its own rates and batches.
+With `eval_every`, step 0 is evaluated too, so `best/` never scores less than the start.
 """
 
 import lazy_loader
