@@ -86,6 +86,10 @@ def fixed_point(
     bootstraps from the next state (True), from nothing (False), or from the "reset" or "current" state.
     Weights that the data never move stay 0, except that a table which is right to bootstrap, and whose
     data lead to no unseen state, is filled in everywhere.
+
+    With `behaviour`, a table of V goes to the behaviour's values, and a table of Q (`Retrace(0)`) to the
+    policy's. The default `states` is `buffer_states`, their share of a long stream of episodes. With no
+    `time_limit`, an episode ends after one step in an absorbing state that pays nothing.
     """
     if not (isinstance(bootstrap, bool) or bootstrap in ("reset", "current")):
         raise ValueError(f"bootstrap must be True, False, 'reset' or 'current', not {shown(bootstrap)}")
