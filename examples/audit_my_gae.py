@@ -15,7 +15,7 @@ def my_gae(rewards, values, next_values, terminated, truncated, gamma, lam):
     return advantages
 
 
-def mended_gae(rewards, values, next_values, terminated, truncated, gamma, lam):
+def fixed_gae(rewards, values, next_values, terminated, truncated, gamma, lam):
     advantages, carried = np.zeros(rewards.shape), 0.0
     for t in reversed(range(len(rewards))):
         goes_on = ~(terminated[t] | truncated[t])
@@ -27,4 +27,4 @@ def mended_gae(rewards, values, next_values, terminated, truncated, gamma, lam):
 if __name__ == "__main__":
     # With a model, the report also says how much the bug matters there.
     print(ml.audit(my_gae, model="Taxi"), end="\n\n")
-    print(ml.audit(mended_gae))
+    print(ml.audit(fixed_gae))

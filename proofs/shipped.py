@@ -1,4 +1,4 @@
-"""The code that `mdp_lab` ships, run on symbols and set against the forward definitions.
+"""The code that `mdp_lab` ships, run on symbols and compared with the forward definitions.
 
 The left side of every claim comes out of that code. The right side is written here, as a sum over the future.
 """

@@ -1,4 +1,4 @@
-"""Set networks against the truth: exactly where there is a table, and by Monte Carlo elsewhere.
+"""Compare networks with the truth: exactly where there is a table, and by Monte Carlo elsewhere.
 
 # The optimiser of a sampled update
 

@@ -23,7 +23,7 @@ def check(
     seed: int = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Set a trained agent against the truth: exactly if there is a table, or else by Monte Carlo.
+    """Compare a trained agent with the truth: exactly if there is a table, or else by Monte Carlo.
 
     Parameters
     ----------

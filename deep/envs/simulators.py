@@ -77,7 +77,7 @@ class Simulators:
         return Position(self._current, self._legal)
 
     def step(self, actions: NDArray[Any], active: Bools | None = None) -> Outcomes:
-        """Step the `active` copies, all by default, with unit actions. The others' rows mean nothing."""
+        """Step the `active` copies, all by default, with normalised actions. Other rows mean nothing."""
         envs, n = self.envs, len(self.envs)
         rewards, terminated, truncated = np.zeros(n), np.zeros(n, bool), np.zeros(n, bool)
         following = self._current.copy()

@@ -1,4 +1,4 @@
-"""Set other people's advantage functions and collectors against the definitions, and name the bug.
+"""Compare scripts, advantage functions and collectors with the definitions, and name the bug.
 
 # Calling conventions
 

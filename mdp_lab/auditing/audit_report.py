@@ -96,7 +96,7 @@ class Finding:
     def lines(self) -> Iterator[str]:
         is_decided = self.verdict != "undecided"
         yield f"{self.name} ({self.verdict})" if is_decided else "What was seen"
-        for text in (self.summary, *self.clues, f"Mend: {self.mend}") if is_decided else self.clues:
+        for text in (self.summary, *self.clues, f"Fix: {self.mend}") if is_decided else self.clues:
             yield from _wrap(text)
         if self.bias:
             yield from _wrap(f"Exact bias: {self.bias}")

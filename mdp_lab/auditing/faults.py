@@ -1,4 +1,4 @@
-"""Every name that a report can give, with what it means and how to mend it."""
+"""Every name that a report can give, with what it means and how to fix it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Set stored rows against the script."""
+"""Compare stored rows with the script."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise

@@ -44,7 +44,7 @@ def demo(
         _print_lake(best)
 
     # Named as strings, like the commands: this package does not import the two that are built on it.
-    tell(f"\n2. Train PPO for {steps:,} steps, and set its networks against the truth\n")
+    tell(f"\n2. Train PPO for {steps:,} steps, and compare its networks with the truth\n")
     agent = resolve_name("deep:train")("ppo", LAKE, steps, seed=seed, progress=True)
     report = resolve_name("deep:check")(agent)
     tell(report)

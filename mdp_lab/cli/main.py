@@ -18,7 +18,7 @@ COMMANDS = {
     "zoo": ("mdp_lab.cli.zoo_command:zoo", "List the built-in models."),
     "estimators": ("mdp_lab.cli.estimators_command:estimators", "Exact bias and variance, side by side."),
     "train": ("deep.cli.train_command:train", "Train an agent."),
-    "check": ("deep.cli.check_command:check", "Set a trained agent against the truth."),
+    "check": ("deep.cli.check_command:check", "Compare a trained agent with the truth."),
     "evaluate": ("deep.cli.evaluate_command:evaluate", "Play episodes of a trained agent, and film one."),
     "export": ("deep.cli.export_command:export", "Write a trained policy for torch.export or ONNX."),
     "audit": ("mdp_lab.cli.audit_command:audit", "Test your own advantage code, and name its bug."),

@@ -167,7 +167,7 @@ class Comparison(Tabular):
             ),
             "gradients": (
                 f"Gradient of one episode (tabular softmax, {factor} gamma^t; {critics}"
-                f"true length {self.true_gradient:.4g})",
+                f"true gradient's norm {self.true_gradient:.4g})",
                 ["estimator", "bias", "cosine", "variance", f"mse of {question.episodes:,}", "alignment"],
             ),
             "fixed_points": ("Where a one-step critic converges", ["critic", "its J", "RMSE"]),

@@ -1,4 +1,4 @@
-"""Policy evaluation from samples, to set against `evaluate` and `fixed_point`.
+"""Policy evaluation from samples, to compare with `evaluate` and `fixed_point`.
 
 `features` is an [S, k] array for a linear critic, or the number of states for a table.
 """

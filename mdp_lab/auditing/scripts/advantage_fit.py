@@ -46,7 +46,7 @@ DISCOUNTED = Form("sum", weighting="discounted"), Form("mean", weighting="discou
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """An estimator and a form, set against a policy's scores."""
+    """An estimator and a form, compared with a policy's scores."""
 
     scores: Scores
     grid: Grid

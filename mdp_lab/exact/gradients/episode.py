@@ -99,7 +99,7 @@ class GradientMoments(Tabular):
 
     def __str__(self) -> str:
         return (
-            f"gradient of {len(self.mean):,} weights: true length {length(self.truth):.4g}   "
+            f"gradient of {len(self.mean):,} weights: true norm {length(self.truth):.4g}   "
             f"bias {self.bias:.4g}   cosine {self.cosine:.4g}   variance {self.variance:.4g}"
         )
 
