@@ -98,4 +98,16 @@ A saved environment names its classes, which are looked up among those of the en
 The version, repeated in `config.json`, covers the whole folder; `mdp.json` is a model file with a version of
 its own. Version 1 still opens and resumes. It has no checksums, its sections are JSON in the header, and
 `scalar` names a tensor. It keeps what wrappers learned only for resuming. A later version is refused.
+
+# Inexact resumes
+
+In these cases a run warns (`InexactResume`), and records the step and the reason under `resumed` in
+`config.json`.
+
+- The environment's state cannot be saved, as with Box2D, or fails its test: Its episodes start afresh.
+- The environment's parameters, its code, or a global that it reads has changed: The new ones stand. Its
+  episodes start afresh, and so do your own wrappers.
+- `a3c` and `async-ac`: Their order of updates depends on timing in any run.
+- Another device, thread count or package version: Rounding may differ.
+- `--anneal` or a schedule, with another `--steps`: The learning rate follows the new schedule from there.
 """

@@ -1,5 +1,7 @@
 """An agent for other programs: stable-baselines3's tools, torch.export and ONNX.
 
+What an exported file is opened with:
+
 - `.pt2`: `torch.export.load(path).module()`. Inputs: As the module.
 - `.onnx`: Any ONNX runtime. Inputs: `observations`, or `observations.KEY` for each part, and `masks`. The
   output is `actions`.

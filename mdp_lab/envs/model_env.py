@@ -139,7 +139,12 @@ class MDPEnv(gym.Env[Any, Any]):
 
 
 def to_gym(mdp: MDP, time_limit: int | None = None, render_mode: str | None = None) -> MDPEnv:
-    """An environment that steps through `mdp`, and truncates after `time_limit` steps if that is given."""
+    """An environment that steps through `mdp`, and truncates after `time_limit` steps if that is given.
+
+    It can be pickled, and renders as `ansi` or `rgb_array`. `action_masks()` and `info["action_mask"]` give
+    the legal actions, and a step with another is an error. `action_space.sample()` keeps to them. Gymnasium's
+    checker draws one action before it resets, so it passes where all starts allow the same actions.
+    """
     env = MDPEnv(mdp, time_limit, render_mode)
     arguments = {"mdp": mdp, "render_mode": render_mode}
     env.spec = EnvSpec(

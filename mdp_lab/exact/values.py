@@ -35,15 +35,8 @@ class Values(Tabular):
     Neither `j` nor any entry of `v` is further than `error_bound` from the truth, rounding included.
     At an illegal pair, `q` and `advantage` are -inf.
 
-    - `v`: `[S]`. Is: The expected discounted return from each state.
-    - `q`: `[S, A]`. Is: `E[r + gamma V' | s, a]`, where `V'` is 0 after a terminated step.
-    - `advantage`: `[S, A]`. Is: `q - v`.
-    - `j`: a number. Is: `v` averaged over `mdp.initial`.
-    - `occupancy`: `[S]`. Is: The expected discounted number of visits. It costs a second solve, on first use.
-    - `policy`, `actions`: `[S, A]`, `[S]`. Is: The policy, and its likeliest action in each state.
-    - `schedule`: `[H, S, A]`. Is: With a horizon, the policy of each step.
-
-    `policy` is read-only too.
+    `policy` [S, A] is read-only too, and `schedule` [H, S, A] has that of each step of a horizon.
+    `occupancy` [S] is the expected discounted number of visits. It costs a second solve, on first use.
     """
 
     mdp: MDP

@@ -55,7 +55,7 @@ matrices have no names, and are read by position.
   false. If absent: An error.
 - `version`: 1 or 2. `save` writes 2 only if the model needs the keys from `legal` on, or has tuples as names,
   which are lists here. If absent: Either.
-- `initial`: As above. `save` always writes it. If absent: As above.
+- `initial`: As in `MDP.from_outcomes`, with the same default. `save` always writes it.
 - `states`, `actions`: The names, in order. With them, rows may mix names and indices. If absent: Taken from
   the rows.
 - `name`: What tables and pictures call the model. If absent: The file's name.

@@ -44,7 +44,7 @@ stepped at every time.
 - `seeds=range(20)`: You want only the starts that these seeds give.
 - `mask_actions=True`: `info["action_mask"]` says what is legal. A method `action_masks()` is always obeyed.
 - `max_states=`: There are more than 200,000 states, not counting a clock's copies. It also turns off the
-  early refusals below.
+  early refusals.
 
 Other keywords go to `gym.make`, or to your function. The command takes all of them with `-o`. `MultiDiscrete`
 and `MultiBinary` actions are numbered in order, and `mdp.action_names` shows each.
