@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csgraph, csr_array, eye_array
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact import graphs
@@ -63,7 +63,7 @@ class Methods:
         n = self._matrix.shape[0]
         if columns < MANY or n <= SMALL:
             return None
-        if is_flat(self._matrix):
+        if is_flat(self._matrix) or is_in_small_pieces(self._matrix):
             return Sparse
         return Dense if n <= LARGEST_DENSE and n * n < 25_000 * columns else None
 
@@ -123,6 +123,12 @@ def is_local(matrix: csr_array, within: float = 1 / 8) -> bool:
 def is_flat(matrix: csr_array) -> bool:
     """Whether steps are as short as on a grid of two dimensions, where exact factors stay sparse."""
     return is_local(matrix, within=2 / matrix.shape[0] ** 0.5)
+
+
+def is_in_small_pieces(matrix: csr_array) -> bool:
+    """Whether it is many small systems side by side, whose exact factors are small however they fill in."""
+    sizes = np.bincount(csgraph.connected_components(matrix, directed=False)[1])
+    return bool(sizes.max() <= min(SMALL, matrix.shape[0] // 8))
 
 
 def is_deterministic(matrix: csr_array) -> bool:

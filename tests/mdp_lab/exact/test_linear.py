@@ -3,6 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.linalg import block_diag
+from scipy.sparse import csr_array
 
 from mdp_lab import zoo
 from mdp_lab.exact.chain import Chain
@@ -155,3 +157,15 @@ def test_right_hand_sides_share_one_factorisation(monkeypatch):
     series.solve(b)
     series.solve(b[:, 0], transpose=True)
     assert len(built) == 1
+
+
+def test_many_small_systems_side_by_side_are_factorised_for_many_right_hand_sides():
+    rng = np.random.default_rng(0)
+    blocks, b = 0.9 * rng.dirichlet(np.ones(30), (40, 30)), rng.normal(size=(40, 30, 32))
+    order = rng.permutation(1200)
+    series = Series(csr_array(block_diag(*blocks)[order][:, order]))
+    found = series.solve(b.reshape(1200, -1)[order]).x
+    assert isinstance(series.methods.current, linear_methods.Sparse)
+    np.testing.assert_allclose(
+        found, np.linalg.solve(np.eye(30) - blocks, b).reshape(1200, -1)[order], atol=1e-10
+    )
