@@ -137,7 +137,7 @@ class Shared(Taped[Result]):
 
     def recording(self, *arguments: Argument) -> Recording | None:
         """The company's, for such arguments. None if this call cannot be shared."""
-        if (company := _in_round.get()) is None:
+        if (company := _in_round.get()) is None or torch.is_anomaly_enabled():
             return None
         key = self.kind, *[tensor.shape for tensor in tensors_in(arguments)]
         if (recording := company.recordings.get(key)) is None:

@@ -77,6 +77,13 @@ def test_a_tensor_that_is_not_listed_is_never_shared(monkeypatch, companies):
     torch.testing.assert_close(weights(stacked), weights(deep.train("ppo", "forest", 40, seed=1, **PPO)))
 
 
+@pytest.mark.filterwarnings("ignore:Anomaly Detection")
+def test_anomaly_mode_sees_each_seeds_own_update(companies):
+    with torch.autograd.detect_anomaly():
+        assert all(deep.train_many("ppo", "CartPole-v1", 20, seeds=3, **PPO))
+    assert not companies
+
+
 def test_64_stacked_seeds_cannot_be_told_from_64_other_single_ones():
     mdp, options = ml.zoo.chain(), SMALL | {"lr": 0.03}
     stacked = deep.train_many("a2c", mdp, 100, seeds=64, **options)
