@@ -15,7 +15,7 @@ from deep.experience.collectors import Collector
 from deep.tape.company import jointly
 from deep.tape.stacking import Recording
 
-FEWEST_COPIES, FEWEST_STEPS = 6, 4  # Of a rollout. Fewer are quicker one by one.
+FEWEST_COPIES, FEWEST_STEPS = 8, 4  # Of a rollout. Fewer are quicker one by one.
 
 
 class NativeCollector(Collector):
