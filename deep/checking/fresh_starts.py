@@ -77,7 +77,7 @@ class FreshStarts:
         If `bare`, the steps go past the wrappers.
         """
         runs, stepped = list[list[Any]](), env.unwrapped if bare else env
-        actions = copy.deepcopy(stepped.action_space)
+        actions = stepped.action_space  # Not a copy: it may follow which actions are legal.
         # The first makes its generators, and the second gives the last two the same episode before them.
         for steps in 0, earlier, earlier, STEPS:
             with borrowed(0):

@@ -90,11 +90,13 @@ def _played(task: Task, env: Env, steps: int) -> list[float]:
         env.action_space.seed(0)
         env.observation_space.seed(1)
         for episode in range(EPISODES):
-            sums[episode, 0] = np.sum(weights * observations.encode(env.reset(seed=episode)[0]))
+            seen, info = env.reset(seed=episode)
+            sums[episode, 0] = np.sum(weights * observations.encode(seen))
             for action, weight in zip(
                 actions.decode(actions.random(rng, steps)), rng.uniform(1, 2, steps), strict=True
             ):
-                seen, reward, terminated, truncated, _ = env.step(action)
+                legal = task.masking.allowed(actions, env, info, action)
+                seen, reward, terminated, truncated, info = env.step(legal)
                 outcome = (
                     np.sum(weights * observations.encode(seen)),
                     float(reward),
