@@ -1,11 +1,11 @@
 """An agent: its networks and normalisers, how it acts, and what it believes, in the environment's units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pkgutil import resolve_name
-from typing import Any, Generic
+from typing import Any, Generic, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -36,6 +36,7 @@ from deep.tape.torch_modes import usual_modes, without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.model.space_descriptions import describe
 
+OptimiserStates: TypeAlias = Mapping[str, Mapping[str, Tensor]]
 Result = TypeVar("Result")
 Kind = TypeVar("Kind", bound=Networks, default=Networks, covariant=True)
 
@@ -78,6 +79,7 @@ class Agent(Feed, Part, Generic[Kind]):
         self.networks: Kind = networks.to(self.device, torch.float32).eval()
         self.return_scale = ReturnScale(config.gamma) if config.normalise_rewards else None
         self.steps = self.updates = 0
+        self.optimiser_states: OptimiserStates = {}  # By role. A check of the real update starts from them.
         self.history: list[dict[str, Any]] = []
         self.replayed: Callable[[], dict[str, NDArray[Any]]] = dict  # A summary of its buffer, if it has one.
 

@@ -14,7 +14,6 @@ from deep.configs.on_policy_configs import OnPolicyConfig
 from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory, probe_users_networks, users_response
 from deep.runs.description import Description, describe_env, fingerprint
-from deep.runs.optimiser_states import OPTIMISER_STATES
 from deep.runs.run_folder import MODEL, RunFolder
 from deep.tape.torch_modes import usual_modes
 from mdp_lab.model.space_descriptions import rebuild
@@ -56,7 +55,7 @@ def load(
         agent.history[:] = state["history"]
     if isinstance(config, OnPolicyConfig | GRPO):  # The others' section holds a replay buffer too.
         with suppress(ValueError, LookupError, TypeError):  # Only a run has it, and only a check wants it.
-            OPTIMISER_STATES[agent] = folder.read("training")[1]["training"]["parts"]["learner"]
+            agent.optimiser_states = folder.read("training")[1]["training"]["parts"]["learner"]
     with usual_modes():
         probe_users_networks(agent.networks)
     if saved.had_other_network(users_response(agent.networks)):

@@ -5,11 +5,10 @@ from deep.configs.group_configs import GRPO
 from deep.experience.group_collectors import open_group_collector
 from deep.learners.group_learner import GroupLearner
 from deep.networks.v_networks import ActorCritic
-from deep.runs.optimiser_states import OPTIMISER_STATES
 from deep.training.rounds import Run, synchronous
 
 
 def grpo(config: GRPO, agent: Agent[ActorCritic]) -> Run:
     learner, collector = GroupLearner(config, agent), open_group_collector(agent, config.groups, config.group)
-    OPTIMISER_STATES[agent] = {role: optimiser.state for role, optimiser in learner.optimisers.items()}
+    agent.optimiser_states = {role: optimiser.state for role, optimiser in learner.optimisers.items()}
     return Run(learner, synchronous(agent, collector, None, learner.learn), collector=collector)

@@ -13,7 +13,6 @@ from deep.experience.collectors import task_of
 from deep.learners.losses import clipped_loss, clipping_figures
 from deep.learners.value_learner import ValueLearner
 from deep.networks.v_networks import ActorCritic
-from deep.runs.optimiser_states import OPTIMISER_STATES
 from deep.training.asynchronous_loops import Team, pooling_gradients, pooling_transitions
 from deep.training.rounds import Run, synchronous
 
@@ -78,7 +77,7 @@ def _in_lockstep(
     config: configs.OnPolicyConfig, learner: ValueLearner, n_envs: int, rollout: int | None
 ) -> Run:
     agent, learn = learner.agent, _with_oracle(learner, learner.update)
-    OPTIMISER_STATES[agent] = {role: optimiser.state for role, optimiser in learner.optimisers.items()}
+    agent.optimiser_states = {role: optimiser.state for role, optimiser in learner.optimisers.items()}
     collector = open_collector(agent, n_envs, rollout, agent.seed, config.workers)
     return Run(learner, synchronous(agent, collector, rollout, learn), collector=collector)
 

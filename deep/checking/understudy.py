@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deep.agent import Agent
+from deep.agent import Agent, OptimiserStates
 from deep.configs.on_policy_configs import OnPolicyConfig
 from deep.envs.global_generators import borrowed
 from deep.envs.learned_statistics import TrainedMaker
@@ -20,7 +20,6 @@ from deep.envs.tasks import Task
 from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
 from deep.learners.value_learner import ValueLearner
 from deep.networks.feeding import Feed
-from deep.runs.optimiser_states import OPTIMISER_STATES, States
 from deep.tape.torch_modes import own_torch_settings
 from mdp_lab.arrays import Floats
 
@@ -52,7 +51,7 @@ def understudy(agent: Agent, task: Task, seed: int) -> Agent:
     twin.networks, twin.standardiser, twin.return_scale = copy.deepcopy(
         (agent.networks, agent.standardiser, agent.return_scale)
     )
-    OPTIMISER_STATES[twin] = copy.deepcopy(OPTIMISER_STATES.get(agent, {}))
+    twin.optimiser_states = copy.deepcopy(agent.optimiser_states)
     twin.generator = torch.Generator(agent.device).manual_seed(seed)
     return twin
 
@@ -60,7 +59,7 @@ def understudy(agent: Agent, task: Task, seed: int) -> Agent:
 class Rehearsal:
     """`steps` and `episodes` count what has been played. `history` is the state of the agent's optimisers."""
 
-    def __init__(self, twin: Agent, run: Training, states: int, history: States) -> None:
+    def __init__(self, twin: Agent, run: Training, states: int, history: OptimiserStates) -> None:
         self.twin, self.run, self.states = twin, run, states
         self.steps = self.episodes = 0
         self._saved = copy.deepcopy(twin.state_dict())
@@ -111,7 +110,7 @@ class Rehearsal:
                 "typical: raise states"
             )
 
-    def _restore(self, states: States) -> None:
+    def _restore(self, states: OptimiserStates) -> None:
         """Momentum belongs to earlier batches, and an annealed rate may have reached 0: both stay out."""
         for role, optimiser in self.run.learner.optimisers.items():
             kept = {name: part * (name != "mean") for name, part in states[role].items()}
@@ -131,7 +130,7 @@ class Rehearsal:
 
 @contextmanager
 def rehearsing(twin: Agent, states: int) -> Iterator[Rehearsal]:
-    config, history = twin.config, OPTIMISER_STATES[twin]
+    config, history = twin.config, twin.optimiser_states
     with (
         own_torch_settings(config.threads),
         borrowed(twin.seed),

@@ -22,6 +22,7 @@ MDP = ml.MDP.from_arrays(P, R, 0.9, **NAMES)
 POLICY, OTHER = rng.dirichlet(np.ones(2), (2, 3))
 V, START = np.array([1.0, -2.0, 4.0]), np.array([0.5, 0.2, 0.3])
 FEATURES, BY_PAIR = rng.normal(size=(3, 2)), rng.normal(size=(3, 2, 2))
+BY_PAIR -= (POLICY[..., None] * BY_PAIR).sum(1, keepdims=True)  # Scores average 0 under their policy.
 ENDING = ml.MDP.from_outcomes(["a", "a"], ACTIONS, ["end", "end"], 1, [2, 0], True)
 
 
