@@ -171,6 +171,8 @@ class _Case:
 
     def _noise_advice(self, factor: float) -> tuple[str, Options]:
         remedies, larger = self.remedies, f"batches {factor:,.0f} times as large"
+        if "mask_actions" in remedies.persist:  # Useless actions add noise, and nothing else.
+            return exploration_advice(remedies, is_lured=True)
         if self._search:
             return advice(SEARCH, self._search)
         if factor > MOST_GROWTH:

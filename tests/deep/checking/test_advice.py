@@ -7,7 +7,7 @@ import pytest
 
 import deep
 import mdp_lab as ml
-from deep.checking.remedies import own_remedies
+from deep.checking.remedies import own_remedies, with_mask
 from deep.configs import configure
 from mdp_lab.checking.exact_diagnosis import diagnose
 from mdp_lab.checking.exact_figures import ExactFigures
@@ -30,6 +30,15 @@ def test_ppo_that_is_stuck_on_taxi_gets_out_in_one_step(monkeypatch):
     assert (stuck.diagnosis.name, stuck.diagnosis.options["mask_actions"]) == ("rare-reward", True)
     freed = deep.train("ppo", "Taxi", 40_000, **stuck.diagnosis.options)
     assert deep.evaluate(freed, episodes=100, deterministic=False).mean > 0
+
+
+def test_a_noisy_agent_is_told_of_a_mask_that_it_ignores():
+    config, lake = configure("ppo"), ml.from_gym("FrozenLake-v1")
+    policy = 0.7 * ml.optimal(lake).policy + 0.3 / 4
+    report = ml.check(lake, policy, ml.evaluate(lake, policy).v, episodes=12)
+    learning = replace(report.learning, remedies=with_mask(own_remedies(config), config))
+    found = diagnose(replace(report, learning=learning))
+    assert (found.name, found.options["mask_actions"]) == ("noisy-batches", True)
 
 
 def test_a_noisy_agent_is_told_to_keep_exploring_only_where_a_new_run_may_miss_the_reward():
