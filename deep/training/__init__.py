@@ -31,6 +31,13 @@ buffer start afresh, and so do `warmup` and `dqn`'s exploration. The spaces must
 weights depend on, such as `hidden`, cannot change. A `std` or `temperature` that you give replaces the
 trained one. Another agent with the same networks, such as `ppo` after `a2c`, keeps its own rates and batches.
 With `eval_every`, step 0 is evaluated too, so `best/` never scores less than the start.
+
+# Many seeds
+
+Up to 32 seeds are open at once, each with its own replay buffer. These run seed after seed behind the same
+call: your own `network`, convolutions, agents that learn from whole episodes, `workers`, `threads`,
+`tape=False`, a vector environment, an environment that draws from or seeds a global generator as it starts,
+and CUDA, which is untested.
 """
 
 import lazy_loader

@@ -112,6 +112,11 @@ Limits:
   `undecided`.
 - Longer rollouts are left out, with a note, once a call takes 0.5 s (0.1 s if the time grows faster than the
   length), or half of `timeout` has gone. Native code is stopped only when it returns to Python.
+
+# NaN padding
+
+`nan-leak` is masking by multiplication, which is right for all finite input. With `nan_padding=True`, which
+says that your caller does pass NaN as a terminated step's next value, it is a fault.
 """
 
 import lazy_loader

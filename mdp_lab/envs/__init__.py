@@ -13,6 +13,14 @@
   frequencies contradict the table. This is a sample: a table too large for it is tested in part.
 - Blackjack, with its options: Made from its rules.
 - CartPole, MiniGrid, vector environments: Refused: there is no table.
+
+# A simulator's state
+
+**A simulator's state** is what has changed since it was made (`envs/births.py`), as a graph of objects. A
+`Keeper` saves and restores it, and gives a hashable key. A `Rewinder` tests that by experiment, and else
+replays the seed and the actions. Tabulating one (`envs/simulation/`) keeps only the part that steps read, and
+gives the simulator scripted generators and a clock that holds all times at once. Each guess has an alarm, and
+real play tests the result.
 """
 
 from mdp_lab.envs.model_env import MDPEnv, to_gym

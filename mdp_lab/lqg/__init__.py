@@ -55,6 +55,12 @@ Gauss-Hermite quadrature, and the Riccati gain with policy iteration.
 
 All three have the mean `moments.mean`. It points along the gradient of J only if the states follow the
 policy's discounted visits. `moments.error_bound` bounds the relative error of each variance's total.
+
+# The noise of a linear actor
+
+`q-ac` and `reparam-ac` keep the actor's noise at `min_std` (0.5) or above. The best gain is the same at any
+noise, and the noise averages the critic's slope over a range of actions. With `min_std=0` it dies away, and
+the actor follows the local errors of the ReLU critic.
 """
 
 import lazy_loader
