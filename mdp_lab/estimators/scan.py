@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_lab.arrays import Floats, Ints, require
+from mdp_lab.arrays import Floats, Ints, read_only, require
 from mdp_lab.estimators.descriptions import GAE, Estimator, Step, check_estimator, reading_terms
 from mdp_lab.estimators.scan_inputs import (
     Experience,
@@ -140,7 +140,7 @@ def run_description(
 def _as_step(steps: Experience, gamma: Any, ratios: Any, state: Ints | None, next_state: Ints | None) -> Step:
     arrays = steps.rewards, steps.values, np.where(steps.terminated, 0, steps.next_values), ratios
     # Read-only views: a description that worked in place would spoil its own next call.
-    reward, value, next_value, ratio = (np.broadcast_to(array, steps.rewards.shape) for array in arrays)
+    reward, value, next_value, ratio = (read_only(array.view()) for array in arrays)
     return Step(reward, value, next_value, gamma, ratio, state, next_state)
 
 
