@@ -13,4 +13,9 @@ The network runs once for each distinct observation and mask. An oracle critic a
 probabilities are by state, so they may know more than the networks do. Experience for `deep.fit` holds
 states, as `ml.sample_rollout` gives it. `agent.act` needs no mask where the observation tells which actions
 are legal.
+
+# Pictures in replay
+
+The replay buffer stores each frame once. A step of 4 x 84 x 84 takes about 7.3 KB if the four are a sliding
+stack, and 29 KB if all are new. The test of whether `buffer` fits in memory assumes the latter.
 """

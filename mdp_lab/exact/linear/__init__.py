@@ -63,4 +63,10 @@ optimum at a slight discount. Benchmarks has the speeds.
   horizon's `occupancy` needs, holds at most 2^28 entries.
 - `optimal` needs more rounds when many distant rewards compete at a gamma near 1, as on a long corridor or a
   large grid of random rewards.
+
+# What else is bounded
+
+After `optimal`, the policy's own value is within the same bound of `v`. An entry of `q` is within the bound
+plus the rounding of its own reward, and an advantage within twice that. Occupancies and variances come from
+the same solves, but have no bound of their own.
 """
