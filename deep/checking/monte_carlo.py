@@ -97,7 +97,7 @@ class SampledReport(CheckReport):
         if "state_rmse" in found:
             yield f"observations do not repeat; if they hide nothing, the RMSE is {found['state_rmse']}"
         elif "hidden_spread" in found:
-            yield f"hidden spread {found['hidden_spread']}: V differs between states that look alike"
+            yield f"hidden spread {found['hidden_spread']}: how far V differs between states that look alike"
 
 
 @contextmanager

@@ -58,7 +58,8 @@ class FunctionReadout(Readout):
             (GAE(USUAL_LAM), f"GAE({USUAL_LAM})") if self.has_critic else (MonteCarlo(), "returns")
         )
         caveat = (
-            f"functions do not show how they were trained, so this supposes {name}; ml.check takes others"
+            f"this supposes {name} and {USUAL_EPISODES} episodes; "
+            "ml.check(mdp, policy, critic, estimator=, episodes=) takes yours"
         )
         return Learning(estimator, estimator, USUAL_EPISODES, caveat=None if self.is_q else caveat)
 
@@ -135,7 +136,9 @@ class FunctionReadout(Readout):
         numbers, space = as_numbers(output, "the policy's result"), self.actions.space
         if self._is_probabilities(numbers):
             if not (numbers.min() >= 0 and abs(numbers.sum() - 1) < 1e-4):
-                raise ValueError(f"the policy must return probabilities, not logits or {shown(numbers)}")
+                raise ValueError(
+                    f"the policy must return probabilities, not logits: it gave {shown(numbers)}"
+                )
             sums = numbers.cumsum()
             index = (
                 numbers.argmax() if is_greedy else sums.searchsorted(self.rng.random() * sums[-1], "right")

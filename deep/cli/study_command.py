@@ -82,7 +82,8 @@ def study(
             report = with_networks(name, seeds=SEEDS if seeds is None else seeds, **settings)
         else:
             report = run(name, **settings)
-        starting("writing the report")
+        if out is not None:
+            starting("writing the report")
         page = None if out is None else report.write(out)
         bar.remove_task(task)
     if json:
@@ -90,5 +91,5 @@ def study(
     else:
         print(report)
         if len(studies) == 1:
-            print("", *report.findings.values(), sep="\n\n")
+            print("\nThe evidence for each claim", *report.findings.values(), sep="\n\n")
     print(f"wrote {printable(page)}" if page else "--out DIR writes a page with the plots", file=sys.stderr)

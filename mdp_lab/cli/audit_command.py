@@ -76,7 +76,7 @@ def audit(
     ordered
         Whether a collector's batch is a rollout or a replay buffer. By default, the rows tell.
     timeout
-        The most seconds to spend in the target. By default 30, or 60 for a collector.
+        The most seconds to spend in the target. By default 120 for a script, 60 for a collector, or else 30.
     nan_padding
         The next value of a terminated step may be NaN, and must not leak.
     model

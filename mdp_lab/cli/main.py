@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnknownOptionError
 
 from mdp_lab.reporting.display import printable
 
@@ -21,7 +21,7 @@ COMMANDS = {
     "check": ("deep.cli.check_command:check", "Compare a trained agent with the truth."),
     "evaluate": ("deep.cli.evaluate_command:evaluate", "Play episodes of a trained agent, and film one."),
     "export": ("deep.cli.export_command:export", "Write a trained policy for torch.export or ONNX."),
-    "audit": ("mdp_lab.cli.audit_command:audit", "Test your own advantage code, and name its bug."),
+    "audit": ("mdp_lab.cli.audit_command:audit", "Name the bug in a training script or a function."),
     "prove": ("proofs.prove_command:prove", "Prove the identities symbolically."),
     "study": ("deep.cli.study_command:study", "Test the rules of thumb of actor-critic, and write a report."),
     "sweep": ("deep.cli.sweep_command:sweep", "Run a grid of training runs, locally or on a cluster."),
@@ -49,6 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except (CycloptsError, ValueError, OSError) as error:
         print("error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
+        if isinstance(error, UnknownOptionError) and error.command_chain == ("audit",):
+            print("A script's own arguments come after --: mdp-lab audit SCRIPT.py -- ARGS", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -31,6 +31,13 @@ def test_bad_usage_is_one_message_and_exit_2(cli, words):
     assert "Traceback" not in err
 
 
+def test_an_audit_says_where_a_scripts_own_options_go(cli):
+    status, _, err = cli("audit", "train.py", "--env-id", "CartPole-v1")
+    assert status == 2
+    assert "come after --" in err
+    assert "come after --" not in cli("solve", "forest", "--nonsense")[2]
+
+
 def test_the_demo_tells_the_whole_story(cli, tmp_path):
     status, out, _ = cli("demo", "--steps", 2000, "--plot", tmp_path / "demo.png")
     assert status == 0
