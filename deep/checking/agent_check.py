@@ -29,6 +29,7 @@ from mdp_lab.checking.table_check import check as check_tables
 from mdp_lab.envs.gym_tables import NoTableError, common_table
 from mdp_lab.envs.model_env import MDPEnv
 from mdp_lab.envs.simulation.tabulation import from_simulator
+from mdp_lab.estimators.descriptions import Estimator
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.validation import whole_number
@@ -47,11 +48,14 @@ def check(
     seed: int = 0,
     norm_reward: bool | None = None,
     gamma: float | None = None,
+    estimator: Estimator | None = None,
+    episodes: int | None = None,
 ) -> CheckReport:
     """Check an agent on its own environment or on `env`, which may be a model from `ml.from_simulator`.
 
     `agent` is one of ours, a model of stable-baselines3, sb3-contrib or SBX, or `(policy, critic)`: two
-    functions of an observation, which are checked at `gamma`.
+    functions of an observation, which are checked at `gamma`, as if trained by `estimator` on batches of
+    `episodes`.
 
     The report's `kind` is "exact" with a table, as from `ml.check`, and "lqg" for a linear actor on an LQG
     system. Elsewhere it is "monte-carlo", from at least `states` episodes and saved states, with `rollouts`
@@ -68,6 +72,8 @@ def check(
         borrowed(seed),
         opened(agent, env, seed, norm_reward, gamma) as (readout, task),
     ):
+        if estimator is not None or episodes is not None:
+            readout.trained_with(estimator, episodes)
         if isinstance(agent, Agent) and (system := exact_system(agent, task)):
             return check_lqg(agent, system, seed)
         remedies = readout.learning().remedies

@@ -23,7 +23,7 @@ from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.checking.table_check import USUAL_LAM
-from mdp_lab.estimators.descriptions import GAE, TD
+from mdp_lab.estimators.descriptions import GAE, TD, Estimator
 from mdp_lab.model.mdp import MDP
 
 # "follow" is the policy whose value the critic estimates, which TD3's smoothing sets apart from "sample".
@@ -46,6 +46,9 @@ class Readout(ABC):
     @abstractmethod
     def tables(self, mdp: MDP) -> tuple[Floats, Floats | None]:
         """The policy [S, A], and the critic if there is one, at the model's observations."""
+
+    def trained_with(self, estimator: Estimator | None, episodes: int | None) -> None:
+        raise ValueError("estimator and episodes are for a pair of functions; an agent knows its own")
 
     @abstractmethod
     def learning(self) -> Learning: ...
@@ -98,6 +101,7 @@ class AgentReadout(Readout):
     def target(self, mdp: MDP, policy: Floats) -> Target | None:
         return replay_findings.table_target(self.agent, mdp, policy) if self.is_replay else None
 
+    @abstractmethod
     def learning(self) -> Learning:
         config, remedies = self.agent.config, own_remedies(self.agent.config)
         if not isinstance(config, ActorCriticConfig):

@@ -14,10 +14,10 @@ from mdp_lab.arrays import Bools, Floats
 from mdp_lab.checking.callables import are_close, as_numbers, critic_table, policy_table, required_arguments
 from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.policy_weights import PolicyWeights, softmax_weights
-from mdp_lab.checking.table_check import USUAL_EPISODES, USUAL_LAM
-from mdp_lab.estimators.descriptions import GAE, MonteCarlo
+from mdp_lab.checking.table_check import USUAL_EPISODES, USUAL_LAM, given_or_usual
+from mdp_lab.estimators.descriptions import Estimator
 from mdp_lab.model.mdp import MDP
-from mdp_lab.validation import shown
+from mdp_lab.validation import shown, whole_number
 
 PROBED = 32  # Calls that show whether a function gives the same result each time.
 
@@ -41,6 +41,7 @@ class FunctionReadout(Readout):
                     (observation, task.masking.of(env, self.actions, info) if task.masking else None)
                 )
         self._probe(starts)
+        self.trained_with(None, None)
 
     @torch.no_grad()
     def tables(self, mdp: MDP) -> tuple[Floats, Floats | None]:
@@ -53,15 +54,19 @@ class FunctionReadout(Readout):
     def reseed(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
 
+    def trained_with(self, estimator: Estimator | None, episodes: int | None) -> None:
+        self._estimator: Estimator | None = estimator
+        self._episodes = None if episodes is None else whole_number(episodes, "episodes")
+
     def learning(self) -> Learning:
-        estimator, name = (
-            (GAE(USUAL_LAM), f"GAE({USUAL_LAM})") if self.has_critic else (MonteCarlo(), "returns")
-        )
-        caveat = (
-            f"this supposes {name} and {USUAL_EPISODES} episodes; "
-            "ml.check(mdp, policy, critic, estimator=, episodes=) takes yours"
-        )
-        return Learning(estimator, estimator, USUAL_EPISODES, caveat=None if self.is_q else caveat)
+        estimator, supposed = given_or_usual(self._estimator, self.has_critic), []
+        if self._estimator is None:
+            supposed.append(f"GAE({USUAL_LAM})" if self.has_critic else "returns")
+        if self._episodes is None:
+            supposed.append(f"{USUAL_EPISODES} episodes")
+        caveat = f"this supposes {' and '.join(supposed)}; estimator= and episodes= take yours"
+        episodes = self._episodes or USUAL_EPISODES
+        return Learning(estimator, estimator, episodes, caveat=caveat if supposed and not self.is_q else None)
 
     def act(self, observations: Sequence[Any], mode: Mode, legal: Bools | None) -> tuple[list[Any], Floats]:
         if mode == "greedy" and self.samples:

@@ -48,14 +48,12 @@ def check(
     (90.83, ('truncation-as-termination',))
     """
     require_mdp(mdp)
-    if not isinstance(estimator, Estimator | None) or (estimator and estimator.q_critic):
-        raise ValueError(f"estimator must estimate advantages, as GAE(0.95) does, not {shown(estimator)}")
     limit = mdp.time_limit if time_limit is None else whole_number(time_limit, "time_limit")
     table = None if critic is None else critic_table(mdp, critic)
     if target is not None:
         values = as_critic(mdp, target.values, "target", ndim=None if table is None else table.ndim)
         target = replace(target, values=values)
-    estimator = estimator or (MonteCarlo() if table is None else GAE(USUAL_LAM))
+    estimator = given_or_usual(estimator, has_critic=table is not None)
     episodes, truth = whole_number(episodes, "episodes"), evaluate(mdp, policy_table(mdp, policy))
     if temperature := non_negative(temperature, "temperature"):
         if target is not None:
@@ -70,3 +68,9 @@ def check(
     return ExactReport(
         truth, table, learning, target, name=mdp.name, gamma=mdp.gamma, should_equal=label, time_limit=limit
     )
+
+
+def given_or_usual(estimator: Estimator | None, has_critic: bool) -> Estimator:
+    if not isinstance(estimator, Estimator | None) or (estimator and estimator.q_critic):
+        raise ValueError(f"estimator must estimate advantages, as GAE(0.95) does, not {shown(estimator)}")
+    return estimator or (GAE(USUAL_LAM) if has_critic else MonteCarlo())

@@ -208,3 +208,14 @@ def test_maskable_ppo_is_exact_on_a_table_behind_an_action_masker():
     lake = wrappers.ActionMasker(gym.make("FrozenLake-v1"), lambda env: np.arange(4) == 1)
     report = deep.check(contrib.MaskablePPO("MlpPolicy", lake, gamma=0.9))
     assert (report.kind, report.j) == ("exact", pytest.approx(ml.evaluate(LAKE, np.ones(16, int)).j))
+
+
+def test_two_functions_are_judged_with_the_estimator_and_batch_that_trained_them():
+    lake, pair = ml.from_gym("FrozenLake-v1"), (lambda state: [0.25] * 4, lambda state: 0.1)
+    own = {"estimator": ml.GAE(0.5), "episodes": 6}
+    report = deep.check(pair, lake, **own)
+    assert report.gradient_error.noise == pytest.approx(ml.check(lake, *pair, **own).gradient_error.noise)
+    assert "supposes" not in str(report)
+    assert "supposes 32 episodes" in str(deep.check(pair, lake, estimator=ml.TD()))
+    with pytest.raises(ValueError, match="an agent knows its own"):
+        deep.check(deep.train("a2c", lake, 1), episodes=6)
