@@ -101,7 +101,6 @@ class AgentReadout(Readout):
     def target(self, mdp: MDP, policy: Floats) -> Target | None:
         return replay_findings.table_target(self.agent, mdp, policy) if self.is_replay else None
 
-    @abstractmethod
     def learning(self) -> Learning:
         config, remedies = self.agent.config, own_remedies(self.agent.config)
         if not isinstance(config, ActorCriticConfig):
