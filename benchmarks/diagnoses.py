@@ -35,7 +35,7 @@ def shares_of_optimum(name: str, seed: int, first_steps: int) -> list[float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("envs", nargs="*", metavar="ENV", default=["Taxi-v4", "FrozenLake8x8-v1"])
+    parser.add_argument("envs", nargs="*", metavar="ENV", default=["Taxi", "FrozenLake8x8-v1"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first", type=int, default=3000, help="the first seed")
     parser.add_argument("--check-at", type=int, default=STEPS, help="the steps of the run with defaults")

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -197,6 +197,13 @@ def _is_vector(env: object) -> TypeGuard[Vector]:
     return isinstance(env, VectorEnv)
 
 
+def _first_maker(core: SyncVectorEnv | AsyncVectorEnv) -> Callable[[], Env]:
+    """It may have been given a generator of functions, which is spent by now."""
+    if isinstance(core, SyncVectorEnv) and not isinstance(core.env_fns, Sequence):
+        return partial(_copy, _copy(core.envs[0]))
+    return next(iter(core.env_fns))
+
+
 def _vectorised(env: Vector, make: Callable[[], Any], time_limit: int | None, is_lent: bool) -> Task:
     """Checks need a single copy. One can be had only where Gymnasium steps single copies, plainly wrapped."""
     name = env.spec.id if isinstance(env.spec, EnvSpec) else type(env.unwrapped).__name__
@@ -205,7 +212,7 @@ def _vectorised(env: Vector, make: Callable[[], Any], time_limit: int | None, is
     masking = Masking(asks=METHOD in dir(env) + dir(env.unwrapped))
     task = Task(name, partial(_no_copy, name), env.single_observation_space, env.single_action_space, None)
     if isinstance(core := env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
-        make_one, wrappers = core.env_fns[0], vector_wrappers(env)
+        make_one, wrappers = _first_maker(core), vector_wrappers(env)
         for layer in reversed(wrappers):
             if isinstance(layer, gym.wrappers.vector.NormalizeObservation):
                 make_one = partial(_normalised, make_one, layer.epsilon)

@@ -1,6 +1,6 @@
 """Keep what NormalizeObservation learns in a vector environment, as a single environment's wrapper would."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from copy import deepcopy
 from typing import Any
 
@@ -23,8 +23,12 @@ class VectorNormaliser:
         self._around = [layer for layer in vector_wrappers(env) if isinstance(layer, around)]
         self._copies = core if isinstance(core := env.unwrapped, SyncVectorEnv | AsyncVectorEnv) else None
         self.count = len(self._around)
-        if self._copies is not None:
-            with closing(self._copies.env_fns[0]()) as single:
+        if (copies := self._copies) is not None:
+            with (
+                nullcontext(copies.envs[0])
+                if isinstance(copies, SyncVectorEnv)
+                else closing(copies.env_fns[0]()) as single
+            ):
                 self.count += sum(isinstance(layer, NormalizeObservation) for layer in layers(single))
 
     def statistics(self) -> Statistics:
@@ -40,7 +44,7 @@ class VectorNormaliser:
         if self._around:
             self._around[0].obs_rms = single.obs_rms
         elif self._copies is not None:
-            self._copies.set_attr("obs_rms", [deepcopy(single.obs_rms) for _ in self._copies.env_fns])
+            self._copies.set_attr("obs_rms", [deepcopy(single.obs_rms) for _ in range(self._copies.num_envs)])
 
     def _moments(self) -> RunningMeanStd:
         if self._around or self._copies is None:

@@ -34,7 +34,7 @@ class Views:
             return cls(mdp, np.arange(mdp.n_states), np.arange(mdp.n_states))
         keys = mdp.observed.ids.astype(np.int64)
         if mdp.mask is not None:
-            keys = keys * mdp.n_states + np.unique(mdp.mask, axis=0, return_inverse=True)[1]
+            keys = keys * mdp.n_states + np.unique(mdp.mask, axis=0, return_inverse=True)[1].ravel()
         _, states, ids = np.unique(keys, return_index=True, return_inverse=True)
         return cls(mdp, ids, states)
 

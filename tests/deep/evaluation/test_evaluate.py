@@ -81,11 +81,10 @@ def test_masks_are_obeyed(env, options):
 
 
 def test_the_command_keeps_the_runs_options_and_takes_others(cli, tmp_path):
-    options = {"is_slippery": False, "desc": ["GSG"], "reward_schedule": (5, 0, 0)}
-    untrained("FrozenLake-v1", env_options=options, out=tmp_path)
+    untrained("FrozenLake-v1", env_options={"is_slippery": False, "desc": ["GSG"]}, out=tmp_path)
     command = "evaluate", tmp_path, "--json", "--stochastic", "--episodes", 3
-    assert json.loads(cli(*command).out)["returns"] == [5] * 3
-    assert json.loads(cli(*command, "-o", "reward_schedule=(2,0,0)").out)["returns"] == [2] * 3
+    assert json.loads(cli(*command).out)["returns"] == [1] * 3
+    assert json.loads(cli(*command, "-o", 'desc=["HSH"]').out)["returns"] == [0] * 3
 
 
 def test_a_video_has_a_frame_for_each_step_of_the_first_episode(tmp_path):

@@ -32,8 +32,8 @@ def test_the_table_keeps_the_ids_options_and_time_limit():
     ("env", "options"),
     [
         ("FrozenLake-v1", {"env_options": {"map_name": None}}),
-        ("Taxi-v4", {"env_options": {"fickle_passenger": True}}),
-        ("Taxi-v4", {"mask_actions": True}),
+        ("Taxi", {"env_options": {"fickle_passenger": True}}),
+        ("Taxi", {"mask_actions": True}),
         ("Blackjack-v1", {}),
     ],
 )

@@ -200,7 +200,7 @@ def test_the_commands_file_needs_only_torch(cli, tmp_path):
     assert json.loads(printed)[0] == pytest.approx(agent.act(np.ones(3), deterministic=True), abs=1e-5)
 
 
-@pytest.mark.parametrize("env", ["Taxi-v4", "Pendulum-v1", lambda: Random(NESTED["z"], TORQUE)])
+@pytest.mark.parametrize("env", ["Taxi", "Pendulum-v1", lambda: Random(NESTED["z"], TORQUE)])
 def test_stable_baselines3_can_evaluate_an_agent(env):
     evaluation = pytest.importorskip("stable_baselines3.common.evaluation")
     agent = trained("a2c", env, time_limit=20)

@@ -22,7 +22,7 @@ CASES = RELEASED | {
     "target_kl": ("ppo", "CartPole-v1", PPO | {"target_kl": 1e-3, "lr": "linear:0.03:0"}),
     "wide": ("ppo", "CartPole-v1", {"hidden": (64, 64), "rollout": 8, "epochs": 1}),
     "normalised": ("ppo", "CartPole-v1", PPO | {"n_envs": 3, "normalise_observations": True}),
-    "masks": ("ppo", "Taxi-v4", PPO | {"mask_actions": True, "entropy": 0.1}),
+    "masks": ("ppo", "Taxi", PPO | {"mask_actions": True, "entropy": 0.1}),
 }
 ALONE = {"reinforce", "reinforce with a baseline", "batch-ac"}
 

@@ -1,7 +1,7 @@
 """Tables made through `step` alone, against tables and values that are known another way."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gymnasium as gym
 import numpy as np
@@ -351,7 +351,10 @@ def test_starts_that_cannot_be_listed_come_from_seeds():
 
 
 def test_real_play_catches_a_wrong_table():
-    wrong = ml.from_gym("FrozenLake-v1", success_rate=0.45)
+    lake = ml.from_gym("FrozenLake-v1")
+    slips = np.diff(lake.offsets)[lake.pair] == 3
+    is_straight = np.arange(lake.n_outcomes) - lake.offsets[lake.pair] == 1
+    wrong = replace(lake, probability=np.where(slips, np.where(is_straight, 0.45, 0.275), 1.0))
     with pytest.raises(Contradicted, match="expects"):
         Trial(gym.make("FrozenLake-v1"), wrong, np.arange(16)).play(10_000, None)
 
