@@ -19,4 +19,6 @@ def minimum(a: Tensor, b: Tensor) -> Tensor:
 
 def minimum_with_flat(a: Tensor, flat: Tensor) -> Tensor:
     """min(a, flat), where `flat` has no gradient wherever it is the lower."""
-    return a.clamp_max(flat.detach())
+    return torch.where(
+        a <= flat, a, flat.detach()
+    )  # Releases of torch differ on a clamp's gradient at a tie.
