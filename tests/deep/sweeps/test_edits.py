@@ -6,6 +6,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
 
 import deep
@@ -149,7 +151,12 @@ def test_our_own_code_is_no_part_of_a_name(monkeypatch):
 
 
 def test_runs_on_an_environment_that_never_repeats_are_not_reused_silently(tmp_path):
-    grid = tiny(envs={"id": "FrozenLake-v1", "map_name": None}, seeds=1, check_every=0)
+    def noisy():  # Not a random lake: two of those sometimes play alike.
+        return gym.wrappers.TransformReward(
+            gym.make("FrozenLake-v1"), lambda _: np.random.default_rng().random()
+        )
+
+    grid = tiny(envs=[noisy], seeds=1, check_every=0)
     first = sweep(grid, out=tmp_path)
     with pytest.warns(UserWarning, match="play differently"):
         assert sweep(grid, out=tmp_path).rows == first.rows
