@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from deep.actions.action_spaces import Actions
-from deep.envs.masking import Masking
+from deep.envs.masking import Masking, made_legal
 from deep.envs.tasks import Env
 from mdp_lab.arrays import Bools
 
@@ -28,10 +28,10 @@ class MaskedLane(gym.Wrapper[Any, Any, Any, Any]):
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        actions, legal = self._actions, self.legal[None]
-        if not actions.allows(actions.encode([action]), legal)[0]:
-            action = actions.decode(actions.random(np.random.default_rng(0), 1, legal))[0]
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        actions = self._actions
+        observation, reward, terminated, truncated, info = self.env.step(
+            made_legal(actions, action, self.legal)
+        )
         if not terminated:
             legal = self._masking.of(self.env, actions, info)[None]
             if actions.has_choice(legal)[0]:

@@ -44,17 +44,19 @@ class Masking:
 
     def allowed(self, actions: Actions, env: gym.Env[Any, Any], info: dict[str, Any], action: Any) -> Any:
         """`action`, or a legal one in its place. It is for experiments that play at random."""
-        if not self:
-            return action
-        legal = self.of(env, actions, info)[None]
-        if actions.allows(actions.encode([action]), legal)[0]:
-            return action
-        return actions.decode(actions.random(np.random.default_rng(0), 1, legal))[0]
+        return made_legal(actions, action, self.of(env, actions, info)) if self else action
 
     def mention_unused(self, name: str, actions: Actions, info: dict[str, Any]) -> None:
         if not self and actions.maskable and KEY in info:
             message = f'{name} offers info["{KEY}"], which is ignored; mask_actions=True obeys it'
             warnings.warn(message, UnusedMask, stacklevel=2)
+
+
+def made_legal(actions: Actions, action: Any, legal: Bools) -> Any:
+    """`action` if the mask [size] allows it, and otherwise always the same legal one."""
+    if actions.allows(actions.encode([action]), legal[None])[0]:
+        return action
+    return actions.decode(actions.random(np.random.default_rng(0), 1, legal[None]))[0]
 
 
 def ask(env: gym.Env[Any, Any]) -> Any:

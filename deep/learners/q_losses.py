@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
-import torch
 from torch import Generator, Tensor
 
 from deep.learners.losses import score_loss
@@ -37,7 +36,6 @@ def soft(networks: SoftActorAndCritics, x: Inputs, generator: Generator, target:
     That term lowers it while the entropy is above `target`, and raises it while it is below. By default
     that is the head's usual entropy, which is lower where fewer actions are legal.
     """
-    q, log_probs = networks.expectations(networks, x, generator)
-    values = torch.addcmul(q, log_probs, -networks.temperature())
+    values, log_probs = networks.soft_value(networks, x, generator)
     aim = networks.head.usual_entropy(x.legal) if target is None else target
     return -values.mean() - networks.log_temperature * (log_probs.detach().mean() + aim)

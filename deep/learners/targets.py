@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias, TypeVar
 
-import torch
 from torch import Generator, Tensor
 
 from deep.networks.interface import Inputs
@@ -52,5 +51,4 @@ def smoothed(
 
 def soft(online: SoftActorAndCritics, slow: Critics, x: Inputs, generator: Generator) -> Tensor:
     """Q(s', a') - temperature log pi(a' | s') (Haarnoja et al., 2018)."""
-    q, log_probs = online.expectations(slow, x, generator)
-    return torch.addcmul(q, log_probs, -online.temperature())
+    return online.soft_value(slow, x, generator)[0]

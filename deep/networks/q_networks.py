@@ -95,6 +95,11 @@ class SoftActorAndCritics(ActorAndCritics):
     def temperature(self) -> Tensor:
         return self.log_temperature.detach().exp()
 
+    def soft_value(self, critic: Critics, x: Inputs, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """E[Q(s, a) - temperature log pi(a | s)] by `critic`, and the E[log pi(a | s)] in it."""
+        q, log_probs = self.expectations(critic, x, generator)
+        return torch.addcmul(q, log_probs, -self.temperature()), log_probs
+
 
 def at(table: Tensor, actions: Tensor) -> Tensor:
     """table[b, actions[b]], as [B]."""
