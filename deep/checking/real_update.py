@@ -45,9 +45,9 @@ class RealUpdate(Tabular):
 
     def __str__(self) -> str:
         lines = [
-            f"sampled, not exact: a copy of its learner on {self.batches:,} batches, with [95% intervals]",
-            f"one batch moves the weights at cosine {self.cosine} to the true gradient",
-            f"the share of batches that move them uphill is {self.uphill}",
+            f"as really run, optimiser included: sampled on {self.batches:,} batches, with [95% intervals]",
+            f"one update has cosine {self.cosine} with the true gradient",
+            f"the share of updates that point uphill is {self.uphill}",
         ]
         if self.lacks_history:
             lines.append("Adam's state was not saved, so the copy learned its own, and the run's may differ")

@@ -142,7 +142,7 @@ class CheckReport(Tabular, ABC):
         line = "   ".join(filter(None, [self.name, f"gamma {self.gamma:.10g}", policy, clock]))
         if self.time_limit is None or cut_share is None:
             return line
-        return f"{line} ({cut_share:.1%} of episodes reach the {self.time_limit:,}-step limit)"
+        return f"{line} (in play, {cut_share:.1%} of episodes reach the limit of {self.time_limit:,})"
 
     def _followed(self) -> dict[str, float | None]:
         return {"j": self.j, "critic_rmse": self.rmse}

@@ -174,14 +174,14 @@ def _gradient(report: ExactFigures) -> Iterator[str]:
     line = f"{batch} has cosine {number(error.alignment)}"
     if error.best_lambda is not None:
         best = number(error.best_alignment)
-        line += f"; with this critic, lambda {error.best_lambda:g} gives the most ({best})"
+        line += f"; with this critic, lambda {error.best_lambda:g} would be best ({best})"
     yield line
     yield (
-        f"its error is {number(error.error)} times the true gradient's norm "
+        f"a batch's error is {number(error.error)} times the true gradient's norm "
         f"(bias {number(error.bias)}, noise {number(error.noise)})"
     )
     if error.uncut:
-        yield f"for speed, the cut at the end of a rollout is left out of {error.uncut}"
+        yield f"to save time, whole episodes stood in for rollouts in working out {error.uncut}"
     if error.noise_range is not None:
         low, high = map(number, error.noise_range)
         yield f"on a model this large the noise comes from random projections: 95% interval [{low}, {high}]"

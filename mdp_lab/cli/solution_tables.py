@@ -47,7 +47,7 @@ def as_data(truth: Values, policy: str, spread: ReturnMoments | None) -> dict[st
 def print_summary(truth: Values, policy: str, spread: ReturnMoments | None) -> None:
     mdp = truth.mdp
     unused_limit = mdp.time_limit if truth.horizon is None else None
-    note = f" (--horizon {unused_limit} applies the environment's)" if unused_limit else ""
+    note = f" (for the environment's limit, pass --horizon {unused_limit})" if unused_limit else ""
     total = "discounted return" if mdp.gamma < 1 else "undiscounted return"
     bonus = " plus entropy" if truth.temperature else ""
     print(mdp)

@@ -173,10 +173,8 @@ class _Work:
         behaviour = self.question.behaviour
         cases: dict[str, dict[str, Any]] = {}
         if time_limit is not None:
-            cases[f"V, ending at the {time_limit}-step limit"] = {
-                "time_limit": time_limit,
-                "bootstrap": False,
-            }
+            name = f"V, if the {time_limit}-step limit is mistaken for termination"
+            cases[name] = {"time_limit": time_limit, "bootstrap": False}
         if features is not None:
             cases["V, linear"] = {"features": features}
         if behaviour is not None:

@@ -15,10 +15,10 @@ def draw_advantages(axes: Sequence[Axes], by_lambda: Sequence[Sequence[float]], 
     lams, bias, action_bias, std = np.transpose(by_lambda)
     axes[0].plot(lams, action_bias, color=VERMILION, label="action bias, which moves the gradient")
     axes[0].plot(lams, bias, color=VERMILION, linestyle=":", label="whole bias")
-    axes[0].set(title="Bias of GAE", ylabel="RMS by visits")
+    axes[0].set(title="Bias of GAE", ylabel="RMS, weighted by visits")
     axes[1].plot(lams, std, color=BLUE, label="standard deviation")
     axes[1].axhline(true_size, color="0.4", linestyle="--", label="true advantages")
-    axes[1].set(title="Noise of GAE", ylabel="RMS by visits")
+    axes[1].set(title="Noise of GAE", ylabel="RMS, weighted by visits")
     for ax in axes[:2]:
         ax.set(xlabel="lambda", xlim=(0, 1))
         _finish(ax, columns=1)

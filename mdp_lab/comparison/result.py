@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 
 JSON_VERSION = 1
 TABLES = ("advantages", "gradients", "fixed_points", "sampled_advantages", "sampled_gradients")
+LEGEND = """\
+action bias  the part of the bias that differs between a state's actions; only this turns the gradient
+cosine       between the mean gradient and the true one
+alignment    the same for one batch's gradient, so it counts the noise too; higher is better
+to go - X    REINFORCE on the rewards still to come, minus the baseline X; b(s) is any function of the state
+true Q, A    the exact value in place of a sampled return: a yardstick, since no agent knows it"""
 
 
 class AdvantageRow(NamedTuple):
@@ -87,7 +93,8 @@ class Comparison(Tabular):
         """Every table, the best lambda and n, and what was left out."""
         parts = [self.table(name) for name in TABLES]
         best, left_out = self._remarks()
-        return "\n\n".join(filter(None, [*parts[:2], best, *parts[2:], left_out]))
+        legend = LEGEND if self.gradients else ""
+        return "\n\n".join(filter(None, [*parts[:2], legend, best, *parts[2:], left_out]))
 
     def _title(self) -> str:
         return f"{self.question.setting.mdp}, J {self.question.setting.truth.j:.4g}"
@@ -161,7 +168,7 @@ class Comparison(Tabular):
         intervals = f"{self.sample or 0:,} sampled episodes, with 95% intervals"
         return {
             "advantages": (
-                f"Advantages and critic targets (RMS by visits; {cut}{played}; "
+                f"Advantages and critic targets (RMS, weighted by visits; {cut}{played}; "
                 f"true advantages {self.true_advantage:.4g})",
                 ["estimator", "bias", "action bias", "std", "target bias", "target std"],
             ),
@@ -170,7 +177,10 @@ class Comparison(Tabular):
                 f"true gradient's norm {self.true_gradient:.4g})",
                 ["estimator", "bias", "cosine", "variance", f"mse of {question.episodes:,}", "alignment"],
             ),
-            "fixed_points": ("Where a one-step critic converges", ["critic", "its J", "RMSE"]),
+            "fixed_points": (
+                "Where TD learning would take a critic, given endless data",
+                ["critic", "predicts J", "RMSE"],
+            ),
             "sampled_advantages": (
                 f"Advantages against {intervals} (means over visits)",
                 ["estimator", "bias", "sampled", "variance", "sampled"],

@@ -65,15 +65,22 @@ class Finding(Displayed):
 
     @property
     def failure_evidence(self) -> str:
-        """Where it fails, and what saves it."""
-        where = self.counterexample or next((name for t in self.all_tallies for name in t.broken_by), "")
-        parts = [where and f"see {where}", self.condition and f"holds whenever {self.condition}"]
-        return "; ".join(filter(None, parts))
+        """Where it fails, and what saves it. This goes on from `can_fail`, as one sentence."""
+        model = self.counterexample or next((name for t in self.all_tallies for name in t.broken_by), "")
+        where = model and f"the model {model}"
+        if self.claim.says_can:
+            parts = [
+                where and f"and it does not happen on {where}",
+                self.condition and f"but does if {self.condition}",
+            ]
+        else:
+            parts = [where and f"on {where}", self.condition and f"but not if {self.condition}"]
+        return ", ".join(filter(None, parts))
 
     @property
     def answers(self) -> tuple[str, str]:
         """The two answers, each with its evidence."""
-        failure = f"{self.can_fail}: {self.failure_evidence}" if self.failure_evidence else self.can_fail
+        failure = f"{self.can_fail}, {self.failure_evidence}" if self.failure_evidence else self.can_fail
         return f"{self.usually}: {self.usual_evidence}", failure
 
     @property

@@ -1,6 +1,7 @@
 """The results of some studies: as text, as JSON, as a table for a manual, and as a folder with a page."""
 
 import os
+import textwrap
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from mdp_lab.studies.judging import Finding
 from mdp_lab.studies.lessons import Lesson, lessons
 
 FORMAT, VERSION = "mdp-lab study", 2
+WIDTH = 110
 PAGE, DATA = "index.html", "results.json"
 # How each of our files begins. A file that begins otherwise is someone else's.
 OPENINGS = {PAGE: f"<!DOCTYPE html>\n<!-- {FORMAT} -->", DATA: f'{{"format": "{FORMAT}"'}
@@ -93,7 +95,11 @@ class StudyReport(Tabular):
         return page
 
     def _heading(self) -> str:
-        return f"Up to {self.random:,} random models, seed {self.seed}. † marks a claim not in the lecture."
+        return (
+            f"Each claim is tried on up to {self.random:,} random models (seed {self.seed}), and on small "
+            "ones made to break it.\n`mdp-lab zoo NAME` describes such a model. † marks a claim that is not "
+            "in the lecture."
+        )
 
     def markdown(self) -> str:
         """A table with a row for each claim."""
@@ -117,16 +123,24 @@ class StudyReport(Tabular):
             lines += ["", f"{section.study.title} ({section.study.name})"]
             for finding in section.findings:
                 usual, failure = finding.answers
-                lines += [f"  {finding.claim.marked}", f"      Usually holds? {usual}"]
-                lines.append(f"      Can it fail?   {failure}")
+                lines += [f"  {finding.claim.marked}", _hanging("      Usually holds? ", usual)]
+                if finding.tallies:
+                    lines.append(_hanging("      Can it fail?   ", failure))
                 if self.model is not None and finding.on_own_model:
                     lines.append(f"      on {printable(self.model.name)}: {finding.on_own_model}")
             lines += [f"  left out: {printable(reason)}" for reason in section.missing]
         if len(self.sections) > 1:
             lines += ["", "Worth knowing"]
             for rank, lesson in enumerate(self.lessons, start=1):
-                lines.append(f"  {rank}. {lesson}".replace("\n", "\n     "))
+                headline, *points = str(lesson).splitlines()
+                lines.append(_hanging(f"  {rank}. ", headline))
+                lines += [_hanging("     - ", point.removeprefix("- ")) for point in points]
         return "\n".join(lines)
+
+
+def _hanging(label: str, text: str) -> str:
+    indent = " " * len(label)
+    return textwrap.fill(text, WIDTH, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def prepare_folder(folder: str | os.PathLike[str]) -> Path:

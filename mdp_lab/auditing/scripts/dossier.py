@@ -22,7 +22,7 @@ class Dossier:
     def accuse(
         self, name: str, row: Mapping[str, object], what: str, expected: object, actual: object, *clues: str
     ) -> None:
-        example = Example(row, what, expected, actual, heading="One row of the probe")
+        example = Example(row, what, expected, actual, heading="One step that shows it")
         verdict = "approximation" if FAULTS[name].is_shortcut else "fault"
         self.findings.setdefault(name, Finding(name, verdict, example, clues))  # type: ignore[arg-type]
 

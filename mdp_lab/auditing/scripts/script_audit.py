@@ -57,7 +57,9 @@ def audit_script(
     checked = "Nothing was compared with a definition."
     if spaces and dossier.covered:
         covered = ", ".join(dict.fromkeys(dossier.covered))
-        checked = f"Run on probes with the spaces of {spaces.name}. Covers {covered}."
+        checked = (
+            f"Run on a probe: a made-up environment with the spaces of {spaces.name}. Tested: {covered}."
+        )
     found, notes, undecided = (
         tuple(dict.fromkeys(x)) for x in (dossier.found, dossier.notes, dossier.undecided)
     )

@@ -18,6 +18,10 @@ from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.validation import whole_number
 
 HEADER = "estimator", "size", "groups", "bias", "variance", "cosine", "alignment", "silent"
+LEGEND = """\
+cosine     between the mean gradient and the true one
+alignment  the same for one batch's gradient, so it counts the noise too; higher is better
+silent     the share of groups whose weights are all 0, so that they teach nothing"""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +71,7 @@ class GroupComparison(Tabular):
             (same[0][0], same[0][2], *(row[3] for row in same))
             for same in zip(*(t.rows for t in tables), strict=True)
         ]
-        title = f"the weight of each start's true gradient   {tables[0].title}".strip()
+        title = f"how much each start counts in the mean gradient (1 is unbiased)   {tables[0].title}".strip()
         return ResultTable(("start", "mean return", *self.moments), rows, title)
 
     def to_json(self) -> dict[str, Any]:
@@ -95,7 +99,7 @@ class GroupComparison(Tabular):
         return [printable(f"no exact form for {', '.join(labels)}: {why}") for why, labels in reasons.items()]
 
     def __str__(self) -> str:
-        return "\n\n".join([str(self.table()), str(self.start_table()), *self._notes()])
+        return "\n\n".join([str(self.table()), LEGEND, str(self.start_table()), *self._notes()])
 
 
 def compare_groups(

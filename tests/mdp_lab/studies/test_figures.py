@@ -112,8 +112,10 @@ def test_the_whole_report_gives_the_expected_verdicts_and_the_manual_shows_them(
         if finding.counterexample:
             assert finding.example.case.mdp.same_as(ml.zoo.make(finding.counterexample))
     manual = (Path(__file__).parents[3] / "docs/studies.md").read_text(encoding="utf-8").splitlines()
-    rows = [row for row in report.markdown().splitlines() if "not tested" not in row]
-    assert [row for row in rows if row not in manual] == []
+    table = report.markdown().splitlines()
+    shown = list(itertools.takewhile(bool, manual[manual.index(table[0]) :]))
+    assert len(shown) > 2
+    assert [row for row in shown if row not in table] == []
 
 
 def test_the_sine_bandit_gives_the_score_variance_through_the_gradient_engine():
