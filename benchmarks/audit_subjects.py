@@ -122,7 +122,7 @@ def our_collector(agent, method, **options):
         with start(agent, make_env, **options) as run:
             collector = Collector(run.agent, n_envs=3, seed=0)
             if method == "step":
-                rows = [vars(collector.step(collector.random_actions())) for _ in range(30)]
+                rows = [vars(collector.follow([collector.random_actions()])) for _ in range(30)]
                 return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
             return [collector.rollout(8) if method == "rollout" else collector.episodes() for _ in range(6)]
 

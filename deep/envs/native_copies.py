@@ -14,7 +14,6 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from deep.envs.simulators import Outcomes
 from deep.envs.tasks import Env, Task
 from mdp_lab.envs.gym_internals import LENDABLE, lend_states, return_states, time_limit_of
 
@@ -30,16 +29,26 @@ class NativeCopies:
         self.envs, self.vector = envs, _vector(kind, len(envs), limit, threading.get_ident())
         lend_states(self.vector, envs, range(len(envs)))
 
-    def step(self, actions: NDArray[Any]) -> Outcomes:
+    def step(self, actions: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        """The first five fields of `Outcomes`."""
         following, rewards, terminated, truncated, _ = self.vector.step(actions)
-        current, ended = following.copy(), (terminated | truncated).nonzero()[0].tolist()
-        for index in ended:
-            current[index], _ = self.envs[index].reset()
-        lend_states(self.vector, self.envs, ended)
-        return Outcomes(rewards, following, terminated, truncated, current)
+        current = following = np.ascontiguousarray(following)
+        if ended := (terminated | truncated).nonzero()[0].tolist():
+            current = following.copy()
+            for index in ended:
+                current[index], _ = self.envs[index].reset()
+            lend_states(self.vector, self.envs, ended)
+        return rewards, following, terminated, truncated, current
 
     def hand_back(self) -> None:
         return_states(self.vector, self.envs)
+
+
+class _Unchecked(gym.Space[Any]):
+    """An agent's actions are in range, and making sure of that is a sixth of a step."""
+
+    def contains(self, x: Any) -> bool:
+        return True
 
 
 def has_native_copies(task: Task) -> bool:
@@ -58,6 +67,7 @@ def _vector(kind: type, size: int, limit: int, thread: int) -> Any:
     """Making one takes as long as a short rollout, so each thread keeps its own."""
     vector = resolve_name(LENDABLE[f"{kind.__module__}:{kind.__name__}"])(size, limit)
     vector.reset(seed=0)
+    vector.action_space = _Unchecked()
     return vector
 
 
@@ -77,7 +87,7 @@ def _agree(kind: type[Env], methods: object) -> bool:
                 following, reward, terminated, truncated, _ = env.step(actions[index])
                 current = env.reset()[0] if terminated or truncated else following
                 expected: tuple[Any, ...] = reward, following, terminated, truncated, current
-                if not all(map(np.array_equal, expected, (column[index] for column in outcomes[:5]))):
+                if not all(map(np.array_equal, expected, (column[index] for column in outcomes))):
                     return False
     except (AttributeError, TypeError, ValueError):  # Another release of Gymnasium keeps its state otherwise.
         return False

@@ -29,13 +29,14 @@ def open_collector(
             return TableCollector(agent, n_envs, seed)
         if agent.observations.discrete and (mdp := toy_text_table(task, agent.config.gamma)):
             return ToyTextCollector(agent, n_envs, seed, workers, mdp)
-    if not workers and (rollout or 0) >= FEWEST_STEPS and has_native_copies(task):
+    return open_stepper(agent, n_envs, rollout or 1, seed, workers)
+
+
+def open_stepper(agent: Agent, n_envs: int, steps: int, seed: int, workers: int = 0) -> Collector:
+    """One that takes any actions, about `steps` at a time. A vector environment has its own copies."""
+    task = task_of(agent)
+    if task.vector is not None:
+        return VectorCollector(agent, task.vector.size, seed)
+    if not workers and steps >= FEWEST_STEPS and has_native_copies(task):
         return NativeCollector(agent, n_envs, seed)
-    return open_stepper(agent, n_envs, seed, workers)
-
-
-def open_stepper(agent: Agent, n_envs: int, seed: int, workers: int = 0) -> Collector:
-    """One that takes single steps, with any actions. A vector environment has its own number of copies."""
-    if (vector := task_of(agent).vector) is not None:
-        return VectorCollector(agent, vector.size, seed)
     return Collector(agent, n_envs, seed, workers)

@@ -1,8 +1,9 @@
 """Gather an agent's experience: from environments, or straight from an explicit model's table."""
 
 import sys
-from itertools import cycle
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from itertools import cycle, repeat
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,9 @@ from mdp_lab.model.mdp import MDP
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
 COLLECTING = 1  # Keeps these seeds apart from those that the agent draws from the same number.
+
+# For each of the next steps, the normalised actions [N, ...] to take, or None for the policy's own.
+Plan: TypeAlias = Iterable[NDArray[Any] | None]
 
 
 class FinishedEpisode(NamedTuple):
@@ -80,13 +84,15 @@ class Collector(Part):
     def random_actions(self) -> NDArray[Any]:
         return self.agent.actions.random(self.rng, self.n_envs, self.position.legal)
 
-    def step(self, actions: NDArray[Any]) -> Steps:
-        """One step of every copy, [N]."""
-        return self.tally.add(Steps(*self._advance(actions)), self.n_envs)
+    def follow(self, plan: Plan) -> Steps:
+        """The plan's steps, one of every copy at a time, [T * N]."""
+        rows = self._rows(plan)
+        columns = rows[0] if len(rows) == 1 else map(np.concatenate, zip(*rows, strict=True))
+        return self.tally.add(Steps(*columns), self.n_envs)
 
     def rollout(self, steps: int) -> Steps:
         """The policy's next steps, [T, N]."""
-        rows = [self._advance(self.agent.sample(*self.position)) for _ in range(steps)]
+        rows = self._rows(repeat(None, steps))
         return self.tally.add(Steps(*map(np.array, zip(*rows, strict=True))), self.n_envs)
 
     def episodes(self) -> Steps:
@@ -166,6 +172,9 @@ class Collector(Part):
         """The real steps of each copy in turn, [T]."""
         is_real = np.array(real).T
         return Steps(*(np.array(column).swapaxes(0, 1)[is_real] for column in zip(*rows, strict=True)))
+
+    def _rows(self, plan: Plan) -> list[tuple[NDArray[Any], ...]]:
+        return [self._advance(self.agent.sample(*self.position) if one is None else one) for one in plan]
 
     def _step_copies(self, actions: NDArray[Any], active: Bools | None) -> Outcomes:
         return self.simulators.step(actions, active)

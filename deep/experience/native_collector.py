@@ -11,7 +11,7 @@ from deep.agent import Agent
 from deep.envs.native_copies import NativeCopies
 from deep.envs.simulators import Position, Simulators
 from deep.experience.batches import Steps
-from deep.experience.collectors import Collector
+from deep.experience.collectors import Collector, Plan
 from deep.tape.company import jointly
 from deep.tape.stacking import Recording
 
@@ -19,44 +19,68 @@ FEWEST_COPIES, FEWEST_STEPS = 8, 4  # Of a rollout. Fewer are quicker one by one
 
 
 class NativeCollector(Collector):
+    """It reads a plan before the first step, so no action in it may depend on where the copies stand."""
+
     simulators: Simulators
+
+    def follow(self, plan: Plan) -> Steps:
+        plan = list(plan)
+        batch = self._with_others(plan, (len(plan) * self.n_envs,), None)
+        return batch or super().follow(plan)
 
     def rollout(self, steps: int) -> Steps:
         recording = self.agent.sampling.recording(self.agent.stored_inputs(*self.position))
-        return jointly(_rollouts, (recording, steps, self.task.time_limit), (self, recording, steps))
+        return self._with_others([None] * steps, (steps, self.n_envs), recording) or super().rollout(steps)
+
+    def _with_others(self, plan: Plan, shape: tuple[int, ...], recording: Recording | None) -> Steps | None:
+        """The plan's steps in that shape, or None if there are too few copies."""
+        kind = recording, shape, self.n_envs, self.task.time_limit
+        return jointly(_rollouts, kind, (self, plan, shape, recording))
 
 
-def _rollouts(items: list[tuple[NativeCollector, Recording | None, int]]) -> list[Steps]:
-    collectors, (_, recording, steps) = [item[0] for item in items], items[0]
+def _rollouts(
+    items: list[tuple[NativeCollector, Plan, tuple[int, ...], Recording | None]],
+) -> Sequence[Steps | None]:
+    collectors, plans, (shape, *_), (recording, *_) = zip(*items, strict=True)
     envs = [env for collector in collectors for env in collector.simulators.envs]
     if len(envs) < FEWEST_COPIES:
-        return [Collector.rollout(collector, steps) for collector in collectors]
+        return [None] * len(items)
     copies, sample = NativeCopies(envs), _sampler([collector.agent for collector in collectors], recording)
     current, rows = np.concatenate([collector.position.observations for collector in collectors]), []
-    for _ in range(steps):
-        actions = sample(current.reshape(len(collectors), -1, *current.shape[1:])).ravel()
-        outcomes = copies.step(actions)
-        rows.append((current, actions, *outcomes[:4]))
-        current = outcomes.observations
+    by_run = len(collectors), -1, *current.shape[1:]
+    for planned in zip(*plans, strict=True):
+        actions = sample(current.reshape(by_run), planned).ravel()
+        *outcomes, following = copies.step(actions)
+        rows.append((current, actions, *outcomes))
+        current = following
     copies.hand_back()
-    columns = [np.array(column) for column in zip(*rows, strict=True)]
+    columns = [_dealt(np.array(column), len(collectors), shape) for column in zip(*rows, strict=True)]
     columns[2] = columns[2].astype(np.float64)  # The rewards.
     batches = []
-    for number, collector in enumerate(collectors):
-        own = slice(number * collector.n_envs, (number + 1) * collector.n_envs)
-        collector.position = collector.simulators.moved_to(Position(current[own], None), steps)
-        batch = Steps(*(np.ascontiguousarray(column[:, own]) for column in columns))
-        batches.append(collector.tally.add(batch, collector.n_envs))
+    for collector, seen, *own in zip(collectors, current.reshape(by_run), *columns, strict=True):
+        collector.position = collector.simulators.moved_to(Position(seen, None), len(rows))
+        batches.append(collector.tally.add(Steps(*own), collector.n_envs))
     return batches
 
 
-def _sampler(agents: Sequence[Agent], recording: Recording | None) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    """From each agent's observations to its actions."""
+def _dealt(column: NDArray[Any], runs: int, shape: tuple[int, ...]) -> NDArray[Any]:
+    """[runs, *shape, ...], from [T, all copies, ...]."""
+    by_run = column.reshape(len(column), runs, -1).swapaxes(0, 1)
+    return np.ascontiguousarray(by_run).reshape(runs, *shape, *column.shape[2:])
+
+
+def _sampler(agents: Sequence[Agent], recording: Recording | None) -> Callable[..., NDArray[Any]]:
+    """From each agent's observations and planned actions to its actions. A recording serves no plan."""
     if recording is None:
-        return lambda seen: np.array([agent.sample(own) for agent, own in zip(agents, seen, strict=True)])
+        return lambda seen, planned: np.array(
+            [
+                agent.sample(own) if given is None else given
+                for agent, own, given in zip(agents, seen, planned, strict=True)
+            ]
+        )
     runs, scalers = [agent.sampling.holdings for agent in agents], [agent.standardiser for agent in agents]
 
-    def sample(seen: NDArray[Any]) -> NDArray[Any]:
+    def sample(seen: NDArray[Any], planned: Plan) -> NDArray[Any]:
         if any(scalers):
             seen = np.array([scale(own) for scale, own in zip(filter(None, scalers), seen, strict=True)])
         actions: NDArray[Any] = recording.replay(runs, [torch.from_numpy(seen)]).numpy()

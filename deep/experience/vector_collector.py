@@ -11,7 +11,7 @@ from deep.envs.simulators import Outcomes
 from deep.envs.vector_normalisers import VectorNormaliser
 from deep.envs.vector_simulators import VectorSimulators
 from deep.experience.batches import Steps
-from deep.experience.collectors import Collector, Tally
+from deep.experience.collectors import Collector, Plan, Tally
 from mdp_lab.arrays import Bools
 
 
@@ -32,12 +32,11 @@ class VectorCollector(Collector):
     def hides_last_masks(self) -> bool:
         return self.vector.hides_last_masks
 
-    def step(self, actions: NDArray[Any]) -> Steps:
-        """One step of every copy that is not being reset."""
+    def follow(self, plan: Plan) -> Steps:
+        """For a plan of one step, that of every copy which is not being reset."""
         real = ~self.vector.filler
-        return self.tally.add(
-            Steps(*self._advance(actions)).with_copies(self._copies).rows(real), self.n_envs
-        )
+        (row,) = self._rows(plan)
+        return self.tally.add(Steps(*row).with_copies(self._copies).rows(real), self.n_envs)
 
     def rollout(self, steps: int) -> Steps:
         """`steps` real steps for each copy, on average. Those of the last round that do not fit wait."""

@@ -4,20 +4,20 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from deep.agent import Agent
 from deep.configs.off_policy_configs import ReplayConfig
-from deep.experience.collectors import Collector
+from deep.experience.collectors import Collector, Plan, task_of
 from deep.experience.replay_buffer import ReplayBuffer
 from deep.runs.parts import Part
 from deep.training.rounds import Loop, learn_from
 from mdp_lab.arrays import Ints
 
-Explore: TypeAlias = Callable[[Collector], NDArray[Any]]  # The normalised actions to take next.
+Explore: TypeAlias = Callable[[Collector, range], Plan]  # What to do in these steps of the run.
 Learn: TypeAlias = Callable[[ReplayBuffer, Ints], object]  # One update, from these rows.
 
 REPLAYING = 2  # Keeps these draws apart from the collector's, which come from the same seed.
+LONGEST_ROUND = 128  # Steps. More would gain no speed, and pictures are large.
 
 
 class Replay(Part):
@@ -30,6 +30,16 @@ class Replay(Part):
         )
         self.rng = np.random.default_rng([agent.seed, REPLAYING])
         agent.replayed = self.buffer.summary
+        # A normaliser learns from every step, and a vector environment's step may span several updates.
+        self.longest_round = 1 if agent.normalisers or task_of(agent).vector else LONGEST_ROUND
+        self.next_round = 1
+
+    def pace(self, pause: int) -> int:
+        """Let the next round go on to an update, the end of the warm-up or `pause`. Returns its last step."""
+        steps, warmup, every = self.agent.steps, self.config.warmup, self.config.train_every
+        due = warmup if steps < warmup else (steps // every + 1) * every
+        self.next_round = min(due - steps, pause - steps, self.longest_round)
+        return steps + self.next_round - 1
 
     def learn(self, updates: int) -> int:
         """Make that many updates, each from a batch drawn uniformly and with replacement."""
@@ -55,34 +65,40 @@ class Replay(Part):
 
 
 def replaying(replay: Replay, collector: Collector, explore: Explore) -> Loop:
-    """A step of each copy a round. The first `warmup` actions are uniform, and learning waits for them."""
+    """The first `warmup` actions are uniform, and learning waits for them."""
     agent = replay.agent
     if collector.hides_last_masks:
         raise ValueError("a target needs the mask where an episode is cut short: use another autoreset_mode")
     replay.buffer.resume_at(collector.position.observations[0])
     while True:
-        actions = collector.random_actions() if agent.steps < replay.config.warmup else explore(collector)
-        for copy, step in collector.step(actions).streams():
-            replay.buffer.add(step)
-            learn_from(agent, [(copy, step)], replay.learn_if_due)
+        choose = uniform if agent.steps < replay.config.warmup else explore
+        plan = choose(collector, range(agent.steps, agent.steps + replay.next_round))
+        for copy, steps in collector.follow(plan).streams():
+            replay.buffer.add(steps)
+            learn_from(agent, [(copy, steps)], replay.learn_if_due)
         yield collector.finished()
 
 
-def on_policy(collector: Collector) -> NDArray[Any]:
+def uniform(collector: Collector, steps: range) -> Plan:
+    return (collector.random_actions() for _ in steps)
+
+
+def on_policy(collector: Collector, steps: range) -> Plan:
     """The policy's own randomness is all the exploration."""
-    return collector.agent.sample(*collector.position)
+    return [None] * len(steps)
 
 
-def with_noise(collector: Collector, std: float) -> NDArray[Any]:
+def with_noise(collector: Collector, steps: range, std: float) -> Plan:
     """Gaussian noise on the policy's action, clipped so that the buffer holds what was really done."""
-    actions = on_policy(collector)
-    actions += std * collector.rng.standard_normal(actions.shape, np.float32)
-    return actions.clip(-1, 1) if collector.agent.actions.bounded else actions
+    for _ in steps:
+        actions = collector.agent.sample(*collector.position)
+        actions += std * collector.rng.standard_normal(actions.shape, np.float32)
+        yield actions.clip(-1, 1) if collector.agent.actions.bounded else actions
 
 
-def epsilon_greedy(collector: Collector, epsilon: float, over: int) -> NDArray[Any]:
+def epsilon_greedy(collector: Collector, steps: range, epsilon: float, over: int) -> Plan:
     """A uniform action, with a chance that falls linearly from 1 to `epsilon` in the first `over` steps."""
-    remaining = max(0, 1 - collector.agent.steps / over)
-    if collector.rng.random() < epsilon + (1 - epsilon) * remaining:
-        return collector.random_actions()
-    return on_policy(collector)
+    draw = collector.rng.random
+    for step in steps:
+        chance = epsilon + (1 - epsilon) * (1 - step / over) if step < over else epsilon
+        yield collector.random_actions() if draw() < chance else None

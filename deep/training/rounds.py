@@ -35,18 +35,23 @@ class Progress:
 
 
 class Run:
-    """An agent in training. `parts` holds all the state of training that the agent does not."""
+    """An agent in training. `parts` holds all the state of training that the agent does not.
+
+    `pace` serves a loop whose rounds vary in length. Before each, it is told the step at which the run will
+    pause, and returns the step whose learning rate the round is to have.
+    """
 
     def __init__(
         self,
         learner: Learner,
         loop: Loop,
         metrics: Callable[[], dict[str, float]] | None = None,
+        pace: Callable[[int], int] | None = None,
         **parts: Part,
     ) -> None:
         self.agent, self.learner, self.loop = learner.agent, learner, loop
         self.metrics, self.parts = metrics or learner.metrics, {"learner": learner, **parts}
-        self._probed_at = 0
+        self._pace, self._probed_at = pace or (lambda pause: learner.agent.steps), 0
 
     def anneal(self, remaining: float) -> None:
         """Set the learning rates for the fraction of the run that remains."""
@@ -62,7 +67,7 @@ class Run:
             episodes = []
             pause = min(steps, (agent.steps // every + 1) * every)
             while agent.steps < pause:
-                self.anneal(1 - agent.steps / steps)
+                self.anneal(1 - self._pace(pause) / steps)
                 episodes += next(self.loop)
             weights = torch.cat([part.detach().reshape(-1) for part in agent.networks.parameters()])
             if not math.isfinite(weights.abs().max()):
