@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deep.envs.tasks import Env, Task
-from mdp_lab.envs.gym_internals import LENDABLE, lend_states, return_states, time_limit_of
+from mdp_lab.envs.gym_internals import LENDABLE, lend_states, restart_copy, return_states, time_limit_of
 
 TRIED_COPIES, TRIED_STEPS, TRIED_LIMIT = 3, 40, 15
 
@@ -24,10 +24,10 @@ class NativeCopies:
     """`envs` must not be used again until `hand_back`."""
 
     def __init__(self, envs: Sequence[Env]) -> None:
-        kind: type = type(envs[0].unwrapped)
-        limit = time_limit_of(envs[0])
-        self.envs, self.vector = envs, _vector(kind, len(envs), limit, threading.get_ident())
-        lend_states(self.vector, envs, range(len(envs)))
+        self.envs, self.cores = envs, [env.unwrapped for env in envs]
+        kind: type = type(self.cores[0])
+        self.vector = _vector(kind, len(envs), time_limit_of(envs[0]), threading.get_ident())
+        lend_states(self.vector, envs, self.cores)
 
     def step(self, actions: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         """The first five fields of `Outcomes`."""
@@ -36,12 +36,11 @@ class NativeCopies:
         if ended := (terminated | truncated).nonzero()[0].tolist():
             current = following.copy()
             for index in ended:
-                current[index], _ = self.envs[index].reset()
-            lend_states(self.vector, self.envs, ended)
+                current[index] = restart_copy(self.vector, index, self.cores[index])
         return rewards, following, terminated, truncated, current
 
     def hand_back(self) -> None:
-        return_states(self.vector, self.envs)
+        return_states(self.vector, self.envs, self.cores)
 
 
 class _Unchecked(gym.Space[Any]):

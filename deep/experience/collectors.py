@@ -84,6 +84,10 @@ class Collector(Part):
     def random_actions(self) -> NDArray[Any]:
         return self.agent.actions.random(self.rng, self.n_envs, self.position.legal)
 
+    def wander(self, steps: int) -> Steps:
+        """`follow`, with uniform actions."""
+        return self.follow(self.random_actions() for _ in range(steps))
+
     def follow(self, plan: Plan) -> Steps:
         """The plan's steps, one of every copy at a time, [T * N]."""
         rows = self._rows(plan)

@@ -19,29 +19,35 @@ FEWEST_COPIES, FEWEST_STEPS = 8, 4  # Of a rollout. Fewer are quicker one by one
 
 
 class NativeCollector(Collector):
-    """It reads a plan before the first step, so no action in it may depend on where the copies stand."""
+    """It reads a plan before the first step, so no action in it may depend on where the copies stand.
+
+    The policy is asked even where the plan overrules it, so only one that draws nothing may be overruled.
+    """
 
     simulators: Simulators
 
+    def wander(self, steps: int) -> Steps:
+        return self._follow([self.random_actions() for _ in range(steps)], asks=False)
+
     def follow(self, plan: Plan) -> Steps:
-        plan = list(plan)
-        batch = self._with_others(plan, (len(plan) * self.n_envs,), None)
-        return batch or super().follow(plan)
+        return self._follow(list(plan), asks=True)
 
     def rollout(self, steps: int) -> Steps:
-        recording = self.agent.sampling.recording(self.agent.stored_inputs(*self.position))
-        return self._with_others([None] * steps, (steps, self.n_envs), recording) or super().rollout(steps)
+        return self._with_others([None] * steps, (steps, self.n_envs), True) or super().rollout(steps)
 
-    def _with_others(self, plan: Plan, shape: tuple[int, ...], recording: Recording | None) -> Steps | None:
+    def _follow(self, plan: Sequence[NDArray[Any] | None], asks: bool) -> Steps:
+        return self._with_others(plan, (len(plan) * self.n_envs,), asks) or super().follow(plan)
+
+    def _with_others(self, plan: Plan, shape: tuple[int, ...], asks: bool) -> Steps | None:
         """The plan's steps in that shape, or None if there are too few copies."""
-        kind = recording, shape, self.n_envs, self.task.time_limit
-        return jointly(_rollouts, kind, (self, plan, shape, recording))
+        recording = self.agent.sampling.recording(self.agent.stored_inputs(*self.position))
+        kind = recording, shape, asks, self.n_envs, self.task.time_limit
+        return jointly(_rollouts, kind, (self, plan, shape, asks, recording))
 
 
-def _rollouts(
-    items: list[tuple[NativeCollector, Plan, tuple[int, ...], Recording | None]],
-) -> Sequence[Steps | None]:
-    collectors, plans, (shape, *_), (recording, *_) = zip(*items, strict=True)
+def _rollouts(items: list[tuple[Any, ...]]) -> Sequence[Steps | None]:
+    collectors: list[NativeCollector] = [item[0] for item in items]
+    plans, (shape, asks, recording) = [item[1] for item in items], items[0][2:]
     envs = [env for collector in collectors for env in collector.simulators.envs]
     if len(envs) < FEWEST_COPIES:
         return [None] * len(items)
@@ -49,7 +55,7 @@ def _rollouts(
     current, rows = np.concatenate([collector.position.observations for collector in collectors]), []
     by_run = len(collectors), -1, *current.shape[1:]
     for planned in zip(*plans, strict=True):
-        actions = sample(current.reshape(by_run), planned).ravel()
+        actions = _overruled(sample(current.reshape(by_run)), planned) if asks else np.concatenate(planned)
         *outcomes, following = copies.step(actions)
         rows.append((current, actions, *outcomes))
         current = following
@@ -63,24 +69,26 @@ def _rollouts(
     return batches
 
 
+def _overruled(actions: NDArray[Any], planned: Plan) -> NDArray[Any]:
+    for run, given in enumerate(planned):
+        if given is not None:
+            actions[run] = given
+    return actions.ravel()
+
+
 def _dealt(column: NDArray[Any], runs: int, shape: tuple[int, ...]) -> NDArray[Any]:
     """[runs, *shape, ...], from [T, all copies, ...]."""
     by_run = column.reshape(len(column), runs, -1).swapaxes(0, 1)
     return np.ascontiguousarray(by_run).reshape(runs, *shape, *column.shape[2:])
 
 
-def _sampler(agents: Sequence[Agent], recording: Recording | None) -> Callable[..., NDArray[Any]]:
-    """From each agent's observations and planned actions to its actions. A recording serves no plan."""
+def _sampler(agents: Sequence[Agent], recording: Recording | None) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """From each agent's observations to its actions."""
     if recording is None:
-        return lambda seen, planned: np.array(
-            [
-                agent.sample(own) if given is None else given
-                for agent, own, given in zip(agents, seen, planned, strict=True)
-            ]
-        )
+        return lambda seen: np.array([agent.sample(own) for agent, own in zip(agents, seen, strict=True)])
     runs, scalers = [agent.sampling.holdings for agent in agents], [agent.standardiser for agent in agents]
 
-    def sample(seen: NDArray[Any], planned: Plan) -> NDArray[Any]:
+    def sample(seen: NDArray[Any]) -> NDArray[Any]:
         if any(scalers):
             seen = np.array([scale(own) for scale, own in zip(filter(None, scalers), seen, strict=True)])
         actions: NDArray[Any] = recording.replay(runs, [torch.from_numpy(seen)]).numpy()

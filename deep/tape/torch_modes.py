@@ -1,10 +1,12 @@
 """Torch's global modes, which a caller may have set for work of their own."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import lru_cache
 
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 
 def without_autocast(kind: str) -> AbstractContextManager[object]:
@@ -33,7 +35,13 @@ def own_torch_settings(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     try:
         # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
-        with threadpool_limits(1, "blas"), usual_modes():
+        with _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"), usual_modes():
             yield
     finally:
         torch.set_num_threads(callers_threads)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes as long as setting up a small run, and only an import brings new ones."""
+    return ThreadpoolController()

@@ -71,16 +71,15 @@ def replaying(replay: Replay, collector: Collector, explore: Explore) -> Loop:
         raise ValueError("a target needs the mask where an episode is cut short: use another autoreset_mode")
     replay.buffer.resume_at(collector.position.observations[0])
     while True:
-        choose = uniform if agent.steps < replay.config.warmup else explore
-        plan = choose(collector, range(agent.steps, agent.steps + replay.next_round))
-        for copy, steps in collector.follow(plan).streams():
-            replay.buffer.add(steps)
-            learn_from(agent, [(copy, steps)], replay.learn_if_due)
+        steps = range(agent.steps, agent.steps + replay.next_round)
+        if agent.steps < replay.config.warmup:
+            batch = collector.wander(len(steps))
+        else:
+            batch = collector.follow(explore(collector, steps))
+        for copy, own in batch.streams():
+            replay.buffer.add(own)
+            learn_from(agent, [(copy, own)], replay.learn_if_due)
         yield collector.finished()
-
-
-def uniform(collector: Collector, steps: range) -> Plan:
-    return (collector.random_actions() for _ in steps)
 
 
 def on_policy(collector: Collector, steps: range) -> Plan:

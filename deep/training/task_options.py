@@ -18,7 +18,8 @@ def settled(
     if not Actions.of(task.action_space).maskable or (task.mdp is not None and not task.masking):
         config.refuse_ignored(f"{task.name} has no actions to mask", "mask_actions")
     if Picture.of(task.observation_space) is None:
-        config.refuse_ignored(f"{task.observation_space} is no picture", "pictures")
+        if config.pictures != "auto":  # A Box is slow to print.
+            config.refuse_ignored(f"{task.observation_space} is no picture", "pictures")
     elif own_network or config.has_linear_actor:
         if config.convolves:
             raise ValueError(

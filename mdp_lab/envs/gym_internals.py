@@ -1,10 +1,11 @@
 """All that we know of Gymnasium beyond its public interface. A new release can break only this module."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 # Attributes that serve only to draw an environment or to rebuild it.
 FIXED_NAMES = frozenset(
@@ -107,16 +108,22 @@ def freeze_statistics(wrapper: gym.Env[Any, Any]) -> None:
         wrapper.update_running_mean = False
 
 
-def lend_states(vector: Any, envs: Sequence[Any], indices: Iterable[int]) -> None:
-    """Put these copies of `vector` where those of `envs` stand, whose outermost wrapper is the time limit."""
-    for index in indices:
-        vector.state[:, index], vector.steps[index] = envs[index].unwrapped.state, envs[index]._elapsed_steps
-        vector.prev_done[index] = False
+def lend_states(vector: Any, envs: Sequence[Any], cores: Sequence[Any]) -> None:
+    """Put `vector` where `envs` stand. Their outermost wrapper is the time limit, and `cores` are within."""
+    vector.state[:] = np.array([core.state for core in cores]).T
+    vector.steps[:], vector.prev_done[:] = [env._elapsed_steps for env in envs], False
 
 
-def return_states(vector: Any, envs: Sequence[Any]) -> None:
-    for env, state, steps in zip(envs, vector.state.T, vector.steps.tolist(), strict=True):
-        env.unwrapped.state, env._elapsed_steps = state.copy(), steps
+def restart_copy(vector: Any, index: int, core: Any) -> Any:
+    """Start a copy's next episode where `core` does, with no filler step. Returns the observation."""
+    observation, _ = core.reset()
+    vector.state[:, index], vector.steps[index], vector.prev_done[index] = core.state, 0, False
+    return observation
+
+
+def return_states(vector: Any, envs: Sequence[Any], cores: Sequence[Any]) -> None:
+    for env, core, state, steps in zip(envs, cores, vector.state.T, vector.steps.tolist(), strict=True):
+        core.state, env._elapsed_steps = state.copy(), steps
 
 
 def _clocks(env: gym.Env[Any, Any]) -> Iterator[gym.wrappers.TimeLimit[Any, Any]]:

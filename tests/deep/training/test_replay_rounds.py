@@ -1,9 +1,10 @@
 """Rounds of many steps, against rounds of one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-import deep
 from deep.envs.native_copies import NativeCopies
 from deep.training import start
 from deep.training.many_seeds import together
@@ -40,19 +41,19 @@ def test_long_rounds_change_nothing(case, monkeypatch):
 
 @pytest.mark.parametrize("name", ["dqn", "sac"])
 def test_seeds_that_step_together_take_their_own_steps(name, monkeypatch):
-    """Their warm-ups differ, so some are asked for an action while others are not."""
+    """Half of them are a round ahead, so they leave the warm-up first."""
     monkeypatch.setattr("deep.training.replay_loop.LONGEST_ROUND", 10)
-    options = {"hidden": (8,), "batch": 8, "train_every": 10, "time_limit": 15}
-    options |= {"explore_steps": 40} if name == "dqn" else {}
-    calls = [
-        lambda seed=seed: deep.train(
-            name, "CartPole-v1", 60, seed=seed, warmup=20 + seed // 4 * 20, **options
-        )
-        for seed in range(8)
-    ]
-    alone, sizes, step = [call() for call in calls[::7]], [], NativeCopies.step
+    monkeypatch.setattr("deep.experience.native_collector.FEWEST_COPIES", 2)
+    options = {"hidden": (8,), "batch": 8, "train_every": 10, "time_limit": 15, "warmup": 20}
+    options |= {"explore_steps": 60} if name == "dqn" else {}
+
+    def trained(seed):
+        with start(name, "CartPole-v1", seed=seed, **options) as run:
+            run.agent.steps = seed % 2 * 10
+            (report,) = run.advance(run.agent.steps + 60)
+            return report.episodes, run.state_dict()["replay"]
+
+    alone, sizes, step = [trained(0), trained(3)], [], NativeCopies.step
     monkeypatch.setattr(NativeCopies, "step", lambda *given: sizes.append(len(given[1])) or step(*given))
-    for one, other in zip(alone, list(together(calls))[::7], strict=True):
-        np.testing.assert_array_equal(one.replayed()["observations"], other.replayed()["observations"])
-        assert one.history[-1] == pytest.approx(other.history[-1], rel=1e-3)
-    assert sizes == [8] * 60
+    np.testing.assert_equal(list(together([partial(trained, seed) for seed in range(4)]))[::3], alone)
+    assert sizes == [4] * 10 + [2] * 20 + [4] * 40
