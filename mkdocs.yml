@@ -52,7 +52,6 @@ nav:
       - Audit a script: audit-script.md
       - Audit a function: audit.md
       - Check an agent: checking.md
-      - The real update: real-update.md
   - Exact answers:
       - Conventions: conventions.md
       - Models: models.md
@@ -87,7 +86,7 @@ nav:
           - deep: api/deep.md
           - Options of the agents: api/options.md
           - proofs: api/proofs.md
-          - Methods and formats: api/methods.md
+          - Methods: api/methods.md
       - Results: benchmarks.md
       - Limits: limits.md
   - The project:

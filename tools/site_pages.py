@@ -92,7 +92,7 @@ def _methods_page():
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     packages = {path.replace("/", ".") for path in re.findall(r"\]\(\.\./([\w/]+)/__init__\.py", manual)}
     entries = [_entry(name, members=False, heading=name, toc_label=name) for name in sorted(packages)]
-    return "\n".join(["# Methods and formats\n", *entries])
+    return "\n".join(["# Methods\n", *entries])
 
 
 if __name__ == "__main__":

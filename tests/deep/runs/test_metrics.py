@@ -1,9 +1,9 @@
 import re
+from pathlib import Path
 
 import pytest
 
 import deep
-from deep import runs
 from deep.configs import CONFIGS
 from deep.runs.metrics import PANELS, learning_curve
 from tests.support.runs import ASYNCHRONOUS, CONTINUOUS, small
@@ -19,6 +19,7 @@ def test_the_curve_draws_what_was_logged():
 
 @pytest.mark.parametrize("name", [name for name in CONFIGS if name not in ASYNCHRONOUS])
 def test_every_logged_metric_is_explained(name):
-    explained = set(re.findall(r"`(\w+)`", runs.__doc__))
+    page = (Path(__file__).parents[3] / "docs/run-folders.md").read_text(encoding="utf-8")
+    explained = set(re.findall(r"`(\w+)`", page.partition("## Metrics")[2]))
     agent = deep.train(name, "Pendulum-v1" if name in CONTINUOUS else "FrozenLake-v1", 50, **small(name))
     assert set(agent.history[-1]).union(*PANELS.values()) <= explained
