@@ -17,7 +17,8 @@ from deep.configs.on_policy_configs import OnPolicyConfig
 from deep.envs.global_generators import borrowed
 from deep.envs.learned_statistics import TrainedMaker
 from deep.envs.tasks import Task
-from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
+from deep.experience.collectors import Collector, FinishedEpisode
+from deep.experience.table_collector import TableCollector
 from deep.learners.value_learner import ValueLearner
 from deep.networks.feeding import Feed
 from deep.tape.torch_modes import own_torch_settings

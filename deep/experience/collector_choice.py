@@ -4,10 +4,12 @@ from typing import TypeAlias
 
 from deep.agent import Agent
 from deep.envs.native_copies import has_native_copies
-from deep.experience.collectors import Collector, TableCollector, task_of
-from deep.experience.native_collector import FEWEST_STEPS, NativeCollector
+from deep.experience.collectors import Collector, task_of
+from deep.experience.native_collector import FEWEST_COPIES, FEWEST_STEPS, NativeCollector
+from deep.experience.table_collector import TableCollector, acts_by_look
 from deep.experience.toy_text_collector import ToyTextCollector, toy_text_table
 from deep.experience.vector_collector import VectorCollector
+from deep.tape.company import has_company
 
 AnyCollector: TypeAlias = Collector | TableCollector | ToyTextCollector
 
@@ -20,11 +22,10 @@ def open_collector(
 ) -> AnyCollector:
     """For batches of `rollout` steps per copy, or of whole episodes if that is None."""
     task = task_of(agent)
-    states = agent.observations.size if task.mdp is None else task.mdp.n_states
-    cost = TABLE_OVERHEAD + states
-    if agent.model is not None and agent.observations.picture:  # Each is as dear as a step.
-        cost += STATES_PER_STEP * len(agent.model.looks[0])
-    if cost <= STATES_PER_STEP * n_envs * (rollout or task.time_limit or 1):
+    rows = agent.observations.size if task.mdp is None else task.mdp.n_states
+    if (model := acts_by_look(agent)) is not None:  # A picture is as dear as a step.
+        rows = len(model.looks[0]) * (STATES_PER_STEP if agent.observations.picture else 1)
+    if TABLE_OVERHEAD + rows <= STATES_PER_STEP * n_envs * (rollout or task.time_limit or 1):
         if task.mdp is not None and not workers:
             return TableCollector(agent, n_envs, seed)
         if agent.observations.discrete and (mdp := toy_text_table(task, agent.config.gamma)):
@@ -37,6 +38,7 @@ def open_stepper(agent: Agent, n_envs: int, steps: int, seed: int, workers: int 
     task = task_of(agent)
     if task.vector is not None:
         return VectorCollector(agent, task.vector.size, seed)
-    if not workers and steps >= FEWEST_STEPS and has_native_copies(task):
+    may_pay = steps >= FEWEST_STEPS and (n_envs >= FEWEST_COPIES or has_company())
+    if may_pay and not workers and has_native_copies(task):
         return NativeCollector(agent, n_envs, seed)
     return Collector(agent, n_envs, seed, workers)

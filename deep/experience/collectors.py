@@ -1,4 +1,4 @@
-"""Gather an agent's experience: from environments, or straight from an explicit model's table."""
+"""Gather an agent's experience from copies of its environment."""
 
 import sys
 from collections.abc import Iterable
@@ -16,9 +16,8 @@ from deep.envs.simulators import Outcomes, Position, Simulators
 from deep.envs.tasks import Task
 from deep.experience.batches import Steps
 from deep.runs.parts import Part
-from mdp_lab.arrays import Bools, Floats
+from mdp_lab.arrays import Bools
 from mdp_lab.envs.object_kinds import Unsaveable
-from mdp_lab.model.mdp import MDP
 
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
 COLLECTING = 1  # Keeps these seeds apart from those that the agent draws from the same number.
@@ -189,48 +188,6 @@ class Collector(Part):
         self.position = Position(after.observations, after.legal)
         fields = before, actions, *after[:4]
         return fields if legal is None or after.next_legal is None else (*fields, legal, after.next_legal)
-
-
-class TableCollector(Part):
-    """On an explicit model, one forward pass gives the whole policy, and a compiled loop does the rest."""
-
-    def __init__(self, agent: Agent, n_envs: int, seed: int, mdp: MDP | None = None) -> None:
-        from mdp_lab.sampling.sampler import Sampler
-
-        task = task_of(agent)
-        mdp = mdp or task.mdp
-        assert mdp is not None
-        rng = np.random.default_rng([seed, COLLECTING])
-        self.agent, self.n_envs, self.tally = agent, n_envs, Tally(n_envs)
-        self.sampler = Sampler(mdp, n_envs, seed=rng, time_limit=task.time_limit)
-
-    def rollout(self, steps: int) -> Steps:
-        return self.tally.add(Steps.of(self.sampler.rollout(self._policy(), steps)), self.n_envs)
-
-    def episodes(self) -> Steps:
-        return self.tally.add(Steps.of(self.sampler.episodes(self._policy(), self.n_envs)), 1)
-
-    def finished(self) -> list[FinishedEpisode]:
-        return self.tally.drain()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "rng": self.sampler.rng.bit_generator.state,
-            "tally": (self.tally.rewards, self.tally.lengths),
-            "states": self.sampler.states,
-            "clocks": self.sampler.clocks,
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.sampler.rng.bit_generator.state = state["rng"]
-        self.tally.rewards, self.tally.lengths = map(list, state["tally"])
-        self.sampler.states[:], self.sampler.clocks[:] = state["states"], state["clocks"]
-
-    def _policy(self) -> Floats:
-        policy = self.agent.probabilities()
-        if policy is None or not np.isfinite(policy).all():
-            raise self.agent.diverged("the policy")
-        return policy
 
 
 def task_of(agent: Agent) -> Task:

@@ -5,7 +5,8 @@ import numpy as np
 from deep.agent import Agent
 from deep.envs.simulators import Simulators
 from deep.experience.batches import Steps
-from deep.experience.collectors import Collector, TableCollector, task_of
+from deep.experience.collectors import Collector, task_of
+from deep.experience.table_collector import TableCollector
 
 
 class GroupCollector(Collector):

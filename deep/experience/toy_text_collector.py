@@ -1,16 +1,21 @@
 """Play one of Gymnasium's toy-text ids from its table, once that is verified."""
 
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
 
 from deep.agent import Agent
+from deep.envs.global_generators import borrowed
 from deep.envs.tasks import Task
 from deep.experience.batches import Steps
-from deep.experience.collectors import Collector, FinishedEpisode, TableCollector
+from deep.experience.collectors import Collector, FinishedEpisode
+from deep.experience.table_collector import TableCollector
 from deep.runs.parts import Part
 from mdp_lab.envs.fidelity import NoTableError
 from mdp_lab.model.mdp import MDP
+
+_verified: dict[str, MDP] = {}  # The last table, for the next seed.
 
 
 def toy_text_table(task: Task, gamma: float) -> MDP | None:
@@ -20,10 +25,23 @@ def toy_text_table(task: Task, gamma: float) -> MDP | None:
         return None
     if (spec.kwargs | task.options).get("render_mode"):
         return None
+    key = repr((spec, task.options, task.time_limit, task.masking, gamma))
     try:
-        return task.table(gamma)
+        if (mdp := _verified.get(key)) is None or not _is_followed(mdp, task):
+            mdp = task.table(gamma)
+            _verified.clear()
+            _verified[key] = mdp
+        return mdp
     except NoTableError:
         return None
+
+
+def _is_followed(mdp: MDP, task: Task) -> bool:
+    """One more copy is enough to ask, where many have agreed on the table."""
+    from mdp_lab.envs.gym_tables import from_gym
+
+    with borrowed(0), closing(task.make()) as env:
+        return from_gym(env, mdp.gamma).same_as(mdp)
 
 
 class ToyTextCollector(Part):

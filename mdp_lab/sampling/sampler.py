@@ -71,6 +71,8 @@ class Sampler:
     those are given. `rng`, `states` and `clocks` are all that changes, so they are all a checkpoint needs.
     """
 
+    _policy_rows: Ints = np.zeros(0, np.int64)
+
     def __init__(
         self,
         mdp: MDP,
@@ -188,11 +190,24 @@ class Sampler:
         from mdp_lab.sampling.sampler_kernels import play
 
         size, starts = columns[0].size, (begin.states, *begin.aliases)
-        rules = self.mdp.n_actions, self._first_action, self._time_limit
+        rules = self._policy_rows, self.mdp.n_actions, self._first_action, self._time_limit
         fixed: tuple[Any, ...] = *self._tables.rows, *starts, *policy, *rules, states, clocks, *columns
         while step < size and episodes:
             step, episodes = play(self.rng.random((min(BLOCK, size - step), 3)), step, episodes, *fixed)
         return step, episodes
+
+
+class SharedRowsSampler(Sampler):
+    """For policies with fewer rows than states. State s plays row `rows[s]`, which must be legal there."""
+
+    def __init__(self, mdp: MDP, n_envs: int, rows: Ints, **options: Any) -> None:
+        super().__init__(mdp, n_envs, **options)
+        self._policy_rows = np.array(rows, np.int64).reshape(mdp.n_states)
+        self._shape = int(self._policy_rows.view(np.uint64).max()) + 1, mdp.n_actions
+
+    def _policy_aliases(self, policy: Floats) -> Aliases:
+        table = np.array(policy, np.float64).reshape(self._shape)  # The kernel checks no bounds.
+        return _aliases(table.ravel(), np.arange(0, table.size + 1, self._shape[1], dtype=np.int32))
 
 
 def sample_episodes(

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.toy_text import frozen_lake
 
 import deep
 import mdp_lab as ml
-from deep.experience.toy_text_collector import ToyTextCollector
+from deep.envs.tasks import resolve_task
+from deep.experience.toy_text_collector import ToyTextCollector, toy_text_table
 from deep.training import start
 
 SMALL = {"hidden": (8,), "n_envs": 4, "rollout": 16}
@@ -53,3 +55,12 @@ def test_a_run_resumes_as_it_began(stepped, tmp_path, monkeypatch):
     for steps in 256, 384:
         resumed = deep.train("a2c", "FrozenLake-v1", steps, out=tmp_path, resume=True)
     assert all(map(torch.equal, weights(resumed), weights(unbroken)))
+
+
+def test_a_table_is_kept_for_the_next_seed_only_while_copies_follow_it(monkeypatch):
+    task = resolve_task("FrozenLake-v1")
+    first = toy_text_table(task, 0.9)
+    assert toy_text_table(task, 0.9) is first
+    monkeypatch.setitem(frozen_lake.MAPS, "4x4", ["SFFF", "FFFF", "FFFF", "FFFG"])
+    assert toy_text_table(task, 0.9).same_as(ml.from_gym("FrozenLake-v1", 0.9))
+    assert not first.same_as(ml.from_gym("FrozenLake-v1", 0.9))

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -5,8 +7,9 @@ import torch
 import deep
 import mdp_lab as ml
 from deep.configs import CONFIGS
-from deep.experience.collectors import TableCollector
+from deep.experience.table_collector import TableCollector
 from deep.training import start
+from mdp_lab.sampling.sampler import Sampler
 from tests.support.runs import blank_curves, same_weights, small  # noqa: F401
 
 # States 0 and 1 look alike, and so do 2 and 3, which allow different actions.
@@ -99,3 +102,23 @@ def test_a_run_resumes_and_loads_with_its_model(tmp_path, name, options):
     resumed = deep.train(name, mdp, steps=120, out=tmp_path, resume=True)
     assert same_weights(resumed, deep.train(name, mdp, steps=120, **options))
     assert torch.equal(deep.load(tmp_path).log_probabilities(), resumed.log_probabilities())
+
+
+def test_a_policy_by_look_is_played_as_the_policy_by_state():
+    with start("ppo", MODEL, n_envs=3) as run:
+        with torch.no_grad():
+            for weights in run.agent.actor_parameters():
+                weights.normal_(std=0.2, generator=run.agent.generator)
+        collector, by_state = run.parts["collector"], Sampler(MODEL, 3, time_limit=20)
+        by_state.rng = copy.deepcopy(collector.sampler.rng)
+        by_state.states[:] = collector.sampler.states
+        expected = by_state.rollout(run.agent.probabilities(), 200)
+        np.testing.assert_equal(collector.rollout(200).columns, vars(expected))
+    assert len(set(zip(expected.observations.ravel(), expected.actions.ravel(), strict=True))) == LEGAL.sum()
+
+
+def test_many_states_with_few_looks_are_not_stepped():
+    states = np.arange(30_000)
+    ring = ml.MDP.from_outcomes(states, 0 * states, np.roll(states, 1), 1.0, 1.0, gamma=0.5)
+    with start("ppo", ring.with_observations(states % 3)) as run:
+        assert isinstance(run.parts["collector"], TableCollector)
