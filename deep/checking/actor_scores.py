@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mdp_lab.arrays import Floats, Ints
-from mdp_lab.checking.aliasing import Views, totals
+from mdp_lab.checking.aliasing import Views
 from mdp_lab.exact.limits import MOST_ENTRIES, require_room
 
 BATCH = 4096
@@ -74,13 +74,20 @@ class Actor:
 
     def pullback(self, weights: Floats) -> Floats:
         """The sum of weights(s, a) psi(s, a), [D], by one backward pass."""
+        return self.pullbacks([weights])[0]
+
+    def pullbacks(self, several: Sequence[Floats]) -> list[Floats]:
+        by_state = np.array(several)
         # Scaled, so that a tiny gradient does not vanish in float32.
-        scale = float(np.abs(weights).max()) or 1.0
-        by_view, total = torch.as_tensor(totals(self.views.ids, weights) / scale), np.zeros(self.size)
+        scales = np.abs(by_state).max(axis=(1, 2))
+        by_view = self.views.totals(by_state) / np.where(scales > 0, scales, 1)[:, None, None]
+        found = np.zeros((len(several), self.size))
         with torch.enable_grad():
             for places in self._batches():
-                total += self._gradient(self.log_policy(places), by_view[places])
-        return scale * total
+                log_policy = self.log_policy(places)
+                for total, weights in zip(found, by_view, strict=True):
+                    total += self._gradient(log_policy, torch.from_numpy(weights[places]))
+        return list(scales[:, None] * found)
 
     def along(self, direction: Floats) -> Floats:
         """psi(s, a) . direction, [S, A]. A pullback is linear in its weights, so this is its own gradient."""
@@ -97,7 +104,7 @@ class Actor:
         return torch.cat(parts).numpy(force=True).astype(np.float64)[self.views.ids]
 
     def _batches(self) -> list[Ints]:
-        return np.array_split(np.arange(self.n_views), -(-self.n_views // BATCH))
+        return [np.arange(first, min(first + BATCH, self.n_views)) for first in range(0, self.n_views, BATCH)]
 
     def _blocks(self) -> Iterator[Floats]:
         """[A, D] for each view in turn."""

@@ -1,6 +1,6 @@
 """Compare a trained agent with the truth: exactly where there is a table, and by Monte Carlo elsewhere."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -113,12 +113,15 @@ def network_scores(agent: Any, compact: bool = False, *, mdp: MDP | None = None)
         return table
 
 
-def curve_points(agent: Agent) -> Callable[[], dict[str, float]]:
-    """A function that gives the few figures of a check that are cheap enough to follow during training."""
+def curve_points(agent: Agent, kept: Container[str] | None = None) -> Callable[[], dict[str, float]]:
+    """A function that gives the few figures of a check that are cheap enough to follow during training.
+
+    It may leave out those that are not to be `kept`.
+    """
     task, mdp = own_task(agent), None
-    with borrowed(0), suppress(NoTableError):
-        mdp = _table(task, agent.config.gamma)
     with borrowed(0):
+        with suppress(NoTableError):
+            mdp = _table(task, agent.config.gamma)
         system = exact_system(agent, task)
 
     def report(seed: int) -> CheckReport:
@@ -132,7 +135,7 @@ def curve_points(agent: Agent) -> Callable[[], dict[str, float]]:
     def points() -> dict[str, float]:
         seed = agent.steps  # So a resumed run samples as the unbroken one did.
         with borrowed(seed), suppress(Unsolvable):  # A policy with no value yet must not end the training.
-            return report(seed).curve_points()
+            return report(seed).curve_points(kept)
         return {}
 
     return points

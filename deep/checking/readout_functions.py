@@ -16,6 +16,7 @@ from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.policy_weights import PolicyWeights, softmax_weights
 from mdp_lab.checking.table_check import USUAL_EPISODES, USUAL_LAM, given_or_usual
 from mdp_lab.estimators.descriptions import Estimator
+from mdp_lab.exact.terms import Setting
 from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import shown, whole_number
 
@@ -49,7 +50,7 @@ class FunctionReadout(Readout):
 
     def policy_weights(self, mdp: MDP) -> PolicyWeights:
         with torch.no_grad():
-            return softmax_weights(mdp, policy_table(mdp, self.policy))
+            return softmax_weights(Setting(mdp, policy_table(mdp, self.policy)))
 
     def reseed(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)

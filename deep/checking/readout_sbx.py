@@ -15,6 +15,7 @@ from deep.checking.readout_sb3 import SB3Readout
 from deep.checking.readout_sb3_box import BoxQReadout
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.checking.aliasing import Views, totals
+from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.exact.limits import require_room
 from mdp_lab.model.mdp import MDP
 
@@ -96,7 +97,7 @@ class SBXBoxQReadout(BoxQReadout):
 
 
 @dataclass(frozen=True, eq=False)
-class _JaxActor:
+class _JaxActor(PolicyWeights):
     """`log_policy` takes the flat weights to a row for each view, and state s shows view `ids[s]`."""
 
     log_policy: Callable[[Any], Any]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -29,6 +30,8 @@ SAMPLED_LABELS = {
     "smoothed-q": "the smoothed policy's Q",
     "soft-q": "soft Q",
 }
+
+_OPTIMAL_Q: WeakKeyDictionary[MDP, Floats] = WeakKeyDictionary()  # Every check along a run needs the same.
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,7 +96,9 @@ def table_target(agent: Agent, mdp: MDP, policy: Floats) -> Target | None:
     """What the critic should equal, if that is not the policy's own Q."""
     match agent.config.critic_truth:
         case "optimal-q":
-            return Target(optimal(mdp).q, "Q*")
+            if mdp not in _OPTIMAL_Q:
+                _OPTIMAL_Q[mdp] = optimal(mdp).q
+            return Target(_OPTIMAL_Q[mdp], "Q*")
         case "soft-q":
             return soft_target(mdp, policy, temperature(agent), is_q=True)
         case "behaviour-v":

@@ -93,27 +93,11 @@ class _Unpacker(pickle.Unpickler):
 
 
 def _trained(job: Job, source: Any, is_alone: bool) -> Record:
-    """In a group a run starts afresh, since checkpoints of different steps would change its company."""
-    from deep.runs.run_folder import RunFolder
-    from deep.training.trainer import train
-
-    if job.out is not None:
-        # The processes of a killed attempt take a moment to leave, and hold the run's folder until then.
-        with suppress(ValueError), RunFolder(job.out).locked(LOCK_SECONDS):
-            pass
     with ExitStack() as stack:
-        history = train(
-            job.agent,
-            source.opened(stack),
-            job.steps,
-            seed=job.seed,
-            out=job.out,
-            resume=job.out is not None and is_alone,
-            overwrite=job.out is not None and not is_alone,
-            check_every=job.check_every,
-            env_options=source.options,
-            **job.options,
-        ).history
+        env, options = source.opened(stack), {"seed": job.seed, "env_options": source.options, **job.options}
+        history = (
+            _history(job, env, options) if job.out is None else _kept_history(job, env, options, is_alone)
+        )
     steps = int(history[-1]["steps"])
     return Record(
         trained_steps=steps,
@@ -121,6 +105,30 @@ def _trained(job: Job, source: Any, is_alone: bool) -> Record:
         curve=curve_of(history, job.steps, job.check_every or -(-job.steps // POINTS)),
         kept=job.out is not None,
     )
+
+
+def _history(job: Job, env: Any, options: dict[str, Any]) -> list[dict[str, float]]:
+    """Only the record outlives this run, so its checks work out nothing else."""
+    from deep.training.recorder import train_and_record
+    from deep.training.schedule import Schedule, Stops
+    from deep.training.trainer import start
+
+    with start(job.agent, env, **options) as run:
+        train_and_record(run, Schedule(job.steps, None, False, None, Stops(job.check_every), None, CHECKED))
+    return run.agent.history
+
+
+def _kept_history(job: Job, env: Any, options: dict[str, Any], is_alone: bool) -> list[dict[str, float]]:
+    """In a group a run starts afresh, since checkpoints of different steps would change its company."""
+    from deep.runs.run_folder import RunFolder
+    from deep.training.trainer import train
+
+    assert job.out is not None
+    # The processes of a killed attempt take a moment to leave, and hold the run's folder until then.
+    with suppress(ValueError), RunFolder(job.out).locked(LOCK_SECONDS):
+        pass
+    folder: dict[str, Any] = {"out": job.out, "resume": is_alone, "overwrite": not is_alone}
+    return train(job.agent, env, job.steps, check_every=job.check_every, **folder, **options).history
 
 
 def curve_of(history: Sequence[dict[str, float]], steps: int, spacing: int) -> dict[int, dict[str, float]]:

@@ -59,7 +59,7 @@ class _Recorder:
         if self.stops.check_every:
             from deep.checking.agent_check import curve_points
 
-            self.check = curve_points(self.agent)
+            self.check = curve_points(self.agent, schedule.kept)
         self.eval_name = None
         if self.stops.eval_every:
             with borrowed(0):  # An environment that cannot serve is refused before any training.

@@ -42,7 +42,7 @@ class Stops:
 
 @dataclass(frozen=True)
 class Schedule:
-    """`resumes` describes the saved run that this one continues."""
+    """`resumes` describes the saved run that this one continues. Checks may skip what is not `kept`."""
 
     steps: int
     folder: RunFolder | None
@@ -50,6 +50,7 @@ class Schedule:
     resumes: Description | None
     stops: Stops
     eval_env: EnvChoice | None
+    kept: tuple[str, ...] | None = None  # None is every figure.
 
     @property
     def report_every(self) -> int:

@@ -46,6 +46,10 @@ class Views:
     def legal(self) -> Bools | None:
         return None if self.mdp.mask is None else self.mdp.mask[self.states]
 
+    def totals(self, tables: Floats) -> Floats:
+        """For each of [K, S, A] tables, the sum of the rows of each view."""
+        return tables if self.mdp.observed is None else np.array([totals(self.ids, one) for one in tables])
+
 
 def totals(ids: Ints, table: Floats) -> Floats:
     """The sum of the rows of `table`, [S] or [S, A], for each id."""

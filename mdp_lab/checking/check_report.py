@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -39,6 +39,7 @@ class CheckReport(Tabular, ABC):
     """
 
     kind: ClassVar[str]
+    costly_points: ClassVar[tuple[str, ...]] = ()
 
     name: str
     gamma: float
@@ -83,9 +84,14 @@ class CheckReport(Tabular, ABC):
         """The copy of the agent stays behind, as its environment may not pickle."""
         return vars(self) | {"update": self.update, "sample_update": None}
 
-    def curve_points(self) -> dict[str, float]:
-        """The few figures that are cheap enough to follow during training, where they are defined."""
-        return {name: x for name, x in self._followed().items() if x is not None and math.isfinite(x)}
+    def curve_points(self, kept: Container[str] | None = None) -> dict[str, float]:
+        """The few figures that are cheap enough to follow during training, where they are defined.
+
+        Those that cost a solve of their own are worked out only if they are to be `kept`. None is all.
+        """
+        costly = {name: getattr(self, name) for name in self.costly_points if kept is None or name in kept}
+        found = self._followed() | costly
+        return {name: x for name, x in found.items() if x is not None and math.isfinite(x)}
 
     def to_json(self) -> dict[str, Any]:
         """Every figure of the report and the tables behind it, as dicts, lists and numbers."""

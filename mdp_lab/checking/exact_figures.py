@@ -12,6 +12,7 @@ from mdp_lab.checking import noise
 from mdp_lab.checking.critic import ExplainedVariance, explained_variance
 from mdp_lab.checking.faulty_critics import Fault, one_step_faults, truncation_faults
 from mdp_lab.checking.lesson import Lesson, entropy_bonus
+from mdp_lab.checking.own_gradient import OwnGradient
 from mdp_lab.checking.own_target import OwnTarget
 from mdp_lab.checking.suspects import CLOSE, Suspect, find_suspects, is_right
 from mdp_lab.checking.value_figures import ValueFigures
@@ -49,14 +50,14 @@ class ExactFigures(ValueFigures):
 
     @cached_property
     def gradient_cosine(self) -> float | None:
-        return self._attempt("gradient cosine", lambda: self._cosine(True, self._shaping))
+        return self._attempt("gradient cosine", lambda: self._cosine(discount_visits=True))
 
     @cached_property
     def critic_cosine(self) -> float | None:
         """The same without the entropy bonus, so that only the critic can turn it."""
         if self.gradient_cosine is None or not self.learning.entropy:
             return self.gradient_cosine
-        return self._cosine(True, self._shaping._replace(entropy=0.0))
+        return self._cosine(discount_visits=True, has_bonus=False)
 
     @cached_property
     def undiscounted_cosine(self) -> float | None:
@@ -65,7 +66,7 @@ class ExactFigures(ValueFigures):
             return (
                 None
                 if self.is_q or self.learning.group or self.mdp.gamma == 1
-                else self._cosine(False, self._shaping)
+                else self._cosine(discount_visits=False)
             )
         return None
 
@@ -175,18 +176,22 @@ class ExactFigures(ValueFigures):
 
     @cached_property
     def _shaping(self) -> noise.Shaping:
-        return noise.shaping(self._scaled, self.learning, self._step_shares[:, None] * self.policy)
+        return self._gradient.shaping(lambda: self._step_shares)
+
+    @cached_property
+    def _gradient(self) -> OwnGradient:
+        return OwnGradient(self._scaled, self.learning)
 
     @property
     def _step_shares(self) -> Floats:
         """A log or a batch averages over the steps that were sampled, which no discount thins out."""
         return self.visits if self.episode is None else self.episode.visits / self.episode.length
 
-    def _cosine(self, discount_visits: bool, shaping: noise.Shaping) -> float | None:
+    def _cosine(self, discount_visits: bool, has_bonus: bool = True) -> float | None:
         if self.learning.weights is None or self._is_flat:
             return None
-        how = self.learning.group or self.learning.estimator, self.learning.weights, discount_visits
-        return noise.gradient_cosine(self._scaled.truth, self._scaled.critic, *how, shaping)
+        entropy = self._shaping.entropy if has_bonus else 0.0
+        return self._gradient.cosine(self.learning.weights, discount_visits, entropy)
 
     def _truncation_faults(self) -> Iterator[Fault]:
         if self.time_limit is not None and self.episode is not None and self.episode.cut_share > 1e-6:

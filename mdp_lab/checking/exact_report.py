@@ -25,6 +25,7 @@ class ExactReport(ExactFigures):
     """The check of a model that has a table."""
 
     kind = "exact"
+    costly_points = "gradient_cosine", "undiscounted_cosine"
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -45,11 +46,7 @@ class ExactReport(ExactFigures):
         return figure
 
     def _followed(self) -> dict[str, float | None]:
-        return super()._followed() | {
-            "critic_j": self.critic_error.j if self.critic_error else None,
-            "gradient_cosine": self.gradient_cosine,
-            "undiscounted_cosine": self.undiscounted_cosine,
-        }
+        return super()._followed() | {"critic_j": self.critic_error.j if self.critic_error else None}
 
     def _own_json(self) -> dict[str, Any]:
         figures = (

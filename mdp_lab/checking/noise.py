@@ -97,47 +97,14 @@ def advantage_error(lesson: Lesson, learning: Learning, weights: Floats) -> Adva
     truth = lesson.truth
     found = moments(truth.mdp, truth.policy, learning.estimator, lesson.critic, rollout=learning.rollout)
     std = float(np.sqrt(mean(found.variance, weights)))
-    sizes = rms(found.action_bias, weights), std, rms(_centred(truth, truth.q), weights)
+    sizes = rms(found.action_bias, weights), std, rms(centred(truth, truth.q), weights)
     return AdvantageError(*(size * lesson.unit for size in sizes))
-
-
-def shaping(lesson: Lesson, learning: Learning, weights: Floats) -> Shaping:
-    """To divide the advantages by their std is to multiply the bonus by it. That of a large batch serves."""
-    truth, entropy = lesson.truth, learning.entropy / lesson.unit
-    if entropy and learning.normalises:
-        found = moments(truth.mdp, truth.policy, learning.estimator, lesson.critic, rollout=learning.rollout)
-        spread = found.variance + (found.mean - mean(found.mean, weights)) ** 2
-        entropy = learning.entropy * math.sqrt(mean(spread, weights))
-    return Shaping(learning.rollout, entropy)
 
 
 def q_advantage_error(lesson: Lesson, weights: Floats) -> AdvantageError:
     """A Q critic's advantages are read off it, so they have no noise."""
-    bias, advantages = (_centred(lesson.truth, q) for q in (lesson.critic - lesson.target, lesson.target))
+    bias, advantages = (centred(lesson.truth, q) for q in (lesson.critic - lesson.target, lesson.target))
     return AdvantageError(rms(bias, weights) * lesson.unit, 0.0, rms(advantages, weights) * lesson.unit)
-
-
-def gradient_cosine(
-    truth: Values,
-    critic: Floats,
-    estimator: Estimator | Group,
-    weights: PolicyWeights,
-    discount_visits: bool,
-    how: Shaping,
-) -> float:
-    """Between the mean gradient and the gradient of J. NaN if either is 0."""
-    mdp, policy = truth.mdp, truth.policy
-    visits = finite_visits(truth)[:, None] * policy
-    if critic.ndim == 2:
-        estimated: Floats = visits * _centred(truth, critic)
-    elif isinstance(estimator, Group):  # A softmax's gradient serves as the weights of any scores.
-        estimated = group_moments(mdp, policy, estimator).mean.reshape(policy.shape)
-    else:
-        estimated = gradient_weights(mdp, policy, estimator, critic, discount_visits, **how._asdict())
-    ours, true = weights.pullback(estimated), weights.pullback(visits * truth.advantage)
-    if not (ours.any() and true.any()):
-        return np.nan
-    return float(np.clip((ours / length(ours)) @ (true / length(true)), -1, 1))
 
 
 def gradient_error(
@@ -228,15 +195,15 @@ def _projected_moments(
 
     def variance(directions: Floats) -> float:
         # Centred again, since along a direction that changes nothing they are all rounding.
-        scores = np.stack([_centred(truth, weights.along(direction)) for direction in directions], axis=2)
+        scores = np.stack([centred(truth, weights.along(direction)) for direction in directions], axis=2)
         return gradient_moments(mdp, policy, estimator, critic, scores, entropy=entropy).variance
 
     visits, estimate = finite_visits(truth)[:, None] * policy, moments(mdp, policy, estimator, critic)
-    average = weights.pullback(gradient_weights(mdp, policy, estimator, critic, entropy=entropy))
-    true = weights.pullback(visits * truth.advantage)
+    own = gradient_weights(mdp, policy, estimator, critic, entropy=entropy)
+    average, true = weights.pullbacks([own, visits * truth.advantage])
     squares = visits * np.nan_to_num(estimate.variance + estimate.mean**2, posinf=0)
     probes = rng.standard_normal((LEADING, len(true)))
-    leading = np.linalg.qr(np.column_stack([weights.pullback(squares * weights.along(z)) for z in probes])).Q
+    leading = np.linalg.qr(np.column_stack(weights.pullbacks([squares * weights.along(z) for z in probes]))).Q
     groups = rng.choice([-1.0, 1.0], (GROUPS, GROUP, len(true)))
     rest = np.array([variance(group - group @ leading @ leading.T) for group in groups]) / GROUP
     total = variance(leading.T) + float(rest.mean())
@@ -251,9 +218,8 @@ def is_flat(truth: Values) -> bool:
     mdp = truth.mdp
     sums = per_pair(mdp, np.abs(mdp.reward) + mdp.gamma * following(mdp, np.abs(truth.v)))
     rounding = 1e-13 * np.where(taken, sums, 0).max(axis=1, keepdims=True)
-    return bool((np.abs(_centred(truth, truth.q)) <= rounding)[taken].all())
+    return bool((np.abs(centred(truth, truth.q)) <= rounding)[taken].all())
 
 
-def _centred(truth: Values, q: Floats) -> Floats:
-    centred: Floats = q - (truth.policy * q).sum(axis=1, keepdims=True)
-    return centred
+def centred(truth: Values, q: Floats) -> Floats:
+    return np.asarray(q - (truth.policy * q).sum(axis=1, keepdims=True))

@@ -1,5 +1,6 @@
 """The weights that a policy's gradient is taken in: a table of scores, or a softmax."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,7 +11,6 @@ from mdp_lab.checking.aliasing import Views, is_blind, totals
 from mdp_lab.exact.gradients.scores import Scores, SoftmaxScores
 from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting
-from mdp_lab.model.mdp import MDP
 
 
 class PolicyWeights(Protocol):
@@ -22,6 +22,10 @@ class PolicyWeights(Protocol):
     def pullback(self, weights: Floats) -> Floats:
         """The sum of weights(s, a) psi(s, a), [D]."""
 
+    def pullbacks(self, several: Sequence[Floats]) -> list[Floats]:
+        """`pullback` of each. A network needs only one forward pass for them all."""
+        return [self.pullback(weights) for weights in several]
+
     def along(self, direction: Floats) -> Floats:
         """psi(s, a) . direction, [S, A]."""
 
@@ -30,7 +34,7 @@ class PolicyWeights(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class GivenScores:
+class GivenScores(PolicyWeights):
     scores: Scores
     label = "the policy's weights"
 
@@ -45,7 +49,7 @@ class GivenScores:
 
 
 @dataclass(frozen=True, eq=False)
-class TabularSoftmax:
+class TabularSoftmax(PolicyWeights):
     """One logit for each action and each of `ids`. `by_state` is the same with one for each state."""
 
     by_state: Scores
@@ -71,8 +75,8 @@ class TabularSoftmax:
         return table.reshape(states, actions, -1)
 
 
-def softmax_weights(mdp: MDP, policy: Floats) -> TabularSoftmax:
+def softmax_weights(setting: Setting) -> TabularSoftmax:
     """States that look alike share their logits, unless the policy tells them apart."""
-    ids = Views.of(mdp).ids
-    ids = ids if is_blind(mdp, ids, policy) else np.arange(mdp.n_states)
-    return TabularSoftmax(SoftmaxScores(Setting(mdp, policy)), ids)
+    mdp, ids = setting.mdp, Views.of(setting.mdp).ids
+    ids = ids if is_blind(mdp, ids, setting.policy) else np.arange(mdp.n_states)
+    return TabularSoftmax(SoftmaxScores(setting), ids)

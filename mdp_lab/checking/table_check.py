@@ -11,7 +11,7 @@ from mdp_lab.checking.policy_weights import GivenScores, PolicyWeights, softmax_
 from mdp_lab.estimators.descriptions import GAE, Estimator, MonteCarlo
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.terms import Setting
-from mdp_lab.exact.values import evaluate
+from mdp_lab.exact.values import evaluate_with_visits
 from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.model.policies import as_critic
 from mdp_lab.validation import non_negative, shown, whole_number
@@ -54,15 +54,15 @@ def check(
         values = as_critic(mdp, target.values, "target", ndim=None if table is None else table.ndim)
         target = replace(target, values=values)
     estimator = given_or_usual(estimator, has_critic=table is not None)
-    episodes, truth = whole_number(episodes, "episodes"), evaluate(mdp, policy_table(mdp, policy))
+    episodes, truth = whole_number(episodes, "episodes"), evaluate_with_visits(mdp, policy_table(mdp, policy))
     if temperature := non_negative(temperature, "temperature"):
         if target is not None:
             raise ValueError("temperature and target both say what the critic should equal: give one")
         target = soft_target(mdp, truth.policy, temperature, is_q=table is not None and table.ndim == 2)
     if scores is None:
-        weights: PolicyWeights = softmax_weights(mdp, truth.policy)
+        weights: PolicyWeights = softmax_weights(Setting.of(truth))
     else:
-        weights = GivenScores(as_scores(Setting(mdp, truth.policy), scores))
+        weights = GivenScores(as_scores(Setting.of(truth), scores))
     learning = Learning(estimator, estimator, episodes, weights=weights)
     label = target.label if target else "Q" if table is not None and table.ndim == 2 else "V"
     return ExactReport(

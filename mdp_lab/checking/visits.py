@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.exact.bellman import length
-from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.chain import Chain, reached
 from mdp_lab.exact.errors import Divergent
-from mdp_lab.exact.graphs import reaches
 from mdp_lab.exact.limits import TooLargeError
+from mdp_lab.exact.linear.recurrences import partial_sum
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.values import Values
 from mdp_lab.model.mdp import MDP
@@ -37,19 +38,22 @@ class MeanEpisode:
 
 def mean_episode(mdp: MDP, policy: Floats, limit: int) -> MeanEpisode:
     """Push the start distribution forward for `limit` steps. What is left then has been cut short."""
-    forward = Chain(mdp, policy, 1.0).matrix.T.tocsr()
-    affordable = int(MOST_WORK / (forward.nnz + mdp.n_states + STEP_OVERHEAD))
-    running, visits = mdp.initial, np.zeros(mdp.n_states)
-    for step in range(limit):
-        if step == affordable:
-            raise TooLargeError(f"following {mdp.n_states:,} states for {limit:,} steps would take too long")
-        visits += running
-        running = forward @ running
-        if running.sum() < 1e-18:
-            break
-    return MeanEpisode(
-        visits, float(visits @ (policy * mdp.expected_reward).sum(axis=1)), float(running.sum())
-    )
+    step, rewards = Chain(mdp, policy, 1.0).step, (policy * mdp.expected_reward).sum(axis=1)
+    affordable = int(MOST_WORK / (step.size + mdp.n_states + STEP_OVERHEAD))
+    if isinstance(step, np.ndarray) and limit <= affordable:
+        visits, running = partial_sum(step.T, mdp.initial, limit)
+    else:
+        forward, running, visits = csr_array(step.T), mdp.initial, np.zeros(mdp.n_states)
+        for done in range(limit):
+            if done == affordable:
+                raise TooLargeError(
+                    f"following {mdp.n_states:,} states for {limit:,} steps would take too long"
+                )
+            visits += running
+            running = forward @ running
+            if running.sum() < 1e-18:
+                break
+    return MeanEpisode(visits, float(visits @ rewards), float(running.sum()))
 
 
 def chance_of_meeting(mdp: MDP, policy: Floats, rows: Bools, limit: int | None) -> float:
@@ -63,10 +67,10 @@ def chance_of_meeting(mdp: MDP, policy: Floats, rows: Bools, limit: int | None) 
 def visit_shares(truth: Values) -> Floats:
     """The occupancy, normalised. At gamma 1, a loop that never ends counts once, where it is entered."""
     mdp = truth.mdp
-    forward = Chain(mdp, truth.policy, mdp.gamma).matrix.T.tocsr()
     # A solver may leave rounding where there are no visits at all.
-    visits: Floats = finite_visits(truth) * reaches(forward, mdp.initial > 0)
-    visits = np.where(np.isinf(truth.occupancy), mdp.initial + forward @ visits, visits)
+    visits: Floats = finite_visits(truth) * (reached(mdp, truth.policy) if mdp.gamma else mdp.initial > 0)
+    if (is_endless := np.isinf(truth.occupancy)).any():
+        visits = np.where(is_endless, mdp.initial + visits @ Chain(mdp, truth.policy, mdp.gamma).step, visits)
     return visits / float(visits.sum())
 
 
@@ -80,11 +84,13 @@ def start_value(mdp: MDP, policy: Floats) -> float:
 
 def mean(x: Floats, weights: Floats) -> float:
     """The weighted mean. An entry of no weight may be infinite."""
-    return float(np.sum(x[weights > 0] * weights[weights > 0]))
+    counts = weights > 0
+    return float((x[counts] * weights[counts]).sum())
 
 
 def rms(x: Floats, weights: Floats) -> float:
-    return length(np.sqrt(weights[weights > 0]) * x[weights > 0])
+    counts = weights > 0
+    return length(np.sqrt(weights[counts]) * x[counts])
 
 
 def spread(x: Floats, weights: Floats) -> float:

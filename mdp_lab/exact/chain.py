@@ -7,49 +7,63 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdp_lab.arrays import Floats, Ints
+from mdp_lab.arrays import Bools, Floats, Ints, read_only
+from mdp_lab.exact import graphs
 from mdp_lab.exact.bellman import precision
 from mdp_lab.exact.errors import Divergent, Uncertified
+from mdp_lab.exact.linear.methods import Matrix
 from mdp_lab.exact.linear.series import ROUNDOFF, Series, Solution
 from mdp_lab.model.mdp import MDP
 
+MOST_DENSE = 128  # States.
+
 _PAIR_MEANS: WeakKeyDictionary[MDP, csr_array] = WeakKeyDictionary()
+_CELLS: WeakKeyDictionary[MDP, tuple[Ints, Ints]] = WeakKeyDictionary()
+_REACHED: WeakKeyDictionary[MDP, tuple[bytes, Bools]] = WeakKeyDictionary()
 
 
 class Chain:
     """M[s, s'] = E[weight; s' | s] over the rows that do not terminate, and sums of M^k b.
 
     `policy` is a checked [S, A] table. `weight` is a number, an [S, A] table or one per row, of any sign and
-    size. Right-hand sides are [S] or [S, K], and all of them share one factorisation.
+    size. Right-hand sides are [S] or [S, K], and all of them share one factorisation. `step` is M in the
+    form that is quickest to multiply by, and `matrix` is M as a sparse matrix.
     """
 
     def __init__(self, mdp: MDP, policy: Floats, weight: float | Floats) -> None:
         self.mdp, self.policy = mdp, policy
         entry_error, magnitude = precision(mdp).entry_error, None
-        if isinstance(weight, float) and weight and np.count_nonzero(policy) == mdp.n_states:
-            self.matrix = mdp.live[np.flatnonzero(policy > 0)]  # One action for each state: nothing to add.
-            self.matrix.data *= weight
+        self.step: Matrix
+        is_large = mdp.n_states > MOST_DENSE
+        if is_large and isinstance(weight, float) and weight and np.count_nonzero(policy) == mdp.n_states:
+            self.step = mdp.live[np.flatnonzero(policy > 0)]  # One action for each state: nothing to add.
+            self.step.data *= weight
         elif np.ndim(weight) != 1:
             shares = policy * (np.where(policy > 0, weight, 0.0) if np.ndim(weight) else weight)
-            self.matrix = _mixture(mdp, shares)
+            self.step = _mixture(mdp, shares)
             magnitude = _mixture(mdp, np.abs(shares)) if np.ndim(weight) and shares.min() < 0 else None
         else:
             chance = np.where(mdp.terminated, 0.0, self._chance)
             rows = chance * np.where(chance > 0, weight, 0.0)
-            self.matrix = _gather(mdp, rows)
+            self.step = _gather(mdp, rows)
             magnitude = _gather(mdp, np.abs(rows)) if rows.min() < 0 else None
             entry_error += ROUNDOFF * int(np.diff(mdp.offsets[:: mdp.n_actions]).max())
         self._magnitude, self._entry_error = magnitude, entry_error
 
     @cached_property
+    def matrix(self) -> csr_array:
+        return csr_array(self.step) if isinstance(self.step, np.ndarray) else self.step
+
+    @cached_property
     def series(self) -> Series:
-        return Series(self.matrix, self._magnitude, self._entry_error)
+        return Series(self.step, self._magnitude, self._entry_error)
 
     def scaled(self, factor: float) -> "Chain":
         """The chain with every weight multiplied by `factor`, for less than building it costs."""
         chain = copy(self)
-        vars(chain).pop("series", None)
-        chain.matrix = _times(self.matrix, factor)
+        for derived in "matrix", "series":
+            vars(chain).pop(derived, None)
+        chain.step = _times(self.step, factor)
         chain._magnitude = None if self._magnitude is None else _times(self._magnitude, abs(factor))
         chain._entry_error += ROUNDOFF
         return chain
@@ -95,6 +109,16 @@ class Chain:
         return _run_sums(self._chance, self.mdp.offsets[:: self.mdp.n_actions])
 
 
+def reached(mdp: MDP, policy: Floats) -> Bools:
+    """The states that an episode can visit. A softmax keeps its actions, so the last answer is kept."""
+    is_taken = policy > 0
+    key = np.packbits(is_taken).tobytes()
+    if (known := _REACHED.get(mdp)) is None or known[0] != key:
+        backward = csr_array(_mixture(mdp, 1.0 * is_taken).T)
+        known = _REACHED[mdp] = key, read_only(graphs.reaches(backward, mdp.initial > 0))
+    return known[1]
+
+
 def following(mdp: MDP, f: Floats) -> Floats:
     """f at each row's next state, and 0 on terminated rows. f is [S] or [S, K]."""
     after = f[mdp.next_state]
@@ -118,18 +142,34 @@ def _run_sums(weights: Floats, offsets: Ints) -> csr_array:
     return matrix
 
 
-def _times(matrix: csr_array, factor: float) -> csr_array:
-    return matrix * factor if factor else csr_array(matrix.shape)  # Stored zeros would count as paths.
+def _times(matrix: Matrix, factor: float) -> Matrix:
+    if factor:
+        return matrix * factor
+    # Stored zeros would count as paths.
+    return np.zeros_like(matrix) if isinstance(matrix, np.ndarray) else csr_array(matrix.shape)
 
 
-def _mixture(mdp: MDP, shares: Floats) -> csr_array:
+def _mixture(mdp: MDP, shares: Floats) -> Matrix:
     """The rows of `mdp.live`, summed over actions with the weights `shares`, [S, A]."""
-    return csr_array(_run_sums(shares.ravel(), np.arange(0, shares.size + 1, mdp.n_actions)) @ mdp.live)
+    if mdp.n_states > MOST_DENSE:
+        return csr_array(_run_sums(shares.ravel(), np.arange(0, shares.size + 1, mdp.n_actions)) @ mdp.live)
+    if mdp not in _CELLS:
+        pairs: Ints = graphs.sources(mdp.live).astype(np.intp)
+        _CELLS[mdp] = pairs, pairs // mdp.n_actions * mdp.n_states + mdp.live.indices
+    pairs, cells = _CELLS[mdp]
+    return _dense(mdp, cells, shares.take(pairs) * mdp.live.data)
 
 
-def _gather(mdp: MDP, rows: Floats) -> csr_array:
+def _gather(mdp: MDP, rows: Floats) -> Matrix:
+    if mdp.n_states <= MOST_DENSE:
+        return _dense(mdp, mdp.state * mdp.n_states + mdp.next_state, rows)
     shape = (mdp.n_states, mdp.n_states)
     matrix = csr_array((rows, mdp.next_state, mdp.offsets[:: mdp.n_actions]), shape=shape, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
+
+
+def _dense(mdp: MDP, cells: Ints, entries: Floats) -> Floats:
+    sums = np.bincount(cells, entries, mdp.n_states**2).astype(np.float64, copy=False)
+    return sums.reshape(mdp.n_states, mdp.n_states)

@@ -6,7 +6,6 @@ recursion holds for any critic, and no variance is a difference of two large num
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,14 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.exact.chain import following, per_pair
 from mdp_lab.exact.limits import require_steps
+from mdp_lab.exact.linear.recurrences import unrolled
 from mdp_lab.exact.rounding import require_squarable
 from mdp_lab.exact.terms import Link, Setting, Terms, ahead, onward, to_rows
 from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import whole_number
 
 LONGEST_WINDOW = 100_000
+AT_ONCE = 2**16  # Outcomes times steps of a window: few calls on a small model, and within the cache.
 BLOWN_UP = 1e10  # A variance this many times that of one step may be made of rounding.
 
 
@@ -31,6 +32,11 @@ class Spread(NamedTuple):
     def square(self) -> Floats:
         return self.variance + self.mean**2
 
+    @property
+    def last(self) -> "Spread":
+        """Of the last column."""
+        return Spread(self.mean[:, -1], self.variance[:, -1])
+
 
 def estimate_spread(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     """The estimate given (s, a), and the sum G' that follows its first step, given s'."""
@@ -38,7 +44,7 @@ def estimate_spread(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     if terms.window is None and np.any(terms.first.w):
         return _unwindowed(setting, terms)
     tails = deque(growing_tails(setting, terms.rest, (terms.window or 1) - 1), maxlen=1)
-    tail = tails[0] if tails else _nothing(setting.mdp)
+    tail = tails[0].last if tails else _nothing(setting.mdp)
     return step_back(setting.mdp, terms.first, tail), tail
 
 
@@ -52,16 +58,39 @@ def rollout_spread(setting: Setting, terms: Terms, rollout: int | None) -> Sprea
     return over_places(setting.mdp, terms.first, tails, rollout)
 
 
+def rollout_mean(setting: Setting, terms: Terms, rollout: int | None) -> Floats:
+    """The mean of `rollout_spread`, for a fraction of the work."""
+    require_squarable_terms(terms)
+    mdp, (c0, w0), (c, w) = setting.mdp, terms.first, terms.rest
+    tail = last = _nothing(mdp).mean
+    if rollout is not None:
+        rollout = left = whole_number(rollout, "rollout")
+        for means in _growing_means(setting, terms.rest, min(rollout, terms.window or rollout) - 1):
+            tail, last, left = tail + means[:, :-1].sum(axis=1), means[:, -1], left - means.shape[1] + 1
+        tail = (tail + left * last) / rollout
+    elif terms.window is None and np.any(w0):
+        tail = _unwindowed_mean(setting, Link(c, setting.compact(w)))
+    else:
+        for means in _growing_means(setting, terms.rest, (terms.window or 1) - 1):
+            tail = means[:, -1]
+            if np.array_equal(tail, means[:, -2]):
+                break
+    return per_pair(mdp, c0 + w0 * following(mdp, tail))
+
+
 def over_places(mdp: MDP, first: Link, tails: Iterable[Spread], rollout: int) -> Spread:
-    """As `rollout_spread`, given G cut after 1, 2, ... steps. The last serves every place with more to go.
+    """As `rollout_spread`, given `growing_tails`. The last column serves every place with more to go.
 
     The place is independent of the step's outcome, so G can be mixed over places before the step back.
     """
-    mixed = tail = _nothing(mdp)
+    mixed = last = _nothing(mdp)
     places = 1
-    for places, tail in enumerate(tails, start=2):
-        mixed = _mixture(mixed, tail, 1 / places)
-    return step_back(mdp, first, _mixture(mixed, tail, 1 - places / rollout))
+    for some in tails:
+        width, last = some.mean.shape[1], some.last
+        places, mean = places + width, some.mean.sum(axis=1) / width
+        variance = (some.variance + (some.mean - mean[:, None]) ** 2).sum(axis=1) / width
+        mixed = _mixture(mixed, Spread(mean, variance), width / places)
+    return step_back(mdp, first, _mixture(mixed, last, 1 - places / rollout))
 
 
 def _mixture(one: Spread, other: Spread, share: float) -> Spread:
@@ -72,15 +101,46 @@ def _mixture(one: Spread, other: Spread, share: float) -> Spread:
 
 
 def growing_tails(setting: Setting, link: Link, steps: int) -> Iterator[Spread]:
-    """G given s, cut after 1, 2, ..., `steps` steps."""
-    require_steps("a window", steps + 1, LONGEST_WINDOW)
-    tail = _nothing(setting.mdp)
-    for done in range(steps):
-        longer = given_state(setting, step_back(setting.mdp, link, tail))
-        if all(map(np.array_equal, tail, longer)):
-            yield from repeat(tail, steps - done)
+    """G given s, cut after 1, 2, ..., `steps` steps, some columns at a time. It stops once they repeat."""
+    if not steps:
+        return
+    mdp, expect = setting.mdp, setting.expect
+    c, w = (np.reshape(term, (-1, 1)) for term in link)
+    squares, variance = setting.chain(setting.compact(link.w) ** 2).step, _nothing(mdp).variance
+    for means in _growing_means(setting, link, steps):
+        rows = following(mdp, means[:, :-1])
+        rows *= w
+        rows += c
+        rows -= expect(rows).take(mdp.state, axis=0)
+        rows *= rows
+        variances = unrolled(squares, expect(rows), variance)
+        yield Spread(means[:, 1:], variances[:, 1:])
+        if all(np.array_equal(table[:, -1], table[:, -2]) for table in (means, variances)):
             return
-        yield (tail := longer)
+        variance = variances[:, -1]
+
+
+def tail_table(setting: Setting, link: Link, columns: int) -> Spread:
+    """Column j is of G cut after j steps."""
+    table, filled = np.zeros((2, setting.mdp.n_states, columns)), 1
+    for some in growing_tails(setting, link, columns - 1):
+        table[..., filled : filled + some.mean.shape[1]] = some
+        filled += some.mean.shape[1]
+    table[..., filled:] = table[..., filled - 1, None]
+    return Spread(*table)
+
+
+def _growing_means(setting: Setting, link: Link, steps: int) -> Iterator[Floats]:
+    """E[G | s], cut after 0, 1, ..., `steps` steps. Each table starts where the one before ended."""
+    require_steps("a window", steps + 1, LONGEST_WINDOW)
+    if not steps:
+        return
+    mdp, forward = setting.mdp, setting.chain(setting.compact(link.w)).step
+    rewards, mean = setting.over_actions(per_pair(mdp, link.c))[:, None], _nothing(mdp).mean
+    width = max(AT_ONCE // mdp.n_outcomes, 1)
+    for done in range(0, steps, width):
+        yield (means := unrolled(forward, rewards.repeat(min(width, steps - done), axis=1), mean))
+        mean = means[:, -1]
 
 
 def overlaps(setting: Setting, link: Link, means: Floats) -> Iterator[Floats]:
@@ -121,8 +181,7 @@ def centred(mdp: MDP, terms: Terms, tail: Spread) -> tuple[Terms, Spread]:
 
 def _unwindowed(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     mdp, c, w = setting.mdp, terms.rest.c, setting.compact(terms.rest.w)
-    rewards = setting.over_actions(per_pair(mdp, c))
-    mean = setting.chain(w).solve(rewards, "mean of the estimate")
+    mean = _unwindowed_mean(setting, Link(c, w))
     step = _one_step(mdp, terms.rest, mean)
     source = given_state(setting, step).variance
     squares = setting.chain(w**2)
@@ -135,6 +194,11 @@ def _unwindowed(setting: Setting, terms: Terms) -> tuple[Spread, Spread]:
     if terms.first is not terms.rest:
         step = _one_step(mdp, terms.first, mean)
     return Spread(step.mean, step.variance + ahead(mdp, terms.first.w**2, variance)), Spread(mean, variance)
+
+
+def _unwindowed_mean(setting: Setting, link: Link) -> Floats:
+    rewards = setting.over_actions(per_pair(setting.mdp, link.c))
+    return setting.chain(link.w).solve(rewards, "mean of the estimate")
 
 
 def _one_step(mdp: MDP, link: Link, tail_mean: Floats) -> Spread:

@@ -16,8 +16,9 @@ from mdp_lab.estimators.descriptions import (
     reading_terms,
 )
 from mdp_lab.estimators.stepwise import require_stepwise
-from mdp_lab.exact.bellman import average, backup
+from mdp_lab.exact.bellman import average, backup, precision
 from mdp_lab.exact.chain import Chain, following, per_pair
+from mdp_lab.exact.linear.series import CLEAR_LEAK
 from mdp_lab.exact.values import Values, state_values
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import as_critic, as_policy
@@ -66,6 +67,16 @@ class _Return(Estimator):
 class Setting:
     """A model, the policy that is judged, and the policy that acts, checked against one another."""
 
+    @classmethod
+    def of(cls, truth: Values) -> "Setting":
+        """The setting of plain values from `evaluate`, which are not checked or solved for again."""
+        setting = cls.__new__(cls)
+        setting.mdp, setting.on_policy = truth.mdp, True
+        setting.policy = setting.behaviour = truth.policy
+        if setting.is_leaky:  # Else they may come from elimination, which leaves advantages to rounding.
+            setting.truth = truth.finite
+        return setting
+
     def __init__(self, mdp: MDP, policy: Any, behaviour: Any = None) -> None:
         self.mdp = mdp
         self.policy = as_policy(mdp, policy)
@@ -84,11 +95,24 @@ class Setting:
         value = state_values(self._policy_chain.scaled(self.mdp.gamma))
         return Values(self.mdp, self.policy, value.x, backup(self.mdp, value.x), value.error_bound).finite
 
+    @property
+    def is_leaky(self) -> bool:
+        """Whether every step loses a clear share of the future, so that any policy's sums are tame."""
+        return precision(self.mdp).leak >= CLEAR_LEAK
+
     def chain(self, weight: PerRow) -> Chain:
         """The behaviour's chain, with a weight on each row or each pair."""
         if self.on_policy and isinstance(weight, float):
             return self._policy_chain.scaled(weight)
         return Chain(self.mdp, self.behaviour, weight)
+
+    def expect(self, x: Floats) -> Floats:
+        """The behaviour's E[x | s], for x with one entry or one vector per row."""
+        return self._acting_chain.expect(x)
+
+    @cached_property
+    def _acting_chain(self) -> Chain:
+        return self._policy_chain if self.on_policy else Chain(self.mdp, self.behaviour, 1.0)
 
     def compact(self, weight: PerRow) -> PerRow:
         """Weights that differ only by pair, as ratios do, as [S, A]: a large chain then needs no sorting."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -68,7 +69,12 @@ class Values(Tabular):
     @property
     def finite(self) -> "Values":
         """The same with 0 at the illegal pairs, for sums such as `(policy * q).sum(axis=1)`."""
-        return self if self.mdp.mask is None else replace(self, _at_illegal=0.0)
+        if self.mdp.mask is None or not self._at_illegal:
+            return self
+        finite = replace(self, _at_illegal=0.0)
+        if "occupancy" in vars(self):
+            vars(finite)["occupancy"] = self.occupancy
+        return finite
 
     @property
     def j(self) -> float:
@@ -145,15 +151,27 @@ def evaluate(mdp: MDP, policy: Any, horizon: int | None = None, *, temperature: 
         schedule = as_schedule(mdp, policy, horizon)
         v, q, bound = deque(induction(mdp, horizon, schedule, temperature), maxlen=1)[0]
         return Values(mdp, schedule[0], v, q, bound, horizon, temperature, _schedule=schedule)
-    table = as_policy(mdp, policy)
-    chain = Chain(mdp, table, mdp.gamma)
+    return _values_of(Chain(mdp, as_policy(mdp, policy), mdp.gamma), temperature)
+
+
+def evaluate_with_visits(mdp: MDP, policy: Floats) -> Values:
+    """`evaluate` for a checked policy whose occupancy will be read. The two solves share their factors."""
+    chain = Chain(mdp, policy, mdp.gamma)
+    values = _values_of(chain, 0.0)
+    with suppress(Uncertified):  # It is raised again for whoever reads the occupancy.
+        vars(values)["occupancy"] = _occupancy(chain)
+    return values
+
+
+def _values_of(chain: Chain, temperature: float) -> Values:
+    mdp = chain.mdp
     try:
         value = state_values(chain, temperature)
     except Uncertified:
         if not (eliminated := _values_by_elimination(chain, temperature)):
             raise
         value = eliminated
-    return Values(mdp, table, value.x, backup(mdp, value.x), value.error_bound, None, temperature)
+    return Values(mdp, chain.policy, value.x, backup(mdp, value.x), value.error_bound, None, temperature)
 
 
 def state_values(chain: Chain, temperature: float = 0.0, guess: Floats | None = None) -> Solution:

@@ -1,6 +1,7 @@
 """The exact mean and variance of the policy gradient of one episode, for any estimator."""
 
 import math
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments, tr
 from mdp_lab.exact.gradients.rollout_cuts import episode_gradient
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.rounding import resolved
-from mdp_lab.exact.tails import rollout_spread
+from mdp_lab.exact.tails import Spread, rollout_mean, rollout_spread
 from mdp_lab.exact.terms import PerRow, Setting
 from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import clip_limit, finite, one_of, whole_number
@@ -78,14 +79,43 @@ def gradient_weights(
 
     So a network's expected gradient takes one backward pass, on a model of any size.
     """
-    setting = Setting(mdp, policy, behaviour)
-    step = setting.step(setting.critic(estimator, critic))
-    factors = _factors(setting, estimator, step, correction, ratio_max)
-    episode = EpisodeGradient(as_scores(setting, None), discount_visits, *factors, mean_only=True)
-    terms = setting.terms(estimator, step, is_cut=rollout is not None)
-    return episode.weights(
-        terms, rollout_spread(setting, terms, rollout), bonus_weights(setting.policy, entropy)
-    )
+    mean = MeanGradient(Setting(mdp, policy, behaviour), estimator, critic, rollout, correction, ratio_max)
+    return mean.weights(discount_visits, entropy)
+
+
+class MeanGradient:
+    """`gradient_weights` for any discount of the visits and any bonus, which all share one estimate."""
+
+    def __init__(
+        self,
+        setting: Setting,
+        estimator: Estimator,
+        critic: Any,
+        rollout: int | None,
+        correction: Correction = "action",
+        ratio_max: float | None = None,
+    ) -> None:
+        step = setting.step(setting.critic(estimator, critic))
+        self._factors = _factors(setting, estimator, step, correction, ratio_max)
+        self._terms = setting.terms(estimator, step, is_cut=rollout is not None)
+        self._setting, self._rollout = setting, rollout
+        self._mean: Floats | None = None
+
+    @cached_property
+    def estimate(self) -> Spread:
+        """Given (s, a). Its variance is most of the work, so `weights` does without if it can."""
+        spread = rollout_spread(self._setting, self._terms, self._rollout)
+        self._mean = spread.mean
+        return spread
+
+    def weights(self, discount_visits: bool, entropy: float) -> Floats:
+        setting, bonus = self._setting, bonus_weights(self._setting.policy, entropy)
+        episode = EpisodeGradient(as_scores(setting, None), discount_visits, *self._factors, mean_only=True)
+        if episode.endless.any():
+            episode.require_an_end(self._terms, self.estimate, bonus)
+        if self._mean is None:
+            self._mean = rollout_mean(setting, self._terms, self._rollout)
+        return episode.weights(self._mean, bonus)
 
 
 def true_gradient(mdp: MDP, policy: Any, scores: Any = None) -> Floats:
@@ -119,8 +149,8 @@ def _factors(
     """The weight of a step's own term, and how much of it the later steps inherit."""
     one_of(correction, "correction", "none", "action", "trajectory")
     limit = math.inf if ratio_max is None else clip_limit(ratio_max, "ratio_max")
-    if correction == "none":
-        return 1.0, 1.0
     is_own = estimator.weighs_first and ratio_max is None
+    if correction == "none" or (setting.on_policy and not is_own and limit >= 1):
+        return 1.0, 1.0
     eta = setting.first_weight(estimator, step) if is_own else np.minimum(setting.ratio, limit)
     return eta, eta if correction == "trajectory" else 1.0

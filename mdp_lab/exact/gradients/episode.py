@@ -26,7 +26,7 @@ from mdp_lab.exact.gradients.shared_work import product, shared
 from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.moments import finite_visits
 from mdp_lab.exact.rounding import require_squarable, resolved
-from mdp_lab.exact.tails import Spread, centred, estimate_spread, growing_tails, overlaps
+from mdp_lab.exact.tails import Spread, centred, estimate_spread, overlaps, tail_table
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward, weighted
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.sheets import by_pair
@@ -137,35 +137,47 @@ class EpisodeGradient:
         if not mean_only:
             scores.require_room()
         self.scores, self.setting, self.mdp = scores, scores.setting, scores.setting.mdp
-        ones = np.ones_like(self.setting.policy)
-        self.eta, self.kappa = eta * ones, carry * (self.mdp.gamma if discount_visits else 1.0) * ones
-        chain = self.setting.chain(self.setting.rows(self.kappa))
-        self.endless = chain.series.endless & scores.reached
+        setting, discount = self.setting, self.mdp.gamma if discount_visits else 1.0
+        ones = np.ones_like(setting.policy)
+        self.eta, self.kappa = eta * ones, carry * discount * ones
+        self.endless = np.zeros(self.mdp.n_states, dtype=bool)
+        if setting.on_policy and setting.is_leaky and (self.kappa == self.mdp.gamma).all():
+            self.visits = setting.truth.occupancy * scores.reached
+            return
+        chain = setting.chain(carry * discount)
         if chain.series.endless.any():
-            # A class that is never left must add nothing (see `weights`), so the sum may as well stop there.
-            self.kappa[chain.series.endless] = 0
-            chain = self.setting.chain(self.setting.rows(self.kappa))
+            # A class that is never left must add nothing (see `require_an_end`), so the sum may stop there.
+            self.endless, self.kappa[chain.series.endless] = chain.series.endless & scores.reached, 0
+            chain = setting.chain(self.kappa)
         self.visits = chain.solve(self.mdp.initial, "number of visits", transpose=True) * scores.reached
-        self.truth = true_gradient_of(scores)
+        _ = setting.truth  # A policy with no values has no gradient.
 
-    def weights(self, terms: Terms, estimate: Spread, added: Floats | None = None) -> Floats:
-        """The mean of X as a combination of the scores, [S, A]. `added` is as in `moments`."""
-        taken = self.setting.behaviour * self.eta
+    @cached_property
+    def truth(self) -> Floats:
+        return true_gradient_of(self.scores)
+
+    def weights(self, estimate: Floats, added: Floats | None = None) -> Floats:
+        """The mean of X as a combination of the scores, [S, A], given the mean estimate."""
+        step = self.setting.behaviour * self.eta * estimate
+        return self.visits[:, None] * (step if added is None else step + added)
+
+    def require_an_end(self, terms: Terms, estimate: Spread, added: Floats | None = None) -> None:
+        """Refuse an X to which steps go on adding for ever."""
         if self.endless.any():
-            noise = terms.noise(self.mdp, estimate.mean)
+            taken, noise = self.setting.behaviour * self.eta, terms.noise(self.mdp, estimate.mean)
             adds = (taken * self.scores.squared_norms > 0) & (estimate.square > noise)
             if added is not None:
                 adds |= added**2 * self.scores.squared_norms > 0
             if (stuck := self.endless & adds.any(axis=1)).any():
                 reason = "an episode never ends there, and its steps are not discounted"
                 raise Divergent.at(self.mdp, stuck, "the gradient diverges", reason)
-        return self.visits[:, None] * (taken * estimate.mean + (0 if added is None else added))
 
     def moments(self, terms: Terms, added: Floats | None = None) -> GradientMoments:
         """With `added`, each step also adds the sum over b of added(s, b) psi(s, b)."""
         require_steps("a gradient's window", terms.window or 1, LONGEST_WINDOW)
         estimate, tail = estimate_spread(self.setting, terms)
-        weights = self.weights(terms, estimate, added)
+        self.require_an_end(terms, estimate, added)
+        weights = self.weights(estimate.mean, added)
         return self._total(weights, estimate, lambda: self._covariances(terms, estimate, tail, added))
 
     def _total(self, weights: Floats, estimate: Spread, covariances: Callable[[], Floats]) -> GradientMoments:
@@ -184,9 +196,7 @@ class EpisodeGradient:
     @cached_property
     def squared_visits(self) -> Floats:
         """The expected sum of (kappa_0 ... kappa_(t-1))^2 over the visits to each state."""
-        visits = self.setting.chain(self.setting.rows(self.kappa) ** 2).solve_or_inf(
-            self.mdp.initial, transpose=True
-        )
+        visits = self.setting.chain(self.kappa**2).solve_or_inf(self.mdp.initial, transpose=True)
         return np.where(self.scores.reached, np.maximum(visits, 0), 0.0)
 
     @cached_property
@@ -272,7 +282,5 @@ class EpisodeGradient:
         """E[G_k | s] and E[G_steps G_k | s] for k < steps, where G_k is cut after k steps."""
         mdp, setting = self.mdp, self.setting
         require_room("a windowed gradient", (mdp.n_states * mdp.n_actions, steps), "use a shorter window")
-        means = np.zeros((mdp.n_states, steps))
-        for k, tail in enumerate(growing_tails(setting, terms.rest, steps - 1), start=1):
-            means[:, k] = tail.mean
+        means = tail_table(setting, terms.rest, steps).mean
         return means, deque(overlaps(setting, terms.rest, means), maxlen=1)[0]

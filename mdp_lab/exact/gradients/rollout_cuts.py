@@ -27,7 +27,7 @@ from mdp_lab.exact.gradients.shared_work import product
 from mdp_lab.exact.limits import require_room, require_steps
 from mdp_lab.exact.linear.series import ROUNDOFF, Series
 from mdp_lab.exact.tails import LONGEST_WINDOW as LONGEST_ROLLOUT
-from mdp_lab.exact.tails import Spread, growing_tails, over_places, overlaps, require_squarable_terms
+from mdp_lab.exact.tails import Spread, over_places, overlaps, require_squarable_terms, tail_table
 from mdp_lab.exact.terms import PerRow, Terms, ahead, onward
 from mdp_lab.validation import whole_number
 
@@ -61,11 +61,9 @@ class CutGradient(EpisodeGradient):
         if longest < self.rollout:
             require_steps("a gradient's window", longest, LONGEST_WINDOW)
         require_squarable_terms(terms)
-        means, variances = np.zeros((2, mdp.n_states, longest))  # Column j is of G cut after j steps.
-        for j, tail in enumerate(growing_tails(setting, terms.rest, longest - 1), start=1):
-            means[:, j], variances[:, j] = tail
-        tails = Spread(means, variances)
-        estimate = over_places(mdp, terms.first, map(Spread, means.T[1:], variances.T[1:]), self.rollout)
+        means, variances = tails = tail_table(setting, terms.rest, longest)
+        cut = [Spread(means[:, 1:], variances[:, 1:])] if longest > 1 else []
+        estimate = over_places(mdp, terms.first, cut, self.rollout)
         used = np.minimum(np.arange(self.rollout), longest - 1)
         by_place = self._taken[..., None] * (per_pair(mdp, c0)[..., None] + ahead(mdp, w0, means))[..., used]
         extra = np.zeros_like(self._taken) if added is None else added
@@ -75,7 +73,8 @@ class CutGradient(EpisodeGradient):
             h = self._mean_h(terms, tails, by_place + extra[..., None], extra[..., None] * means[:, None, 1:])
             return with_g + self.scores.dot_written_out(onward(mdp, self._left * w0), h)
 
-        return self._total(self.weights(terms, estimate, added), estimate, covariances)
+        self.require_an_end(terms, estimate, added)
+        return self._total(self.weights(estimate.mean, added), estimate, covariances)
 
     def _mean_h(self, terms: Terms, tails: Spread, by_place: Floats, added_to_h: Floats) -> Floats:
         """The mean over a step's places of the h that follows it. `by_place[..., k - 1]` is g_k's term."""

@@ -17,8 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Bools, Floats
-from mdp_lab.exact import graphs
-from mdp_lab.exact.chain import Chain
+from mdp_lab.exact.chain import Chain, reached
 from mdp_lab.exact.gradients.shared_work import product
 from mdp_lab.exact.limits import require_room
 from mdp_lab.exact.terms import Setting
@@ -46,7 +45,7 @@ class Scores:
     @cached_property
     def reached(self) -> Bools:
         """The states that an episode can visit."""
-        return graphs.reaches(self._graph.T.tocsr(), self.setting.mdp.initial > 0)
+        return reached(self.setting.mdp, self.setting.behaviour)
 
     @cached_property
     def rows(self) -> Bools:
@@ -100,10 +99,6 @@ class Scores:
     def narrowed(self, weights: Floats) -> tuple[Floats | csr_array, Floats]:
         """psi, [S * A, K], and x, [S, K], in as few columns as keep every inner product with an x."""
         return self.table.reshape(weights.size, -1), Scores.source(self, weights)
-
-    @cached_property
-    def _graph(self) -> csr_array:
-        return self.setting.chain(1.0).matrix
 
 
 class GramScores(Scores):

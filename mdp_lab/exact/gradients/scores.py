@@ -150,7 +150,7 @@ class SoftmaxScores(GramScores):
 
     @cached_property
     def _classes(self) -> Ints:
-        return graphs.classes(self._graph)
+        return graphs.classes(self.setting.chain(1.0).matrix)
 
     @cached_property
     def _column(self) -> Ints:

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from mdp_lab.arrays import Bools, Floats
 from mdp_lab.exact import graphs
-from mdp_lab.exact.linear.methods import Methods
+from mdp_lab.exact.linear.methods import Matrix, Methods
 
 
 def endless_classes(matrix: csr_array, rounding: float) -> Bools:
@@ -32,7 +32,7 @@ def endless_classes(matrix: csr_array, rounding: float) -> Bools:
     return endless | unsettled
 
 
-def lifetime(matrix: csr_array, methods: Methods, rounding: float) -> tuple[Floats, Floats]:
+def lifetime(matrix: Matrix, methods: Methods, rounding: float) -> tuple[Floats, Floats]:
     """t, roughly the sum of M^k 1, and a lower bound on (I - M) t."""
     t, residual, before = np.zeros(matrix.shape[0]), np.ones(matrix.shape[0]), 1.0
     with np.errstate(all="ignore"):

@@ -4,10 +4,10 @@ The direct methods factorise the transpose. For a Markov chain its columns are d
 are swapped, and a state that nothing leads to keeps an exact 0.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,6 +15,8 @@ from scipy.sparse import csgraph, csr_array, eye_array
 
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.exact import graphs
+
+Matrix: TypeAlias = Floats | csr_array  # A small one is dense, as scipy's overhead outweighs its work.
 
 SMALL = 255  # Up to this many states, nothing is compiled and numba is never imported.
 LARGEST_DENSE = 8000  # Half a gigabyte.
@@ -32,17 +34,17 @@ class Method(Protocol):
 class Methods:
     """The methods that suit a matrix, cheapest first. One that fails is dropped for good."""
 
-    def __init__(self, matrix: csr_array) -> None:
+    def __init__(self, matrix: Matrix) -> None:
         self._matrix = matrix
         self._ladder: Iterator[Method] | None = None
         self.current: Method | None = None
 
     def solve(self, b: Floats, reduction: float, relative: float, transpose: bool) -> Floats:
         """As `Method.solve`, with NaN when every method has failed."""
-        if not isinstance(self.current, Dense | Banded | Sparse) and (
-            direct := self._for_many(b.size // len(b))
+        if not isinstance(self.current, (Dense, Banded, Sparse)) and (
+            direct := _for_many(self._matrix, b.size // len(b))
         ):
-            self.current, self._ladder = direct(self._matrix), iter(())
+            self.current, self._ladder = direct, iter(())
         if self._ladder is None:
             self._ladder = ladder(self._matrix)
             self.escalate()
@@ -59,19 +61,20 @@ class Methods:
         self.current = following or self.current
         return following is not None
 
-    def _for_many(self, columns: int) -> Callable[[csr_array], Method] | None:
-        n = self._matrix.shape[0]
-        if columns < MANY or n <= SMALL:
-            return None
-        if is_flat(self._matrix) or is_in_small_pieces(self._matrix):
-            return Sparse
-        return Dense if n <= LARGEST_DENSE and n * n < 25_000 * columns else None
+
+def _for_many(matrix: Matrix, columns: int) -> Method | None:
+    n = matrix.shape[0]
+    if columns < MANY or n <= SMALL or isinstance(matrix, np.ndarray):
+        return None
+    if is_flat(matrix) or is_in_small_pieces(matrix):
+        return Sparse(matrix)
+    return Dense(matrix) if n <= LARGEST_DENSE and n * n < 25_000 * columns else None
 
 
-def ladder(matrix: csr_array, is_renumbered: bool = False) -> Iterator[Method]:
+def ladder(matrix: Matrix, is_renumbered: bool = False) -> Iterator[Method]:
     """Each method to try in turn. Only those that are reached get built."""
     n = matrix.shape[0]
-    if n <= SMALL:
+    if isinstance(matrix, np.ndarray) or n <= SMALL:
         yield Dense(matrix)
         return
     if is_deterministic(matrix) and not is_renumbered:
@@ -175,8 +178,8 @@ class Renumbered:
 class Dense:
     """LAPACK's LU."""
 
-    def __init__(self, matrix: csr_array) -> None:
-        system = matrix.toarray()
+    def __init__(self, matrix: Matrix) -> None:
+        system = matrix.copy() if isinstance(matrix, np.ndarray) else matrix.toarray()
         system *= -1
         system.flat[:: len(system) + 1] += 1
         self._lu, self._pivots, _ = lapack.dgetrf(system.T, overwrite_a=True)

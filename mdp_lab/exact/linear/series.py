@@ -10,16 +10,17 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from mdp_lab.arrays import Bools, Floats
+from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.exact import graphs
 from mdp_lab.exact.linear.convergence import endless_classes, lifetime
-from mdp_lab.exact.linear.methods import SMALL, Methods
+from mdp_lab.exact.linear.methods import SMALL, Matrix, Methods
 
 ROUNDOFF = 2.0**-53 * 1.01  # Of one operation, with room for the second-order terms of a long sum.
 UNDERFLOW = 1e-305  # Below this, rounding errors stop being relative.
 TOLERANCE = 1e-12  # The error bound to aim for, relative to the largest entry.
 USELESS = 1e-3  # A relative bound above this is no answer.
 CLEAR_LEAK = 1e-4  # When every row loses this much, t = 1 is a good certificate, and free.
+PLAIN_END = 1e-9  # A sum that loses this much in each step, on average, is far from endless to rounding.
 LOPSIDED = 1e5  # Beside an entry of b this many times the smaller ones, their sums need more rounds.
 POLISHES = 30  # Each gains some ten digits.
 
@@ -43,25 +44,25 @@ class Series:
            [ 0., inf]])
     """
 
-    def __init__(
-        self, matrix: csr_array, magnitude: csr_array | None = None, entry_error: float = 0.0
-    ) -> None:
-        if magnitude is None:
-            # A copy, because abs sorts in place.
-            magnitude = matrix if matrix.data.min(initial=0) >= 0 else abs(matrix.copy())
-        self._graph = magnitude
-        longest_row = int((magnitude.indptr[1:] - magnitude.indptr[:-1]).max())
-        self._rounding = entry_error + (longest_row + 2) * ROUNDOFF
+    def __init__(self, matrix: Matrix, magnitude: Matrix | None = None, entry_error: float = 0.0) -> None:
+        magnitude = _absolute(matrix) if magnitude is None else magnitude
+        self._matrix, self._magnitude, self._graph = matrix, magnitude, magnitude
+        self.methods = Methods(matrix)
+        self._rounding = entry_error + (int(_terms(magnitude, axis=1).max()) + 2) * ROUNDOFF
         self._leak = 1 - float((magnitude @ np.ones(matrix.shape[0])).max()) * (1 + self._rounding)
         self.endless = np.zeros(matrix.shape[0], dtype=bool)
-        if self._leak <= 0:
-            self.endless = endless_classes(magnitude, self._rounding)
+        # For a small matrix, a proof that no class is endless costs less than a search for one.
+        if self._leak <= 0 and not (isinstance(matrix, np.ndarray) and self.amplification < 1 / PLAIN_END):
+            self._drop_endless(csr_array(matrix), csr_array(magnitude))
+
+    def _drop_endless(self, matrix: csr_array, magnitude: csr_array) -> None:
+        self.endless, signed = endless_classes(magnitude, self._rounding), self._magnitude is not self._matrix
         if self.endless.any():
-            signed = magnitude is not matrix
-            matrix = _without(matrix, self.endless)
-            magnitude = _without(magnitude, self.endless) if signed else matrix
-        self._matrix, self._magnitude = matrix, magnitude
-        self.methods = Methods(matrix)
+            self._matrix = _without(matrix, self.endless)
+            self._magnitude = _without(magnitude, self.endless) if signed else self._matrix
+            self.methods = Methods(self._matrix)
+            for of_the_whole in "amplification", "lifetime", "_absolute_methods":
+                vars(self).pop(of_the_whole, None)
 
     def solve(self, b: Floats, transpose: bool = False, guess: Floats | None = None) -> Solution:
         """The sum for b, [n] or [n, K]. With `transpose`, the bound covers each column's total error."""
@@ -123,7 +124,7 @@ class Series:
         if not np.isfinite(unit).all():
             return Solution(np.zeros_like(b), np.inf)
         matrix, magnitude = (
-            csr_array(diags_array(1 / unit) @ (part.T if transpose else part) @ diags_array(unit))
+            csr_array(diags_array(1 / unit) @ csr_array(part.T if transpose else part) @ diags_array(unit))
             for part in (self._matrix, self._magnitude)
         )
         series = Series(matrix, magnitude, self._rounding)
@@ -163,7 +164,7 @@ class Series:
     def _noise(self, x: Floats, size: Floats, given: Floats, transpose: bool) -> Floats:
         """The most that rounding, in M and in the residual's own arithmetic, can hide of the residual."""
         if transpose:
-            fan_in = np.bincount(self._magnitude.indices, minlength=len(x))
+            fan_in = _terms(self._magnitude, axis=0)
             carried = (self._rounding + ROUNDOFF * fan_in) @ (self._magnitude.T @ np.abs(x))
         elif self._leak > -1:
             carried = self._rounding * (1 - self._leak) * size
@@ -174,7 +175,7 @@ class Series:
 
     def _diverges(self, b: Floats, transpose: bool) -> Bools:
         """Where a path leads to an infinite b, or through an endless class to a b that is not 0."""
-        forward, backward = self._graph, self._graph.T.tocsr()
+        forward, backward = csr_array(self._graph), csr_array(self._graph.T)
         if transpose:
             forward, backward = backward, forward
         diverges = ~np.isfinite(b)
@@ -183,6 +184,19 @@ class Series:
             paying = self.endless & graphs.reaches(forward, b[:, k] != 0)
             diverges[:, k] = graphs.reaches(forward, paying | diverges[:, k])
         return diverges
+
+
+def _absolute(matrix: Matrix) -> Matrix:
+    if (matrix if isinstance(matrix, np.ndarray) else matrix.data).min(initial=0) >= 0:
+        return matrix
+    return np.abs(matrix) if isinstance(matrix, np.ndarray) else abs(matrix.copy())  # abs sorts in place.
+
+
+def _terms(matrix: Matrix, axis: int) -> Ints:
+    """How many entries each sum along that axis has. To add a 0 rounds nothing."""
+    if isinstance(matrix, np.ndarray):
+        return np.asarray((matrix != 0).sum(axis))
+    return np.diff(matrix.indptr) if axis else np.bincount(matrix.indices, minlength=matrix.shape[0])
 
 
 def _is_lopsided(b: Floats) -> bool:

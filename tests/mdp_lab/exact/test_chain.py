@@ -2,12 +2,29 @@ import numpy as np
 import pytest
 
 from mdp_lab import zoo
-from mdp_lab.exact.chain import Chain, following, per_pair
+from mdp_lab.exact.chain import Chain, following, per_pair, reached
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import uniform_policy
 
 BANDIT = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, 1, gamma=0.9, state_names=["arm"])
+
+
+@pytest.fixture(autouse=True, params=["dense", "sparse"])
+def form(request, monkeypatch):
+    if request.param == "sparse":
+        monkeypatch.setattr("mdp_lab.exact.chain.MOST_DENSE", 0)
+
+
+def test_the_states_that_are_reached_follow_the_actions_that_are_taken():
+    fork = MDP.from_outcomes([0, 0, 1, 1, 2, 2], [0, 1] * 3, [1, 2, 1, 1, 2, 2], 1, initial=0)
+    for row, expected in [
+        ([1, 0], [0, 1]),
+        ([0.5, 0.5], [0, 1, 2]),
+        ([0.1, 0.9], [0, 1, 2]),
+        ([0, 1], [0, 2]),
+    ]:
+        assert np.flatnonzero(reached(fork, np.array([row] * 3))).tolist() == expected
 
 
 @pytest.mark.parametrize("kind", ["number", "negative", "rows", "pairs", "scaled"])

@@ -65,6 +65,17 @@ def test_the_true_error_never_exceeds_the_bound(name, seed, radius, signed, tran
         assert solution.error_bound <= 1e-11 / (1 - radius) * np.abs(solution.x).sum()
 
 
+@settings(max_examples=60)
+@given(
+    st.integers(0, 10**6), st.sampled_from([0.1, 0.999, 1 - 1e-8, 1 - 1e-10]), st.booleans(), st.booleans()
+)
+def test_nor_does_it_for_a_matrix_that_is_stored_dense(seed, radius, signed, transpose):
+    matrix, b = system(seed, radius, signed)
+    solution = Series(matrix).solve(b, transpose)
+    assert true_error(solution, matrix, b, transpose) <= solution.error_bound
+    assert solution.error_bound <= 1e-11 / (1 - radius) * np.abs(solution.x).sum()
+
+
 @pytest.mark.parametrize(("offset", "is_certified"), [(1e-7, True), (1.0, False), (np.nan, False)])
 def test_a_faulty_method_cannot_fool_the_certificate(monkeypatch, offset, is_certified):
     class Faulty(Dense):
@@ -81,24 +92,27 @@ def test_a_faulty_method_cannot_fool_the_certificate(monkeypatch, offset, is_cer
 
 @pytest.mark.parametrize("radius", [0.999, 1.0, 1.001, 3.0])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_sum_diverges_exactly_when_the_radius_reaches_one(radius, seed):
+@pytest.mark.parametrize("form", [csr_array, np.array])
+def test_a_sum_diverges_exactly_when_the_radius_reaches_one(radius, seed, form):
     matrix, b = system(seed, radius, signed=seed > 1)
-    assert (np.isinf(Series(sparse.csr_array(matrix)).solve(b).x) == (radius >= 1)).all()
+    assert (np.isinf(Series(form(matrix)).solve(b).x) == (radius >= 1)).all()
 
 
-def test_divergence_needs_a_path_through_the_loop_to_something_that_pays():
-    series = Series(sparse.csr_array([[0, 1, 0], [0, 2, 1], [0, 0, 0.5]]))
+@pytest.mark.parametrize("form", [csr_array, np.array])
+def test_divergence_needs_a_path_through_the_loop_to_something_that_pays(form):
+    series = Series(form([[0, 1, 0], [0, 2, 1], [0, 0, 0.5]]))
     inf = np.inf
     assert series.solve(np.eye(3)).x.tolist() == [[1, inf, inf], [0, inf, inf], [0, 0, 2]]
     assert series.solve(np.eye(3), transpose=True).x.tolist() == [[1, 0, 0], [inf, inf, 0], [inf, inf, 2]]
-    assert Series(sparse.csr_array([[0, 0.5], [0, 0]])).solve(np.array([inf, 1])).x.tolist() == [inf, 1]
+    assert Series(form([[0, 0.5], [0, 0]])).solve(np.array([inf, 1])).x.tolist() == [inf, 1]
 
 
 @pytest.mark.parametrize("transpose", [False, True])
 @pytest.mark.parametrize("back", [0, 1e-30])
-def test_a_vast_sum_that_converges_is_certified(transpose, back):
+@pytest.mark.parametrize("form", [csr_array, np.array])
+def test_a_vast_sum_that_converges_is_certified(transpose, back, form):
     matrix, b = 6.0 * np.eye(25, k=1) + back * np.eye(25, k=-24), np.ones((25, 1))
-    solution = Series(sparse.csr_array(matrix)).solve(b, transpose)
+    solution = Series(form(matrix)).solve(b, transpose)
     assert true_error(solution, matrix, b, transpose) <= solution.error_bound < 1e-10 * 6.0**24
 
 
