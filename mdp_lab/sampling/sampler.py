@@ -71,7 +71,7 @@ class Sampler:
     those are given. `rng`, `states` and `clocks` are all that changes, so they are all a checkpoint needs.
     """
 
-    _policy_rows: Ints = np.zeros(0, np.int64)
+    _policy_rows: Ints | None = None
 
     def __init__(
         self,

@@ -72,7 +72,7 @@ def play(
     start_alias: Ints,
     policy_cut: Floats,
     policy_alias: Ints,
-    policy_rows: Ints,
+    policy_rows: Ints | None,
     n_actions: int,
     first_action: int,
     time_limit: int,
@@ -88,13 +88,13 @@ def play(
     """Step the copies in turn, writing from index `step`, until `uniforms` [n, 3] or `episodes` run out.
 
     Returns the next index and the number of episodes that are left. `states` and `clocks` are updated.
-    `policy_rows` has each state's row of the policy, or is empty if each has its own.
+    `policy_rows` has each state's row of the policy, or is None if each has its own.
     """
     env = step % states.size
     for i in range(uniforms.shape[0]):
         state, clock = states[env], clocks[env]
         base = state * n_actions
-        slot = policy_rows[state] * n_actions if policy_rows.size else base
+        slot = base if policy_rows is None else policy_rows[state] * n_actions
         pair = draw(policy_cut, policy_alias, slot, n_actions, uniforms[i, 0]) + (base - slot)
         if first_action >= 0 and clock == 0:
             pair = base + first_action
