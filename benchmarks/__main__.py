@@ -25,6 +25,11 @@ NEEDS_EVERY_CORE = {"sweep"}
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
+HOLDS_OPENBLAS = {
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+}  # Without them it picks the processor's best kernels.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in HOLDS_OPENBLAS} | ONE_THREAD
 
 
 def run(suite: str) -> int:
@@ -35,11 +40,12 @@ def run(suite: str) -> int:
     print(f"\n== {suite} ==", flush=True)
     start = time.perf_counter()
     command = [sys.executable, "-m", f"benchmarks.{suite}"]
-    process = subprocess.Popen(command, env=os.environ | ONE_THREAD, preexec_fn=pin)
+    process = subprocess.Popen(command, env=ENVIRONMENT, preexec_fn=pin)
     _, status, usage = os.wait4(process.pid, 0)
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(
-        f"{suite}: {time.perf_counter() - start:.0f} s, peak memory {peak:.0f} MiB, peers included",
+        f"{suite}: {time.perf_counter() - start:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of the processor, "
+        f"peak memory {peak:.0f} MiB, peers included",
         flush=True,
     )
     return os.waitstatus_to_exitcode(status)
@@ -49,6 +55,8 @@ def main(names: list[str]) -> str | None:
     if unknown := set(names) - set(SUITES):
         return f"unknown suite {', '.join(sorted(unknown))}; choose from {', '.join(SUITES)}"
     print("Each ratio is a rival's time over ours, as median [lowest, highest]: above 1, ours is faster.")
+    sys.stdout.flush()
+    subprocess.run([sys.executable, "-m", "benchmarks.kernels"], env=ENVIRONMENT, check=True)
     failed = [suite for suite in names or SUITES if run(suite)]
     return f"failed: {', '.join(failed)}" if failed else None
 

@@ -15,6 +15,7 @@ from torchrl.objectives.value.functional import (
 )
 
 import mdp_lab as ml
+from benchmarks.peer_settings import speed_up_jax
 from benchmarks.timing import OURS, race
 
 GAMMA, LAM = 0.99, 0.95
@@ -71,6 +72,7 @@ def agree(ours: object, theirs: object) -> bool:
 
 
 def main() -> None:
+    speed_up_jax()
     for length, width in SHAPES:
         race(f"gae {length} x {width}", rivals(length, width), agree)
 

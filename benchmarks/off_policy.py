@@ -1,14 +1,17 @@
 """Steps per second of the replay agents, beside stable-baselines3 and SBX, once all three are warm.
 
 Every rival has ReLU networks of the same widths, Adam, and the same batches and updates per step. Their
-random streams differ, so what must agree is the work: steps, updates and weights. The limit counts only the
-products between the hidden layers, by the quickest kernel that we have for them.
+random streams differ, so what must agree is the work: steps, updates and weights. Each case runs with one
+update a call and with 16, which SBX compiles into one loop. A peer's ratio is that of its quicker schedule,
+with ours on the same one. The limit counts only the products between the hidden layers, by our quickest
+kernel.
 """
 
+import statistics
 import timeit
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sbx
@@ -17,12 +20,14 @@ import torch
 from jax.tree_util import tree_leaves
 from stable_baselines3.common.logger import Logger
 
-from benchmarks.timing import OURS, race
+from benchmarks.peer_settings import speed_up
+from benchmarks.timing import OURS, Race, race
 from deep.tape.products import quicker_product
 from deep.training import start
 
 Work = tuple[int, int, int]  # Steps, updates, and weights in the actor and critics.
-WARMUP, BUFFER, LR, TAU = 100, 100_000, 3e-4, 0.005
+WARMUP, BUFFER, LR, TAU = 64, 100_000, 3e-4, 0.005
+UPDATES_A_CALL = 1, 16
 # A forward pass is one product, and a backward pass one for the inputs and one for the weights.
 PRODUCTS = {
     "sac": (1 + 2) + 2 * 3 + (3 + 2 * 2),  # The target, the critics, and the actor through both critics.
@@ -39,28 +44,34 @@ class Case:
     width: int
     batch: int
     steps: int
-    train_every: int = 1
+    steps_per_update: int = 1
+    updates: int = 1  # In one call.
+
+    @property
+    def train_every(self) -> int:
+        return self.steps_per_update * self.updates
 
     def __str__(self) -> str:
-        return f"{self.agent} {self.env}, {self.width} x {self.width}, batch {self.batch}"
+        return (
+            f"{self.agent} {self.env}, {self.width} x {self.width}, batch {self.batch}, {self.updates} a call"
+        )
 
 
 CASES = (
-    Case("sac", "Pendulum-v1", 64, 256, 300),  # stable-baselines3's batch
-    Case("sac", "Pendulum-v1", 64, 128, 300),  # ours
-    Case("td3", "Pendulum-v1", 64, 256, 300),
-    Case("ddpg", "Pendulum-v1", 64, 256, 300),
-    Case("dqn", "CartPole-v1", 64, 32, 2000, train_every=4),
-    Case("sac", "Pendulum-v1", 256, 256, 100),
-    Case("td3", "Pendulum-v1", 256, 256, 100),
-    Case("sac", "HalfCheetah-v5", 256, 256, 100),
-    Case("dqn", "CartPole-v1", 256, 64, 1000, train_every=4),
+    Case("sac", "Pendulum-v1", 64, 256, 160),  # stable-baselines3's batch
+    Case("sac", "Pendulum-v1", 64, 128, 160),  # ours
+    Case("td3", "Pendulum-v1", 64, 256, 160),
+    Case("ddpg", "Pendulum-v1", 64, 256, 160),
+    Case("dqn", "CartPole-v1", 64, 32, 1024, steps_per_update=4),
+    Case("td3", "Pendulum-v1", 256, 256, 32),
+    Case("sac", "HalfCheetah-v5", 256, 256, 32),
+    Case("dqn", "CartPole-v1", 256, 64, 512, steps_per_update=4),
 )
 
 
 def ours(case: Case, stack: ExitStack) -> Callable[[], Work]:
     options: dict[str, Any] = {"hidden": (case.width, case.width), "batch": case.batch, "lr": LR, "tau": TAU}
-    options |= {"warmup": WARMUP, "buffer": BUFFER, "train_every": case.train_every}
+    options |= {"warmup": WARMUP, "buffer": BUFFER, "train_every": case.train_every, "updates": case.updates}
     if case.agent == "dqn":  # The others have plain DQN, with a periodic copy.
         options |= {"double": False, "tau": 1, "target_every": 250, "epsilon": 0.05, "explore_steps": 1}
         options["anneal"] = False
@@ -78,7 +89,8 @@ def ours(case: Case, stack: ExitStack) -> Callable[[], Work]:
 def theirs(case: Case, library: Any) -> Callable[[], Work]:
     options: dict[str, Any] = {"batch_size": case.batch, "learning_rate": LR, "tau": TAU}
     options |= {"learning_starts": WARMUP, "buffer_size": BUFFER, "train_freq": case.train_every}
-    network: dict[str, Any] = {"net_arch": [case.width, case.width]}
+    options["gradient_steps"] = case.updates
+    network: dict[str, Any] = {"net_arch": [case.width, case.width], **speed_up(library.__name__)}
     if case.agent == "dqn":
         options |= {"tau": 1, "target_update_interval": 1000, "exploration_initial_eps": 0.05}
     model = getattr(library, case.agent.upper())(
@@ -108,20 +120,29 @@ def limit(case: Case) -> float:
     if bind := quicker_product(torch.ops.aten.mm.default, (left, right), {}):
         kernels.append(bind(out))
     seconds = min(min(timeit.repeat(kernel, number=20, repeat=10)) / 20 for kernel in kernels)
-    return case.train_every / (seconds * PRODUCTS[case.agent])
+    return case.steps_per_update / (seconds * PRODUCTS[case.agent])
+
+
+def contest(case: Case) -> Race:
+    with ExitStack() as stack:
+        rivals = {OURS: ours(case, stack), "stable-baselines3": theirs(case, stable_baselines3)}
+        rivals["SBX"] = theirs(case, sbx)
+        for train in rivals.values():  # Past the warm-up, which learns nothing.
+            for _ in range(WARMUP // case.steps + 1):
+                train()
+        return race(str(case), rivals, agree=lambda first, second: first == second, rounds=3)
 
 
 def main() -> None:
     torch.set_num_threads(1)
     for case in CASES:
-        with ExitStack() as stack:
-            rivals = {OURS: ours(case, stack), "stable-baselines3": theirs(case, stable_baselines3)}
-            rivals["SBX"] = theirs(case, sbx)
-            for train in rivals.values():  # Past the warm-up, which learns nothing.
-                train()
-            result = race(str(case), rivals, agree=lambda first, second: first == second, rounds=3)
-        rates = (f"{name} {case.steps / min(seconds):,.0f}" for name, seconds in result.seconds.items())
-        print("    steps per second, at best:", ", ".join(rates) + f"; limit {limit(case):,.0f}")
+        races = {updates: contest(replace(case, updates=updates)) for updates in UPDATES_A_CALL}
+        for peer in "stable-baselines3", "SBX":
+            _, updates = min((statistics.median(one.seconds[peer]), key) for key, one in races.items())
+            best = races[updates]
+            ratio = statistics.median(best.ratios(peer))
+            print(f"    {peer} at its best, {updates} a call: {ratio:.3g}x{best.rates(case.steps)}")
+        print(f"    limit {limit(case):,.0f}")
 
 
 if __name__ == "__main__":

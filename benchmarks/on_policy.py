@@ -17,6 +17,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 
 import mdp_lab as ml
+from benchmarks.peer_settings import speed_up
 from benchmarks.timing import OURS, race
 from deep.training import start
 
@@ -83,7 +84,7 @@ def theirs(case: Case, library: Any) -> Callable[[], Work]:
         "learning_rate": SAME["lr"],
         "max_grad_norm": SAME["max_norm"],
         "n_steps": case.rollout,
-        "policy_kwargs": {"net_arch": [case.width, case.width]},
+        "policy_kwargs": {"net_arch": [case.width, case.width], **speed_up(library.__name__)},
     }
     if case.agent == "ppo":
         options |= {"batch_size": case.minibatch, "n_epochs": case.epochs}
@@ -117,8 +118,7 @@ def main() -> None:
                 rivals["SBX"] = theirs(case, sbx)
             rivals[OURS]()  # A call is recorded the second time that it is seen.
             result = race(str(case), rivals, agree=lambda first, second: first == second, rounds=3)
-        rates = (f"{name} {case.steps / min(seconds):,.0f}" for name, seconds in result.seconds.items())
-        print("    steps per second, at best:", ", ".join(rates))
+        print(result.rates(case.steps))
 
 
 if __name__ == "__main__":

@@ -7,27 +7,29 @@ Some peers take hours on some cases, so each has a trial that can be stopped.
 
 import multiprocessing
 import resource
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 import mdp_lab as ml
 from benchmarks.solver_peers import MdpSolver, QuantEcon, Storm
-from benchmarks.timing import OURS, duration, race
+from benchmarks.timing import OURS, Race, duration, race, seconds_per_call
 from mdp_lab import zoo
 
 SIZES = 500, 5000, 100_000
 GAMMAS = 0.9, 0.99, 0.999
 PATIENCE = 12  # A trial is stopped at this many times our time,
-LEAST_PATIENCE = 0.15  # or at this many seconds, whichever is more.
+LEAST_PATIENCE, MOST_PATIENCE = 0.15, 3.0  # kept between so many seconds, unless that is under twice ours.
 SHORT = 0.03  # Seconds.
 METHODS = "mpi", "pi", "vi"  # QuantEcon's modified policy iteration, policy iteration and value iteration.
 STORM_METHODS = "optimistic_value_iteration", "topological", "policy_iteration"
-LAKE_SIDES = 12, 25, 50, 100, 200, 300
+LAKE_SIDES = 12, 25, 50, 100, 300
 
 
 def cases() -> Iterator[tuple[str, ml.MDP, tuple[float, ...]]]:
@@ -86,27 +88,29 @@ def trial(
     def run() -> None:
         while True:
             call = prepare()
-            theirs.send("ready")
-            start = time.perf_counter()
+            signal.setitimer(signal.ITIMER_PROF, limit)  # It ends the process, even in compiled code.
+            start = time.thread_time()  # While that timer is set, the process's clock moves in ticks.
             answer = call()
-            theirs.send(time.perf_counter() - start)
-            theirs.send(agree(answer() if callable(answer) else answer))
+            taken = time.thread_time() - start
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            theirs.send((taken, agree(answer() if callable(answer) else answer)))
             theirs.recv()
 
     child = multiprocessing.get_context("fork").Process(target=run)
     child.start()
     theirs.close()
     seconds, agreed = np.inf, True
-    for _ in range(3):
-        ours.recv()
-        if not ours.poll(limit):
-            break
-        seconds, agreed = min(seconds, ours.recv()), ours.recv() and agreed
-        if seconds > SHORT:
-            break
-        ours.send("again")
-    child.kill()
+    with suppress(EOFError):
+        for _ in range(3):
+            taken, is_same = ours.recv()
+            seconds, agreed = min(seconds, taken), agreed and is_same
+            if seconds > SHORT:
+                break
+            ours.send("again")
+        child.kill()
     child.join()
+    if child.exitcode not in (-signal.SIGKILL, -signal.SIGPROF):
+        raise RuntimeError(f"a peer failed, with exit code {child.exitcode}")
     if not agreed:
         raise AssertionError("a peer's values differ from ours by more than both error bounds")
     return seconds
@@ -120,10 +124,8 @@ def contest(
 ) -> None:
     """Race the quickest repeatable peer. The others are reported from their trial."""
     truth = ours()
-    start = time.perf_counter()
-    ours()
-    seconds = time.perf_counter() - start
-    limit = max(PATIENCE * seconds, LEAST_PATIENCE)
+    seconds = seconds_per_call(ours)
+    limit = max(np.clip(PATIENCE * seconds, LEAST_PATIENCE, MOST_PATIENCE), 2 * seconds)
 
     def agree(values: object) -> bool:
         return bool(np.abs(np.asarray(values)[: len(truth.v)] - truth.v).max() <= 2 * truth.error_bound)
@@ -132,7 +134,10 @@ def contest(
     trials = {name: trial(prepare, limit, agree) for name, prepare in peers.items()}
     quickest = sorted(repeatable, key=trials.__getitem__)[:1]
     rivals = {name: repeatable[name] for name in quickest if np.isfinite(trials[name])}
-    race(case, {OURS: ours, **rivals}, rounds=5 if seconds < 0.02 else 3)
+    if rivals:
+        race(case, {OURS: ours, **rivals}, rounds=5 if seconds < 0.02 else 3)
+    else:
+        print(Race(case, {OURS: [seconds]}))
     rest = [
         f"{name} {f'{taken / seconds:.3g}x' if np.isfinite(taken) else f'stopped at {limit / seconds:.0f}x'}"
         for name, taken in trials.items()
@@ -145,15 +150,15 @@ def contest(
 def footprint(states: int) -> str:
     """Build, evaluate and optimise one random model. Run in a fresh process, so that the peak is its own."""
     ml.optimal(zoo.random_model(1000)).occupancy  # noqa: B018  Loads the compiled code.
-    parts, start = [], time.perf_counter()
+    parts, start = [], time.process_time()
 
     def lap(name: str) -> None:
         nonlocal start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
             1e9 if sys.platform == "darwin" else 1e9 / 1024
         )
-        parts.append(f"{name} {duration(time.perf_counter() - start)} (peak {peak:.2f} GB)")
-        start = time.perf_counter()
+        parts.append(f"{name} {duration(time.process_time() - start)} (peak {peak:.2f} GB)")
+        start = time.process_time()
 
     mdp = zoo.random_model(states)
     lap("build")
@@ -164,11 +169,12 @@ def footprint(states: int) -> str:
     return f"random, {states:,} states x 4 actions x 5 outcomes: {', '.join(parts)}"
 
 
-def main() -> None:
+def main(words: list[str]) -> None:
+    """With words, only the shapes that have one of them, such as `dense` or `lake`."""
     ml.evaluate(zoo.random_model(1000), np.zeros(1000))  # Compiled once, here, and then read from the cache.
     ml.optimal(zoo.random_model(1000))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for line in pool.map(footprint, (100_000, 1_000_000)):
+        for line in pool.map(footprint, () if words else (100_000, 1_000_000)):
             print(line, flush=True)
     for small in (
         zoo.random_model(100),
@@ -177,6 +183,8 @@ def main() -> None:
         for method in METHODS:
             QuantEcon(small).solver(method, 1e-3)()
     for shape, model, gammas in cases():
+        if words and not {*words} & {*shape.split()}:
+            continue
         actions = np.random.default_rng(0).integers(model.n_actions, size=model.n_states)
         mdpsolver = MdpSolver(model)
         for gamma in gammas:
@@ -196,8 +204,9 @@ def main() -> None:
                 methods,
                 {"mdpsolver": partial(mdpsolver.prepare, gamma, error)},
             )
-    undiscounted()
+    if not words or "lake" in words:
+        undiscounted()
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -20,6 +20,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from torch import nn
 
+from benchmarks.peer_settings import speed_up
 from benchmarks.timing import OURS, race
 from deep.networks.convolutions import layers_for
 from deep.training import start
@@ -137,7 +138,7 @@ def theirs(case: Case) -> Callable[[], Work]:
         "seed": 0,
         "device": "cpu",
     }
-    model = case.rival("MlpPolicy", env, policy_kwargs=case.policy, **options)
+    model = case.rival("MlpPolicy", env, policy_kwargs=case.policy | speed_up("stable_baselines3"), **options)
     model.set_logger(Logger(None, []))
     weights, batch = sum(part.numel() for part in model.policy.parameters()), COPIES * case.rollout
 
@@ -156,9 +157,7 @@ def main() -> None:
             rivals = {OURS: ours(case, stack), case.rival.__name__: theirs(case)}
             rivals[OURS]()  # A call is recorded the second time that it is seen.
             result = race(case.name, rivals, agree=lambda first, second: first == second, rounds=3)
-        steps = COPIES * case.rollout
-        rates = (f"{name} {steps / min(seconds):,.0f}" for name, seconds in result.seconds.items())
-        print("    steps per second, at best:", ", ".join(rates))
+        print(result.rates(COPIES * case.rollout))
 
 
 if __name__ == "__main__":

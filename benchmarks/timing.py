@@ -1,5 +1,6 @@
-"""Time rivals in turn, and print each one's time as a ratio to ours."""
+"""Time rivals in turn, by processor time, and print each one's time as a ratio to ours."""
 
+import resource
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -30,6 +31,10 @@ class Race:
                 )
         return " | ".join(cells)
 
+    def rates(self, steps: int) -> str:
+        rates = (f"{name} {steps / statistics.median(times):,.0f}" for name, times in self.seconds.items())
+        return f"    steps per second: {', '.join(rates)}"
+
 
 def race(
     case: str,
@@ -51,7 +56,7 @@ def race(
     for _ in range(rounds):
         for name, call in rivals.items():
             if name == OURS or not seconds[name] or seconds[name][0] <= patience:
-                seconds[name].append(_seconds_per_call(call))
+                seconds[name].append(seconds_per_call(call))
     result = Race(case, seconds)
     print(result, flush=True)
     return result
@@ -64,9 +69,17 @@ def duration(seconds: float) -> str:
     return f"{seconds / 1e-6:.3g} us"
 
 
-def _seconds_per_call(call: Callable[[], object]) -> float:
-    calls, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SHORTEST_SAMPLE or not calls:
-        call()
-        calls += 1
+def processor_seconds() -> float:
+    """Of all this process's threads, and of the children that have ended."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def seconds_per_call(call: Callable[[], object]) -> float:
+    """The calls double between looks at the clock, which takes as long as the quickest of them."""
+    calls, start = 0, processor_seconds()
+    while (elapsed := processor_seconds() - start) < SHORTEST_SAMPLE or not calls:
+        for _ in range(max(calls, 1)):
+            call()
+        calls += max(calls, 1)
     return elapsed / calls
