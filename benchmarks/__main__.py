@@ -44,7 +44,7 @@ def run(suite: str) -> int:
     _, status, usage = os.wait4(process.pid, 0)
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(
-        f"{suite}: {time.perf_counter() - start:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of the processor, "
+        f"{suite}: {time.perf_counter() - start:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of CPU, "
         f"peak memory {peak:.0f} MiB, peers included",
         flush=True,
     )

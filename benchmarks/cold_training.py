@@ -34,7 +34,7 @@ class Task(NamedTuple):
 TASKS = {
     "ppo": Task(
         "CartPole-v1",
-        40 * 1024,
+        30 * 1024,
         8,
         [
             ("rollout", "n_steps", 128),
@@ -47,7 +47,7 @@ TASKS = {
     ),
     "sac": Task(
         "Pendulum-v1",
-        6400,
+        5600,
         1,
         [
             ("batch", "batch_size", 128),

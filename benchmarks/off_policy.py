@@ -58,8 +58,7 @@ class Case:
 
 
 CASES = (
-    Case("sac", "Pendulum-v1", 64, 256, 160),  # stable-baselines3's batch
-    Case("sac", "Pendulum-v1", 64, 128, 160),  # ours
+    Case("sac", "Pendulum-v1", 64, 256, 160),
     Case("td3", "Pendulum-v1", 64, 256, 160),
     Case("ddpg", "Pendulum-v1", 64, 256, 160),
     Case("dqn", "CartPole-v1", 64, 32, 1024, steps_per_update=4),

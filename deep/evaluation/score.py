@@ -40,7 +40,7 @@ class Score(Tabular):
         unseen = (abs(self.mean) or math.inf) if self._are_equal else 0.0
         return cautious_interval(self.returns, unseen=unseen)
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         ends = self.interval.to_json()
         episodes = {"returns": self.returns.tolist(), "lengths": self.lengths.tolist()}
         return {"mean": self.mean, "low": ends["low"], "high": ends["high"], **episodes, "notes": self.notes}

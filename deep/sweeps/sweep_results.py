@@ -132,7 +132,7 @@ class SweepResults(Tabular):
             lines.append((setting.columns["env"], self._label(setting), Curves(rows, seeds)))
         return save_figure(draw_curves(lines, HEADINGS), path)
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         out = self.out and str(self.out)
         tables = {"rows": self.rows, "summary": self.summary, "differences": self.differences}
         return {"out": out, "reused": self.reused, **tables}

@@ -10,7 +10,6 @@ import numpy as np
 from mdp_lab.arrays import Floats
 from mdp_lab.auditing.faults import FAULTS
 from mdp_lab.reporting.display import printable
-from mdp_lab.reporting.strict_json import plain_data
 from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.reporting.tabular import Sheet, Tabular
 
@@ -157,8 +156,8 @@ class AuditReport(Tabular):
         lines += [line for remark in (*remarks, *self.notes) for line in _wrap(remark)]
         return "\n".join(map(printable, lines))
 
-    def to_json(self) -> dict[str, Any]:
-        return {name: plain_data(part) for name, part in self.to_dict().items()}
+    def _json(self) -> dict[str, Any]:
+        return self.to_dict()
 
     def _sheets(self) -> dict[str, Sheet]:
         """What was not decided has a row too, so that only a correct subject has none."""

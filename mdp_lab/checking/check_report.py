@@ -93,7 +93,7 @@ class CheckReport(Tabular, ABC):
         found = self._followed() | costly
         return {name: x for name, x in found.items() if x is not None and math.isfinite(x)}
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         """Every figure of the report and the tables behind it, as dicts, lists and numbers."""
         return {
             "version": JSON_VERSION,
@@ -133,7 +133,7 @@ class CheckReport(Tabular, ABC):
 
     def _sheets(self) -> dict[str, Sheet]:
         """Every single number of `to_json`. Only a sampled one has `low` and `high`."""
-        data = {key: part for key, part in self.to_json().items() if key not in NO_FIGURES}
+        data = {key: part for key, part in self._json().items() if key not in NO_FIGURES}
         figures = {name: UNKNOWN._replace(mean=x) for name, x in _numbers(data)} | self.intervals
         rows = [(name, *figure) for name, figure in figures.items()]
         sheets = {"figures": Sheet.of(ResultTable(("figure", "value", "low", "high"), rows))}

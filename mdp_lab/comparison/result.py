@@ -126,7 +126,7 @@ class Comparison(Tabular):
         notes = (f"Left out, {'; '.join(names)}: {reason}" for reason, names in self.left_out.items())
         return best, "\n".join(map(printable, notes))
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         question, mdp = self.question, self.question.setting.mdp
         data = {"version": JSON_VERSION, "model": mdp.name, "gamma": mdp.gamma, "j": question.setting.truth.j}
         data |= {key: getattr(question, key) for key in ("episodes", "rollout", "discount_visits")}

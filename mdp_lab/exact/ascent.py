@@ -50,7 +50,7 @@ class Ascent(Tabular):
     def _page(self) -> list[Sheet]:
         return [Sheet.of(self.table(SHOWN))]
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         return {"policies": self.policies.tolist(), "j": self.j.tolist()}
 
     def __str__(self) -> str:

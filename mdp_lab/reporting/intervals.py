@@ -1,13 +1,14 @@
 """A sampled figure with its 95% interval, and the ways to find one. scipy is imported when needed."""
 
 import math
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mdp_lab.arrays import Floats
 from mdp_lab.reporting.display import number
+from mdp_lab.reporting.strict_json import plain_members
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
@@ -39,10 +40,10 @@ class Interval(NamedTuple, Generic[Value]):
         """By an error that sampling cannot show. The figure is known to be no less than `least`."""
         return Interval(float(self.mean), max(float(self.low) - margin, least), float(self.high) + margin)
 
-    def to_json(self) -> dict[str, Value | None]:
+    def to_json(self) -> dict[str, Any]:
         """An end that is unbounded is None."""
         parts = zip(("estimate", "low", "high"), self, strict=True)
-        return {name: None if np.ndim(x) == 0 and np.isinf(x) else x for name, x in parts}
+        return plain_members({name: None if np.ndim(x) == 0 and np.isinf(x) else x for name, x in parts})
 
     def __str__(self) -> str:
         return repr(self) if np.ndim(self.mean) else "{} [{}, {}]".format(*(number(float(x)) for x in self))

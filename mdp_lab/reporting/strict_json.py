@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from typing import Any
 
 
 def strict_json(data: object) -> str:
@@ -14,13 +15,17 @@ def strict_json(data: object) -> str:
     return json.dumps(plain_data(data), allow_nan=False)
 
 
-def plain_data(data: object) -> object:
-    if hasattr(data, "tolist"):
-        data = data.tolist()
+def plain_data(data: Any) -> object:
+    if isinstance(data, float):  # Numbers come first, as a table has millions.
+        return float(data) if math.isfinite(data) else None if math.isnan(data) else str(data)
+    if type(data) in (int, str, bool):
+        return data
     if isinstance(data, Mapping):
-        return {str(key): plain_data(value) for key, value in data.items()}
+        return plain_members(data)
     if isinstance(data, list | tuple):
-        return [plain_data(value) for value in data]
-    if isinstance(data, float) and not math.isfinite(data):
-        return None if math.isnan(data) else str(data)
-    return data
+        return list(map(plain_data, data))
+    return plain_data(data.tolist()) if hasattr(data, "tolist") else data
+
+
+def plain_members(data: Mapping[Any, object]) -> dict[str, Any]:
+    return {str(key): plain_data(value) for key, value in data.items()}

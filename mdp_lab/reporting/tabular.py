@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdp_lab.reporting.display import Displayed, preformatted
-from mdp_lab.reporting.strict_json import plain_data
+from mdp_lab.reporting.strict_json import plain_members
 from mdp_lab.reporting.tables import PAGE_ROWS, ResultTable
 from mdp_lab.validation import one_of
 
@@ -79,8 +79,11 @@ class Tabular(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         """Its figures, and each table as a list of rows, for `json.dump`. Infinity is "inf" and NaN None."""
-        tables = {name: sheet.records() for name, sheet in self._sheets().items()}
-        return {name: plain_data(part) for name, part in {**self._figures(), **tables}.items()}
+        return plain_members(self._json())
+
+    def _json(self) -> Mapping[str, object]:
+        """What `to_json` gives, which may still hold arrays, infinities and NaN."""
+        return {**self._figures(), **{name: sheet.records() for name, sheet in self._sheets().items()}}
 
     def _sheets(self) -> Mapping[str, Sheet]:
         raise NotImplementedError

@@ -54,8 +54,8 @@ class SampledReturns(Tabular):
     def _page(self) -> list[Sheet]:
         return [Sheet.of(self.table())]
 
-    def to_json(self) -> dict[str, Any]:
-        shares = {key: np.asarray(part).tolist() for key, part in self.probabilities.to_json().items()}
+    def _json(self) -> dict[str, Any]:
+        shares = self.probabilities.to_json()
         listed = {"values": self.values.tolist(), "probabilities": shares}
         return listed | {"mean": self.mean.to_json(), "episodes": self.episodes}
 
@@ -83,9 +83,9 @@ class SampledGroupMoments(Tabular):
     def _sheets(self) -> dict[str, Sheet]:
         return {"summary": Sheet.of(self.table())}
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         about = {"estimator": self.group.name, "size": self.group.size, "groups": self.groups}
-        mean = {key: np.asarray(part).tolist() for key, part in self.mean.to_json().items()}
+        mean = self.mean.to_json()
         figures = {name: vars(self)[name].to_json() for name in ("variance", "cosine", "silent")}
         return about | {"mean": mean, "truth": self.truth.tolist()} | figures
 

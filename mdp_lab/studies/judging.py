@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
 from mdp_lab.reporting.display import Displayed, printable
+from mdp_lab.reporting.strict_json import plain_members
 from mdp_lab.studies.claims import Claim, Example
 from mdp_lab.studies.evidence import Experiment, Outcome, Tally
 
@@ -131,7 +132,7 @@ class Finding(Displayed):
         if self.experiment is not None:
             gap, *interval = self.experiment.gap
             data["experiment"] = asdict(self.experiment) | {"gap": gap, "interval": interval}
-        return data
+        return plain_members(data)
 
     def __str__(self) -> str:
         usual, failure = self.answers

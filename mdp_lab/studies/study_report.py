@@ -9,7 +9,7 @@ from typing import Any
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.atomic import replacing
 from mdp_lab.reporting.display import printable
-from mdp_lab.reporting.strict_json import plain_data, strict_json
+from mdp_lab.reporting.strict_json import strict_json
 from mdp_lab.reporting.tables import ResultTable
 from mdp_lab.reporting.tabular import Sheet, Tabular
 from mdp_lab.studies.charts import Chart
@@ -56,7 +56,7 @@ class StudyReport(Tabular):
         """Up to five things worth knowing, chosen and worded from the findings."""
         return lessons(list(self.findings.values()))
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         studies = [
             {
                 "name": section.study.name,
@@ -68,7 +68,7 @@ class StudyReport(Tabular):
             for section in self.sections
         ]
         settings = {"random": self.random, "seed": self.seed, "model": self.model and self.model.name}
-        found = {"lessons": [str(lesson) for lesson in self.lessons], "studies": plain_data(studies)}
+        found = {"lessons": [str(lesson) for lesson in self.lessons], "studies": studies}
         return {"format": FORMAT, "version": VERSION, **settings, **found}
 
     def _sheets(self) -> dict[str, Sheet]:

@@ -46,7 +46,7 @@ class ReturnDistribution(Tabular):
     def _page(self) -> list[Sheet]:
         return [Sheet.of(self.table(SHOWN))]
 
-    def to_json(self) -> dict[str, list[float]]:
+    def _json(self) -> dict[str, Any]:
         return {"values": self.values.tolist(), "probabilities": self.probabilities.tolist()}
 
     def __str__(self) -> str:

@@ -49,7 +49,7 @@ class GroupMoments(GradientMoments):
         rows = [(self.mdp.state_label(self.starts[k]), *(float(x[k]) for x in columns)) for k in kept]
         return ResultTable(("start", "probability", "mean return", "weight", "silent"), rows, title)
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         starts = self.table()
         return {
             "estimator": self.group.name,

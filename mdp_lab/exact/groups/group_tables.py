@@ -74,7 +74,7 @@ class GroupComparison(Tabular):
         title = f"how much each start counts in the mean gradient (1 is unbiased)   {tables[0].title}".strip()
         return ResultTable(("start", "mean return", *self.moments), rows, title)
 
-    def to_json(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         rows = [
             dict(zip(HEADER, row, strict=True)) | {"starts": found.to_json()["starts"]}
             for row, found in zip(self.table().rows, self.moments.values(), strict=True)

@@ -19,6 +19,7 @@ ROWS = [
     (SHOP, GO, HOME, 0.5, 0, True),
 ]
 MODEL = ml.MDP.from_outcomes(*map(list, zip(*ROWS, strict=True)), 0.5, HOME, legal="listed", name="<i>town")
+FLAT = ml.MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1, 1, True)  # Its gradient is 0, so cosines are NaN.
 POLICY = [[0.5, 0.5], [1, 0]]
 PAIRS = [(HOME, GO), (HOME, STAY), (SHOP, GO)]
 SYSTEM, LINEAR = ml.lqg.double_integrator(), ml.lqg.LinearGaussian([[-0.5, -1.0]], 0.3)
@@ -47,6 +48,11 @@ RESULTS = {
     "group sizes": lambda: ml.best_group_size(MODEL, POLICY, ml.RLOO(2), 8),
     "path": lambda: ml.follow(MODEL, POLICY, ml.TD(), updates=3, lr=0.1),
     "comparison": lambda: ml.compare_estimators(MODEL, POLICY, sample=50),
+    "flat comparison": lambda: ml.compare_estimators(FLAT, [[0.5, 0.5]]),
+    "flat group": lambda: ml.group_moments(FLAT, [[0.5, 0.5]], ml.GRPO(3)),
+    "flat sampled group": lambda: ml.sample_group_moments(FLAT, [[0.5, 0.5]], ml.GRPO(3), groups=50),
+    "flat groups": lambda: ml.compare_groups(FLAT, [[0.5, 0.5]], 2),
+    "flat check": lambda: ml.check(FLAT, [[0.5, 0.5]], [3]),
     "check": lambda: ml.check(MODEL, POLICY, [1, 2]),
     "check of Q": lambda: ml.check(MODEL, POLICY, [[1, 2], [3, 0]]),
     "audit": lambda: ml.audit(one_step),
@@ -71,7 +77,7 @@ def test_every_result_is_a_frame_json_and_an_escaped_table(name):
     assert result.to_frame().size
     for table, sheet in result._sheets().items():
         assert len(result.to_frame(table)) == len(sheet)
-    assert json.loads(json.dumps(result.to_json())).keys() == result.to_json().keys()
+    assert json.loads(json.dumps(result.to_json(), allow_nan=False)) == result.to_json()
     assert {"table", "th", "td"} <= set(tags(result._repr_html_()))
     assert set(tags(result._repr_html_())) <= {"pre", "table", "caption", "tr", "th", "td", "p"}
 

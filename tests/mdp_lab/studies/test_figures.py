@@ -87,7 +87,7 @@ def one_case():
 @pytest.mark.parametrize("key", FIGURES)
 def test_an_example_gives_the_figures_worked_by_hand(key):
     figures = examine(CLAIMS[key], one_case()).to_json()["example"]["figures"]
-    assert list(figures.values()) == pytest.approx([float(value) for value in FIGURES[key]], abs=1e-9)
+    assert [*map(float, figures.values())] == pytest.approx([*map(float, FIGURES[key])], abs=1e-9)
 
 
 def test_the_sine_variances_round_to_the_quoted_ones():
