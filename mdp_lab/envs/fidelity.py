@@ -13,7 +13,6 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from mdp_lab.envs.gym_internals import author
 from mdp_lab.envs.model_env import MDPEnv
-from mdp_lab.envs.steering import Steering
 from mdp_lab.model.mdp import MDP
 
 # Their step draws from the table and does nothing else, but for Taxi's fickle passenger.
@@ -73,6 +72,8 @@ def check_by_playing(core: gym.Env[Any, Any], mdp: MDP) -> None:
         steps += play(lambda _: rng.randrange(mdp.n_actions), TRIAL_EPISODE)
     tries = np.zeros(mdp.n_states * mdp.n_actions, dtype=np.int64)
     tries[list(seen)] = [counts.total() for counts in seen.values()]
+    from mdp_lab.envs.steering import Steering  # SciPy is slow to import, and training needs none.
+
     steering = Steering(mdp, tries.reshape(mdp.n_states, -1))
     while steps < 3 * TRIAL_STEPS and not steering.is_done:
         steps += play(steering.action, TRIAL_STEPS)
