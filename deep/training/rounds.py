@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-import torch
-
 from deep.agent import Agent
 from deep.configs.base import Count, checked
 from deep.experience.batches import Steps
@@ -69,8 +67,7 @@ class Run:
             while agent.steps < pause:
                 self.anneal(1 - self._pace(pause) / steps)
                 episodes += next(self.loop)
-            weights = torch.cat([part.detach().reshape(-1) for part in agent.networks.parameters()])
-            if not math.isfinite(weights.abs().max()):
+            if not all(math.isfinite(one.weights.abs().max()) for one in self.learner.optimisers.values()):
                 raise agent.diverged("a weight")
             if agent.steps >= min(steps, 2 * self._probed_at):
                 probe_users_networks(agent.networks)
