@@ -20,10 +20,9 @@ import os
 import subprocess
 import sys
 import time
-import timeit
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -183,19 +182,12 @@ def _seconds(call: Train) -> float:
     return time.process_time() + sum(os.times()[2:4]) - before
 
 
-@cache
-def seconds_per_row() -> float:
-    import numpy as np
-
-    left, right = np.ones((8, 256, WIDTH), np.float32), np.ones((8, WIDTH, WIDTH), np.float32)
-    multiply = partial(np.matmul, left, right, np.empty_like(left))
-    return min(timeit.repeat(multiply, number=5, repeat=20)) / (5 * 8 * 256)
-
-
 def limit(case: Case) -> float:
     """Steps per second, if nothing but the products of the hidden layers took time."""
+    from benchmarks.arithmetic import seconds_per_row
+
     share = 64 / MINIBATCH if case.env == LAKE else 1  # Each state needs one row.
-    return 1 / (seconds_per_row() * ROWS[case.agent] * share)
+    return 1 / (seconds_per_row(MINIBATCH, WIDTH) * ROWS[case.agent] * share)
 
 
 def sweeps() -> None:

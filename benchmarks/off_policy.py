@@ -8,7 +8,6 @@ kernel.
 """
 
 import statistics
-import timeit
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -20,9 +19,9 @@ import torch
 from jax.tree_util import tree_leaves
 from stable_baselines3.common.logger import Logger
 
+from benchmarks.arithmetic import seconds_per_row
 from benchmarks.peer_settings import speed_up
 from benchmarks.timing import OURS, Race, race
-from deep.tape.products import quicker_product
 from deep.training import start
 
 Work = tuple[int, int, int]  # Steps, updates, and weights in the actor and critics.
@@ -113,12 +112,7 @@ def theirs(case: Case, library: Any) -> Callable[[], Work]:
 
 def limit(case: Case) -> float:
     """Steps per second, if nothing but the products took time."""
-    left, right = torch.randn(case.batch, case.width), torch.randn(case.width, case.width)
-    out = torch.empty_like(left)
-    kernels = [lambda: torch.mm(left, right, out=out)]
-    if bind := quicker_product(torch.ops.aten.mm.default, (left, right), {}):
-        kernels.append(bind(out))
-    seconds = min(min(timeit.repeat(kernel, number=20, repeat=10)) / 20 for kernel in kernels)
+    seconds = case.batch * seconds_per_row(case.batch, case.width)
     return case.steps_per_update / (seconds * PRODUCTS[case.agent])
 
 

@@ -19,10 +19,9 @@ from deep.envs.learned_statistics import VERSION_1, Learned, TrainedMaker
 from deep.envs.tasks import Task
 from deep.networks.builder import Builder
 from deep.networks.feeding import Feed, Where
-from deep.networks.interface import Networks
+from deep.networks.interface import Inputs, Networks
 from deep.networks.normalisers import ReturnScale, Standardiser
 from deep.networks.perceptrons import NetworkFactory, refuse_common_weights, users_response
-from deep.networks.shortcuts import MINUS_ONE
 from deep.runs.description import Description, describe_run
 from deep.runs.parts import Part
 from deep.runs.run_folder import RunFolder
@@ -30,8 +29,8 @@ from deep.serving.batched_observations import each_observation
 from deep.serving.exported_policy import Encoder, ExportedPolicy
 from deep.serving.policy_files import write_policy
 from deep.serving.wrapper_statistics import normalisation
-from deep.tape.company import Shared
-from deep.tape.stacking import Holdings
+from deep.tape.replays import Holdings
+from deep.tape.taping import Shared
 from deep.tape.torch_modes import usual_modes, without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.model.space_descriptions import describe
@@ -89,7 +88,7 @@ class Agent(Feed, Part, Generic[Kind]):
     def __getstate__(self) -> dict[str, Any]:
         """For `copy` and `pickle`. A recording belongs to one agent's tensors, and a buffer to its run."""
         state = vars(self) | {"replayed": self.replayed().copy}
-        return {name: value for name, value in state.items() if name != "sampling"}
+        return {name: value for name, value in state.items() if not isinstance(value, Shared)}
 
     @property
     def task(self) -> Task | None:
@@ -149,10 +148,7 @@ class Agent(Feed, Part, Generic[Kind]):
 
     def probabilities(self, encoded: Where = None, masks: Any = None) -> Floats | None:
         """The policy [B, A], for Discrete actions. An illegal action has 0."""
-        if not self.actions.discrete:
-            return None
-        table = self._read(self.networks.probabilities, self._policy_rows(encoded, masks))
-        return None if table is None else table / table.sum(-1, keepdims=True)
+        return self._chances(self.networks.probabilities, encoded, masks)
 
     def log_probabilities(
         self, encoded: Where = None, masks: Any = None, *, states: Ints | None = None
@@ -215,26 +211,34 @@ class Agent(Feed, Part, Generic[Kind]):
         return self.config.tape and self.network is None and self.device.type == "cpu"
 
     def taped(
-        self, function: Callable[..., Result], name: str, holds: Callable[[], list[Tensor]] = list
+        self,
+        function: Callable[..., Result],
+        name: str,
+        holds: Callable[[], list[Tensor]] = list,
+        steady: bool = True,
     ) -> Shared[Result]:
-        """`holds` lists the tensors that it uses, apart from its arguments and this agent's networks."""
+        """`holds` lists the tensors that it uses, apart from its arguments and this agent's networks.
+
+        Unless it is `steady`, its arguments' shapes change for ever, and it runs as ordinary torch.
+        """
 
         def holdings() -> Holdings:
             networks = self.networks
-            return Holdings(
-                [*networks.parameters(), *networks.buffers(), MINUS_ONE, *holds()], self.generator
-            )
+            return Holdings([*networks.parameters(), *networks.buffers(), *holds()], self.generator)
 
         def kind() -> str:
             spaces = describe(self.observations.space), describe(self.actions.space)
             return repr((name, self.config.structure, spaces, self.observations.n_states))
 
-        steady = self.config.batch_steps is not None  # Episodes vary.
-        return Shared(function, self.tapes, steady, kind, holdings)
+        return Shared(function, self.tapes and steady, kind, holdings)
 
     def sample(self, stored: NDArray[Any], legal: Bools | None = None) -> NDArray[Any]:
         """Normalised actions for training, from its own generator."""
         return self.sampling(self.stored_inputs(stored, legal)).cpu().numpy().copy()
+
+    def sampling_table(self, encoded: Where = None, masks: Any = None) -> Floats | None:
+        """`probabilities` to rounding, and quicker when it is asked for again and again."""
+        return self._chances(self._tabulating, encoded, masks)
 
     def diverged(self, part: str) -> ValueError:
         return ValueError(f"training diverged by step {self.steps:,}: {part} is not finite; try a lower lr")
@@ -271,3 +275,15 @@ class Agent(Feed, Part, Generic[Kind]):
     @cached_property
     def sampling(self) -> Shared[Tensor]:
         return self.taped(torch.no_grad()(lambda x: self.networks.act(x, self.generator)), "sample")
+
+    @cached_property
+    def _tabulating(self) -> Shared[Tensor | None]:
+        return self.taped(torch.no_grad()(self.networks.probabilities), "probabilities")
+
+    def _chances(
+        self, policy: Callable[[Inputs], Tensor | None], encoded: Where, masks: Any
+    ) -> Floats | None:
+        if not self.actions.discrete:
+            return None
+        table = self._read(policy, self._policy_rows(encoded, masks))
+        return None if table is None else table / table.sum(-1, keepdims=True)

@@ -112,8 +112,7 @@ class Categorical(Greedy):
         return (outputs - noise.clamp_min_(LEAST_UNIFORM).log_().neg_().log_()).argmax(-1)
 
     def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        log_probs = self.log_probabilities(outputs).flatten(0, -2)
-        return -F.nll_loss(log_probs, actions.flatten(), reduction="none").view_as(actions)
+        return self.log_probabilities(outputs).gather(-1, actions[..., None]).squeeze(-1)
 
     def entropy(self, outputs: Tensor) -> Tensor:
         log_probs = self.log_probabilities(outputs)

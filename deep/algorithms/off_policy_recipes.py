@@ -24,7 +24,9 @@ QAgent: TypeAlias = Agent[ActorAndCritics]
 def naive_replay_ac(config: configs.NaiveReplayAC, agent: Agent[ActorCritic]) -> Run:
     """The online learner takes the replayed steps for one step of many environments. That is the mistake."""
     learner = ValueLearner(config, agent)
-    return _run(config, learner, lambda buffer, rows: learner.update(buffer.steps(rows[None])))
+    return _run(
+        config, learner, lambda buffer, rows: [learner.update(buffer.steps(one[None])) for one in rows]
+    )
 
 
 def q_ac(config: configs.QAC, agent: QAgent) -> Run:
@@ -66,7 +68,9 @@ def sac(config: configs.SAC, agent: Agent[SoftActorAndCritics]) -> Run:
 
 def _q_run(learner: QLearner[Q], explore: Explore = on_policy) -> Run:
     def learn(buffer: ReplayBuffer, rows: Ints) -> None:
-        learner.update(buffer.transitions(rows, learner.config.gamma, learner.config.n_step))
+        learner.update(
+            buffer.transitions(rows.ravel(), learner.config.gamma, learner.config.n_step), len(rows)
+        )
 
     return _run(learner.config, learner, learn, explore)
 

@@ -1,19 +1,17 @@
 """Gather the rollouts of a whole company of runs from one native vector environment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from deep.agent import Agent
 from deep.envs.native_copies import NativeCopies
 from deep.envs.simulators import Position, Simulators
 from deep.experience.batches import Steps
 from deep.experience.collectors import Collector, Plan
+from deep.experience.joint_sampler import JointSampler
 from deep.tape.company import jointly
-from deep.tape.stacking import Recording
 
 FEWEST_COPIES, FEWEST_STEPS = 8, 4  # Of a rollout. Fewer are quicker one by one.
 
@@ -25,6 +23,7 @@ class NativeCollector(Collector):
     """
 
     simulators: Simulators
+    sampler: JointSampler | None = None
 
     def wander(self, steps: int) -> Steps:
         return self._follow([self.random_actions() for _ in range(steps)], asks=False)
@@ -40,18 +39,20 @@ class NativeCollector(Collector):
 
     def _with_others(self, plan: Plan, shape: tuple[int, ...], asks: bool) -> Steps | None:
         """The plan's steps in that shape, or None if there are too few copies."""
-        recording = self.agent.sampling.recording(self.agent.stored_inputs(*self.position))
-        kind = recording, shape, asks, self.n_envs, self.task.time_limit
-        return jointly(_rollouts, kind, (self, plan, shape, asks, recording))
+        kind = self.agent.sampling.kind, shape, asks, self.n_envs, self.task.time_limit
+        return jointly(_rollouts, kind, (self, plan, shape, asks))
 
 
 def _rollouts(items: list[tuple[Any, ...]]) -> Sequence[Steps | None]:
     collectors: list[NativeCollector] = [item[0] for item in items]
-    plans, (shape, asks, recording) = [item[1] for item in items], items[0][2:]
+    plans, (first, _, shape, asks) = [item[1] for item in items], items[0]
     envs = [env for collector in collectors for env in collector.simulators.envs]
     if len(envs) < FEWEST_COPIES:
         return [None] * len(items)
-    copies, sample = NativeCopies(envs), _sampler([collector.agent for collector in collectors], recording)
+    agents = [collector.agent for collector in collectors]
+    if not (first.sampler and first.sampler.serves(agents)):
+        first.sampler = JointSampler(agents, first.position.observations)
+    copies, sample = NativeCopies(envs), first.sampler
     current, rows = np.concatenate([collector.position.observations for collector in collectors]), []
     by_run = len(collectors), -1, *current.shape[1:]
     for planned in zip(*plans, strict=True):
@@ -80,18 +81,3 @@ def _dealt(column: NDArray[Any], runs: int, shape: tuple[int, ...]) -> NDArray[A
     """[runs, *shape, ...], from [T, all copies, ...]."""
     by_run = column.reshape(len(column), runs, -1).swapaxes(0, 1)
     return np.ascontiguousarray(by_run).reshape(runs, *shape, *column.shape[2:])
-
-
-def _sampler(agents: Sequence[Agent], recording: Recording | None) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    """From each agent's observations to its actions."""
-    if recording is None:
-        return lambda seen: np.array([agent.sample(own) for agent, own in zip(agents, seen, strict=True)])
-    runs, scalers = [agent.sampling.holdings for agent in agents], [agent.standardiser for agent in agents]
-
-    def sample(seen: NDArray[Any]) -> NDArray[Any]:
-        if any(scalers):
-            seen = np.array([scale(own) for scale, own in zip(filter(None, scalers), seen, strict=True)])
-        actions: NDArray[Any] = recording.replay(runs, [torch.from_numpy(seen)]).numpy()
-        return actions
-
-    return sample

@@ -55,7 +55,7 @@ class TableCollector(Part):
         self.sampler.states[:], self.sampler.clocks[:] = state["states"], state["clocks"]
 
     def _policy(self) -> Floats:
-        policy = self.agent.probabilities(*self._asked)
+        policy = self.agent.sampling_table(*self._asked)
         if policy is None or not np.isfinite(policy).all():
             raise self.agent.diverged("the policy")
         return policy

@@ -1,15 +1,17 @@
 """What the two learners share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torch import Tensor
 
 from deep.agent import Agent
 from deep.learners.optimisers import Optimisers
+from deep.networks.interface import Inputs
 from deep.runs.parts import Part
-from deep.tape.recording import Taped
+from deep.tape.arguments import Argument, pieces
+from deep.tape.taping import Taped
 
 Result = TypeVar("Result")
 
@@ -33,11 +35,23 @@ class Learner(Part):
         """About the latest batch, in the environment's units of reward."""
         raise NotImplementedError
 
+    def _in_pieces(self, step: Taped[None], size: int, rows: Sequence[Argument]) -> None:
+        """Make the step for each `size` rows in turn."""
+        if self.agent.model is None:
+            step.in_pieces(size, rows)
+        else:
+            for piece in pieces(rows, size):
+                step(*self._condensed(piece))
+
+    def _condensed(self, rows: Sequence[Argument]) -> list[Any]:
+        return [self.agent.distinct(part) if isinstance(part, Inputs) else part for part in rows]
+
 
 def taped(method: Callable[..., Result]) -> "cached_property[Taped[Result]]":
     """Replay a learner's method of tensors from a recording, where its agent allows. It does the same."""
 
     def record(learner: Learner) -> Taped[Result]:
-        return learner.agent.taped(partial(method, learner), method.__qualname__, learner.tensors)
+        steady = learner.agent.config.batch_steps is not None  # Episodes vary.
+        return learner.agent.taped(partial(method, learner), method.__qualname__, learner.tensors, steady)
 
     return cached_property(record)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from deep.networks.shortcuts import minimum_with_flat
 
-Figures: TypeAlias = dict[str, float]
+Figures: TypeAlias = dict[str, Tensor]
 
 
 class ActorLoss(Protocol):
@@ -30,7 +30,7 @@ def clipping_figures(log_probs: Tensor, old_log_probs: Tensor, advantages: Tenso
     """The share of steps whose ratio is outside the clip, and the loss."""
     is_outside = (log_probs - old_log_probs).expm1().abs() > clip
     loss = clipped_loss(log_probs, old_log_probs, advantages, clip)
-    return {"clip_fraction": float(is_outside.float().mean()), "policy_loss": float(loss)}
+    return {"clip_fraction": is_outside.float().mean(), "policy_loss": loss}
 
 
 def kl_estimate(log_probs: Tensor, old_log_probs: Tensor) -> Tensor:

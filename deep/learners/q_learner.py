@@ -1,6 +1,7 @@
 """Learn Q from replayed transitions, and a policy from Q."""
 
 import copy
+from itertools import groupby
 from typing import Any, Generic
 
 import numpy as np
@@ -16,6 +17,7 @@ from deep.learners.optimisers import Adam, Optimisers, flatten
 from deep.learners.q_losses import QActorLoss
 from deep.learners.targets import NextValue, Q
 from deep.networks.interface import Inputs
+from deep.tape.arguments import rows_between
 
 
 class QLearner(Learner, Generic[Q]):
@@ -47,15 +49,17 @@ class QLearner(Learner, Generic[Q]):
         )
         self.slow_weights = {role: flatten(self.slow.trained_as(role)) for role in rates}
         self.updates = 0
-        self._latest: Transitions | None = None
+        self._latest: tuple[Transitions, int] | None = None  # With the size of its last batch.
 
-    def update(self, transitions: Transitions) -> None:
-        self.updates += 1
-        self._latest = transitions
-        if self.updates % self.period:
-            self._step_critics(*self._tensors(transitions))
-        else:
-            self._step_all(*self._tensors(transitions))
+    def update(self, transitions: Transitions, count: int = 1) -> None:
+        """Make `count` updates, whose batches lie end to end."""
+        rows, size, done = self._tensors(transitions), len(transitions.rewards) // count, 0
+        self._latest = transitions, size
+        for moves_all, some in groupby(range(1, count + 1), lambda k: not (self.updates + k) % self.period):
+            start, done = done, max(some)
+            own = rows if done - start == count else rows_between(rows, start * size, done * size)
+            self._in_pieces(self._step_all if moves_all else self._step_critics, size, own)
+        self.updates += count
 
     @taped
     def _step_critics(self, *rows: Any) -> None:
@@ -86,13 +90,15 @@ class QLearner(Learner, Generic[Q]):
 
     def gradients(self, transitions: Transitions) -> dict[str, Tensor]:
         """The gradients of the losses at the present weights, which do not change."""
-        return self.optimisers.gradients(self.losses(*self._tensors(transitions)))
+        return self.optimisers.gradients(self.losses(*self._condensed(self._tensors(transitions))))
 
     @torch.no_grad()
     def metrics(self) -> dict[str, float]:
         if self._latest is None:
             return {}
-        x, actions, rewards, next_x, discounts = self._tensors(self._latest)
+        transitions, size = self._latest
+        batch = rows_between(self._tensors(transitions), -size, None)
+        x, actions, rewards, next_x, discounts = self._condensed(batch)
         generator, scale = torch.Generator(self.agent.device).manual_seed(0), self.agent.reward_scale
         q = self.networks.q(x, actions)
         metrics = {
@@ -119,9 +125,9 @@ class QLearner(Learner, Generic[Q]):
     def _tensors(self, transitions: Transitions) -> tuple[Inputs, Tensor, Tensor, Inputs, Tensor]:
         agent = self.agent
         return (
-            agent.distinct(agent.stored_inputs(transitions.observations, transitions.legal)),
+            agent.stored_inputs(transitions.observations, transitions.legal),
             agent.tensor(transitions.actions),
             agent.tensor(np.divide(transitions.rewards, agent.reward_scale, dtype=np.float32)),
-            agent.distinct(agent.stored_inputs(transitions.next_observations, transitions.next_legal)),
+            agent.stored_inputs(transitions.next_observations, transitions.next_legal),
             agent.tensor(transitions.discounts.astype(np.float32)),
         )

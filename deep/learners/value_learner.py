@@ -1,10 +1,8 @@
 """Learn a policy and a V critic from a batch of experience."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import reduce
-from itertools import repeat
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +18,7 @@ from deep.learners.losses import ActorLoss, Figures, kl_estimate, score_loss, va
 from deep.learners.optimisers import SGD, Adam, Optimisers
 from deep.networks.interface import Inputs
 from deep.networks.v_networks import ActorCritic
-from deep.tape.recording import Argument, map_tensors
+from deep.tape.arguments import map_tensors, pieces
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.estimators.scan_inputs import Experience
 from mdp_lab.sampling.batch import Batch
@@ -84,9 +82,16 @@ class ValueLearner(Learner):
         if self.critic_steps and not self.trains_actor:
             return 1
         samples, updates = self.prepare(batch, behaviour), 0
+        rows = len(samples.actions)
+        size = min(self.minibatch or rows, rows)
         for _ in range(self.epochs):
-            for minibatch in map(self._condensed, self._minibatches(samples)):
-                if self.target_kl and updates and self._kl(*minibatch) > KL_SLACK * self.target_kl:
+            shuffled = samples if size == rows else self._shuffled(samples)
+            if not self.target_kl:
+                self._in_pieces(self._step, size, shuffled)
+                updates += math.ceil(rows / size)
+                continue
+            for minibatch in map(self._condensed, pieces(shuffled, size)):
+                if updates and self._kl(*minibatch) > KL_SLACK * self.target_kl:
                     return updates
                 self._step(*minibatch)
                 updates += 1
@@ -158,20 +163,23 @@ class ValueLearner(Learner):
         """log pi(a | s) of each step, as `behaviour` wants it."""
         return _as_steps(self._evaluate(Steps.of(batch))[2], batch).copy()
 
+    @taped
     @torch.no_grad()
+    def _policy_figures(self, *rows: Any) -> Figures:
+        inputs, actions, old_log_probs, advantages, _ = rows
+        head, outputs = self.networks.head, self.networks.policy_outputs(inputs)
+        log_probs = head.log_prob(outputs, actions)
+        figures = {"entropy": head.entropy(outputs).mean(), "kl": kl_estimate(log_probs, old_log_probs)}
+        return figures | (
+            self.actor_figures(log_probs, old_log_probs, advantages) if self.actor_figures else {}
+        )
+
     def metrics(self) -> dict[str, float]:
         """The critic's figures are from before it learned from the batch."""
         if self._latest is None:
             return {}
         samples, values = self._latest
-        outputs = self.networks.policy_outputs(self.agent.distinct(samples.inputs))
-        log_probs = self.networks.head.log_prob(outputs, samples.actions)
-        metrics = {
-            "entropy": float(self.networks.head.entropy(outputs).mean()),
-            "kl": float(kl_estimate(log_probs, samples.log_probs)),
-        }
-        if self.actor_figures:
-            metrics |= self.actor_figures(log_probs, samples.log_probs, samples.advantages)
+        metrics = {name: float(one) for name, one in self._policy_figures(*self._condensed(samples)).items()}
         if self.config.critic != "none":
             targets = samples.targets.numpy(force=True)
             errors = targets - values
@@ -189,20 +197,9 @@ class ValueLearner(Learner):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimisers.load_state_dict(state)
 
-    def _condensed(self, rows: tuple[Any, ...]) -> tuple[Argument, ...]:
-        return self.agent.distinct(rows[0]), *rows[1:]
-
-    def _minibatches(self, samples: Samples) -> Iterator[tuple[Argument, ...]]:
-        rows = len(samples.actions)
-        if self.minibatch is None or self.minibatch >= rows:
-            return iter([samples])
-        order = torch.randperm(rows, generator=self.agent.generator, device=self.agent.device)
-        inputs, *rest = samples
-        columns = [
-            repeat(None) if part is None else part.index_select(0, order).split(self.minibatch)
-            for part in (*inputs, *rest)
-        ]
-        return zip(map(Inputs, *columns[: len(inputs)]), *columns[len(inputs) :], strict=True)
+    def _shuffled(self, samples: Samples) -> Samples:
+        order = torch.randperm(len(samples.actions), generator=self.agent.generator, device=self.agent.device)
+        return Samples(*[map_tensors(lambda rows: rows.index_select(0, order), part) for part in samples])
 
     def _evaluate(self, batch: Steps) -> tuple[Inputs, Tensor, Tensor, Floats, Floats]:
         """The inputs, the actions, their log probabilities, and the values before and after each step."""
@@ -234,18 +231,17 @@ class ValueLearner(Learner):
     @torch.no_grad()
     def _evaluate_pictures(self, batch: Steps, inputs: Inputs, actions: Tensor) -> tuple[Tensor, Tensor]:
         """A picture is dear, so a next value is taken from the next step wherever there is one."""
-        outputs, values = self._in_pieces(inputs)
+        outputs, values = self._pictures_in_pieces(inputs)
         following = values.view(batch.rewards.shape).roll(-1, 0)
         is_last = batch.terminated | batch.cut
         is_last[-1] = True
         after = self.agent.stored_inputs(batch.next_observations[is_last])
-        following[self.agent.tensor(is_last)] = self._in_pieces(after)[1]
+        following[self.agent.tensor(is_last)] = self._pictures_in_pieces(after)[1]
         return self.networks.head.log_prob(outputs, actions), torch.cat([values, following.view(-1)])
 
-    def _in_pieces(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    def _pictures_in_pieces(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         most = -(-PIXELS_AT_ONCE // self.agent.observations.size)
-        pieces = (itemgetter(slice(start, start + most)) for start in range(0, len(inputs.seen), most))
-        batches = (self.agent.distinct(map_tensors(piece, inputs)) for piece in pieces)
+        batches = (self.agent.distinct(piece) for (piece,) in pieces([inputs], most))
         outputs, values = zip(*map(self.networks, batches), strict=True)
         return torch.cat(outputs), torch.cat(values)
 

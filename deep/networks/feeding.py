@@ -129,8 +129,8 @@ class Feed:
                 part = function(rows.inputs(piece), *(self.tensor(other[piece]) for other in others))
             if part is None:
                 return None
-            parts.append(part.numpy(force=True))
-        table = np.concatenate(parts, dtype=np.float64)
+            parts.append(part.numpy(force=True).astype(np.float64))
+        table = np.concatenate(parts)
         return table if rows.order is None else table[rows.order]
 
     def _policy_rows(self, where: Where, masks: Any, states: Ints | None = None) -> Rows:

@@ -3,13 +3,17 @@
 import torch
 from torch import Tensor
 
+from deep.tape.recording import is_recording
+
 SMALL = 2048  # Entries below which the number of calls matters more than their speed.
 MINUS_ONE = torch.tensor(-1.0)
 
 
 def tanh(x: Tensor) -> Tensor:
     """As 2 sigmoid(2x) - 1, since on some processors torch's own takes nine times as long as its sigmoid."""
-    return x.tanh() if x.numel() < SMALL else torch.add(MINUS_ONE, torch.sigmoid(x * 2), alpha=2)
+    if x.numel() < SMALL or is_recording():
+        return x.tanh()
+    return torch.add(MINUS_ONE, torch.sigmoid(x * 2), alpha=2)
 
 
 def minimum(a: Tensor, b: Tensor) -> Tensor:

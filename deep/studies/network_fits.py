@@ -5,7 +5,7 @@ import torch
 
 from deep.learners.optimisers import Adam
 from deep.networks.perceptrons import MLP
-from deep.tape.recording import Taped
+from deep.tape.taping import Taped
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.estimators.descriptions import MonteCarlo
 from mdp_lab.estimators.scan import estimate

@@ -1,4 +1,4 @@
-"""A recorded operation, and the quickest call that repeats it."""
+"""A recorded operation, and the call of torch's that repeats it."""
 
 import copy
 from collections.abc import Callable
@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from deep.tape.products import quicker_product
-from deep.tape.torch_internals import leaves, map_leaves, parameters_of, quickest_binding
+from deep.tape.arguments import map_tensors, tensors_in
+from deep.tape.products import by_onednn
+from deep.tape.torch_internals import parameters_of, quickest_binding
 
 Memory = int  # The address of a storage, which all views of a tensor share.
 
-_ARITHMETIC = {"add", "sub", "mul", "div"}
 _READ_ONLY_A_SHAPE = {"ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full"}
 
 
@@ -22,53 +22,38 @@ class Operation:
 
     def __init__(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         self.func, self.args, self.kwargs, self.result = func, args, kwargs, result
-        self.tensors = _tensors((args, kwargs, result))
-        schema = parameters_of(func)
-        named = dict(zip((argument.name for argument in schema), args, strict=False)) | kwargs
+        self.tensors = tensors_in((args, kwargs, result))
         given = memory_of((args, kwargs))
-        self.creates = memory_of(result) - given
-        self.changes = memory_of(
-            [named.get(a.name) for a in schema if a.alias_info and a.alias_info.is_write]
-        )
-        self.name = func.overloadpacket.__name__
+        self.creates, self.changes = memory_of(result) - given, memory_of(changed_by(func, args, kwargs))
+        self.name, self.overload = func.overloadpacket.__name__, name_of(func)
         self.reads = set() if self.name in _READ_ONLY_A_SHAPE else given
         self.is_random = torch.Tag.nondeterministic_seeded in func.tags
-
-    @property
-    def results(self) -> list[Tensor]:
-        return _tensors(self.result)
 
     def on(self, other: Callable[[Tensor], Tensor]) -> "Operation":
         """The same call on other tensors, to be bound."""
         twin = copy.copy(self)
-        twin.args, twin.kwargs, twin.result = map_leaves(Tensor, other, (self.args, self.kwargs, self.result))
+        twin.args, twin.kwargs, twin.result = map_tensors(other, (self.args, self.kwargs, self.result))
         return twin
 
 
-def bind(operation: Operation, quicker: bool) -> Callable[[], object]:
+def bind(operation: Operation) -> Callable[[], object]:
     """The quickest call with the operation's effect."""
-    func, name, kwargs, result = operation.func, operation.name, operation.kwargs, operation.result
-    args = _with_tensors_for_numbers(operation)
+    func, name, result = operation.func, operation.name, operation.result
+    args, kwargs = operation.args, operation.kwargs
     if not operation.creates:
-        return partial(getattr(Tensor, name, None) or getattr(torch, name, func), *args, **kwargs)
-    if quicker and (product := quicker_product(func, args, kwargs)):
-        return product(result)
+        return partial(func, *args, **kwargs)
+    if product := by_onednn(func, args, kwargs, result):
+        return product
     if name in ("clone", "_to_copy"):
         return partial(result.copy_, args[0])
-    if name == "relu":
-        if result.is_set_to(args[0]):
-            return partial(torch.relu_, result)
-        return partial(torch.clamp_min, args[0], 0, out=result)
     if name in ("rand", "randn"):
         return partial(
             result.uniform_ if name == "rand" else result.normal_, generator=kwargs.get("generator")
         )
-    if name in _ARITHMETIC:
-        return partial(getattr(torch, name), *args, **kwargs, out=result)
     if isinstance(result, Tensor) and (writer := _writing_version(func)):
         output = {parameters_of(writer)[-1].name: result}
         return partial(quickest_binding(writer, name), *args, **kwargs, **output)
-    buffers, compute = _tensors(result), quickest_binding(func)
+    buffers, compute = tensors_in([result]), quickest_binding(func)
 
     def compute_and_copy() -> None:
         fresh = compute(*args, **kwargs)
@@ -92,18 +77,18 @@ def _writing_version(func: Any) -> Any:
     return None
 
 
-def _with_tensors_for_numbers(operation: Operation) -> tuple[Any, ...]:
-    """Torch would wrap the number in `x * 2` into a tensor on every call."""
-    args = operation.args
-    if operation.name.rstrip("_") in _ARITHMETIC and len(args) == 2:
-        tensor, number = args
-        if isinstance(tensor, Tensor) and tensor.dtype.itemsize >= 4 and tensor.is_floating_point():
-            return tensor, number if isinstance(number, Tensor) else tensor.new_tensor(number)
-    return args
+@cache
+def name_of(func: Any) -> str:
+    """Such as "add.Tensor"."""
+    return str(func).removeprefix("aten.")
 
 
-def _tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
+def changed_by(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+    parameters = parameters_of(func)
+    named = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
+    return tensors_in(
+        [named.get(one.name) for one in parameters if one.alias_info and one.alias_info.is_write]
+    )
 
 
 def address_of(tensor: Tensor) -> Memory:
@@ -111,4 +96,4 @@ def address_of(tensor: Tensor) -> Memory:
 
 
 def memory_of(tree: Any) -> set[Memory]:
-    return {address_of(tensor) for tensor in _tensors(tree) if tensor.numel()}
+    return {address_of(tensor) for tensor in tensors_in([tree]) if tensor.numel()}

@@ -9,15 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import closing
 from contextvars import ContextVar
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-import torch
 from greenlet import getcurrent, greenlet
-from torch import Tensor
 
-from deep.tape.recording import Argument, Taped, tensors_in
-from deep.tape.stacking import Holdings, Recording
+from deep.tape.replays import Tape
 
 Result = TypeVar("Result")
 
@@ -31,7 +27,7 @@ class _Request(NamedTuple):
 class Company:
     def __init__(self) -> None:
         self.host = getcurrent()
-        self.recordings: dict[Hashable, Recording] = {}
+        self.tapes: dict[Hashable, Tape] = {}
 
 
 _seated: ContextVar[Company | None] = ContextVar("seated", default=None)
@@ -104,50 +100,6 @@ def jointly(serve: Callable[[list[Any]], Sequence[Result]], kind: Hashable, item
     return answer
 
 
-class Shared(Taped[Result]):
-    """A taped function that returns None, a tensor or a tuple of them, and is replayed for a whole company.
-
-    Functions of the same `kind` must make the same operations, each on its own holdings.
-    """
-
-    def __init__(
-        self,
-        function: Callable[..., Result],
-        enabled: bool,
-        steady: bool,
-        kind: Callable[[], Hashable],
-        holdings: Callable[[], Holdings],
-    ) -> None:
-        super().__init__(function, enabled, steady)
-        self._kind, self._holdings = kind, holdings
-
-    @cached_property
-    def kind(self) -> Hashable:
-        return self._kind()
-
-    @cached_property
-    def holdings(self) -> Holdings:
-        return self._holdings()
-
-    def __call__(self, *arguments: Argument) -> Result:
-        if (recording := self.recording(*arguments)) is None:
-            return super().__call__(*arguments)
-        result: Result = jointly(_replay, recording, (recording, self.holdings, tensors_in(arguments)))
-        return result
-
-    def recording(self, *arguments: Argument) -> Recording | None:
-        """The company's, for such arguments. None if this call cannot be shared."""
-        if (company := _in_round.get()) is None or torch.is_anomaly_enabled():
-            return None
-        key = self.kind, *[tensor.shape for tensor in tensors_in(arguments)]
-        if (recording := company.recordings.get(key)) is None:
-            recording = company.recordings[key] = Recording(self.function, arguments, self.holdings)
-        return recording if recording.is_whole else None
-
-
-def _replay(items: list[tuple[Recording, Holdings, list[Tensor]]]) -> Sequence[Any]:
-    recordings, runs, arguments = zip(*items, strict=True)
-    result = recordings[0].replay(runs, [torch.stack(parts) for parts in zip(*arguments, strict=True)])
-    if result is None:
-        return [None] * len(runs)
-    return result.unbind() if isinstance(result, Tensor) else list(zip(*result, strict=True))
+def common_tapes() -> dict[Hashable, Tape]:
+    """Where the runs of this company keep their recordings."""
+    return {} if (company := _seated.get()) is None else company.tapes

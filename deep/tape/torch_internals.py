@@ -1,17 +1,17 @@
 """Every private part of torch that we use. A new release of torch can break only this module."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.utils import _python_dispatch, _pytree
+from torch.utils import _python_dispatch
 
 Kernel: TypeAlias = Any  # One overload of an operator, such as `torch.ops.aten.add.Tensor`.
 
 fused_adam = torch._fused_adam_
-leaves, map_leaves = _pytree.tree_leaves, _pytree.tree_map_only
+active_mode = _python_dispatch._get_current_dispatch_mode
 inference_mode = partial(torch._C._InferenceMode, True)  # The public one costs more than a small replay.
 
 
@@ -26,6 +26,7 @@ class DispatchMode(_python_dispatch.TorchDispatchMode):
         return False  # The guard against torch.compile would import it, which takes seconds.
 
 
+@cache
 def parameters_of(kernel: Kernel) -> list[Any]:
     return list(kernel._schema.arguments)
 

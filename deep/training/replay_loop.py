@@ -1,5 +1,6 @@
 """The loop of every replay agent: act, store the step, and learn from steps drawn at random."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -14,10 +15,11 @@ from deep.training.rounds import Loop, learn_from
 from mdp_lab.arrays import Ints
 
 Explore: TypeAlias = Callable[[Collector, range], Plan]  # What to do in these steps of the run.
-Learn: TypeAlias = Callable[[ReplayBuffer, Ints], object]  # One update, from these rows.
+Learn: TypeAlias = Callable[[ReplayBuffer, Ints], object]  # Updates, from these rows [updates, batch].
 
 REPLAYING = 2  # Keeps these draws apart from the collector's, which come from the same seed.
 LONGEST_ROUND = 128  # Steps. More would gain no speed, and pictures are large.
+NUMBERS_AT_ONCE = 2**16  # Of the observations that are drawn for several updates together.
 
 
 class Replay(Part):
@@ -33,6 +35,7 @@ class Replay(Part):
         # A normaliser learns from every step, and a vector environment's step may span several updates.
         self.longest_round = 1 if agent.normalisers or task_of(agent).vector else LONGEST_ROUND
         self.next_round = 1
+        self._at_once = math.ceil(NUMBERS_AT_ONCE / (config.batch * math.prod(agent.observations.shape)))
 
     def pace(self, pause: int) -> int:
         """Let the next round go on to an update, the end of the warm-up or `pause`. Returns its last step."""
@@ -43,8 +46,9 @@ class Replay(Part):
 
     def learn(self, updates: int) -> int:
         """Make that many updates, each from a batch drawn uniformly and with replacement."""
-        for _ in range(updates):
-            self._learn(self.buffer, self.rng.integers(len(self.buffer), size=self.config.batch))
+        for done in range(0, updates, self._at_once):
+            shape = min(self._at_once, updates - done), self.config.batch
+            self._learn(self.buffer, self.rng.integers(len(self.buffer), size=shape))
         return updates
 
     def learn_if_due(self) -> int:

@@ -1,5 +1,6 @@
 import json
 import runpy
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ from scipy import stats
 
 import deep
 import mdp_lab as ml
-from deep.tape import stacking
+from deep.tape.replays import Tape
 from deep.training.many_seeds import SeedFailed, together
 from mdp_lab.cli.main import main
 
@@ -24,7 +25,6 @@ CASES = RELEASED | {
     "normalised": ("ppo", "CartPole-v1", PPO | {"n_envs": 3, "normalise_observations": True}),
     "masks": ("ppo", "Taxi", PPO | {"mask_actions": True, "entropy": 0.1}),
 }
-ALONE = {"reinforce", "reinforce with a baseline", "batch-ac"}
 
 
 def weights(agent):
@@ -32,57 +32,52 @@ def weights(agent):
 
 
 @pytest.fixture
-def companies(monkeypatch):
-    """How many runs each shared update served."""
-    sizes, replay = [], stacking.Recording.replay
+def recorded(monkeypatch):
+    """The names of the learners' methods, as often as each was recorded."""
+    names, record = [], Tape.__init__
 
-    def counted(recording, runs, inputs):
-        sizes.extend([len(runs)] * (recording.result is None))
-        return replay(recording, runs, inputs)
+    def counted(tape, function, *others):
+        names.extend([function.func.__name__] if isinstance(function, partial) else [])
+        record(tape, function, *others)
 
-    monkeypatch.setattr(stacking.Recording, "replay", counted)
-    return sizes
+    monkeypatch.setattr(Tape, "__init__", counted)
+    return names
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_stacked_run_is_the_single_run_to_rounding(case, companies):
+def test_a_run_in_company_is_the_single_run(case, recorded):
     name, env, options = CASES[case]
-    first, _, last = deep.train_many(name, env, 60, seeds=[5, 1, 2], **options)
-    assert max(companies, default=0) == (0 if case in ALONE else 3)
-    for stacked in first, last:
-        single = deep.train(name, env, 60, seed=stacked.seed, **options | {"tape": False})
-        assert stacked.updates == single.updates > 0
-        torch.testing.assert_close(weights(stacked), weights(single), atol=2e-5, rtol=0)
-        assert stacked.history[-1] == pytest.approx(single.history[-1], rel=1e-3, abs=1e-5)
+    *_, last = deep.train_many(name, env, 60, seeds=[5, 1, 2], **options)
+    for_three = recorded.copy()
+    recorded.clear()
+    single = deep.train(name, env, 60, seed=2, **options)
+    assert torch.equal(weights(last), weights(single))
+    assert sorted(for_three) == sorted(recorded)
+    plain = deep.train(name, env, 60, seed=2, tape=False, **options)
+    assert last.updates == plain.updates > 0
+    torch.testing.assert_close(weights(last), weights(plain), atol=2e-5, rtol=0)
+    assert last.history[-1] == pytest.approx(plain.history[-1], rel=1e-3, abs=1e-5)
 
 
-def test_runs_that_do_not_fit_in_one_replay_take_turns(monkeypatch):
-    whole = deep.train_many("ppo", "forest", 40, seeds=5, **PPO)
-    monkeypatch.setattr(stacking, "LANE_BYTES", 5000)
-    for one, other in zip(whole, deep.train_many("ppo", "forest", 40, seeds=5, **PPO), strict=True):
-        torch.testing.assert_close(weights(one), weights(other))
-
-
-def test_options_that_differ_stay_each_runs_own(companies):
+def test_options_that_differ_stay_each_runs_own(recorded):
     variants = [{"lr": 0.01}, {"lr": 0.03, "gamma": 0.5, "lam": 0.1}, {"clip": 0.001}, {"entropy": 1}]
     calls = [lambda own=own: deep.train("ppo", "forest", 40, **PPO, **own) for own in variants]
-    for call, stacked in zip(calls, list(together(calls)), strict=True):
-        torch.testing.assert_close(weights(stacked), weights(call()))
-    assert set(companies) == {1, 2}
+    agents = list(together(calls))
+    assert recorded.count("_log_probs_and_values") == 3
+    assert all(torch.equal(weights(one), weights(call())) for call, one in zip(calls, agents, strict=True))
 
 
-def test_a_tensor_that_is_not_listed_is_never_shared(monkeypatch, companies):
+def test_a_tensor_that_is_not_listed_is_never_shared(monkeypatch):
     monkeypatch.setattr("deep.learners.value_learner.ValueLearner.tensors", lambda self: [])
-    _, stacked = deep.train_many("ppo", "forest", 40, seeds=2, **PPO)
-    assert not companies
-    torch.testing.assert_close(weights(stacked), weights(deep.train("ppo", "forest", 40, seed=1, **PPO)))
+    _, second = deep.train_many("ppo", "forest", 40, seeds=2, **PPO)
+    assert torch.equal(weights(second), weights(deep.train("ppo", "forest", 40, seed=1, **PPO)))
 
 
 @pytest.mark.filterwarnings("ignore:Anomaly Detection")
-def test_anomaly_mode_sees_each_seeds_own_update(companies):
+def test_anomaly_mode_sees_each_seeds_own_update(recorded):
     with torch.autograd.detect_anomaly():
-        assert all(deep.train_many("ppo", "CartPole-v1", 20, seeds=3, **PPO))
-    assert not companies
+        assert all(deep.train_many("ppo", "CartPole-v1", 20, seeds=4, **PPO))
+    assert not recorded
 
 
 def test_64_stacked_seeds_cannot_be_told_from_64_other_single_ones():
@@ -101,14 +96,13 @@ def test_the_same_call_gives_the_same_bits_with_or_without_checks():
     assert all(torch.equal(weights(one), weights(other)) for one, other in zip(plain, watched, strict=True))
 
 
-def test_a_seed_that_diverges_fails_alone(companies):
+def test_a_seed_that_diverges_fails_alone():
     def run(seed, lr):
         return lambda: deep.train("a2c", "forest", 200, seed=seed, lr=lr, optimiser="sgd", **SMALL)
 
     healthy = list(together([run(0, 0.01), run(1, 0.01), run(2, 0.01)]))
     first, failed, last = together([run(0, 0.01), run(1, 1e30), run(2, 0.01)])
     assert "diverged" in str(failed)
-    assert set(companies) == {2, 3}
     torch.testing.assert_close([weights(first), weights(last)], [weights(healthy[0]), weights(healthy[2])])
 
 
@@ -152,7 +146,7 @@ def test_the_folders_are_ordinary(case, tmp_path):
     assert torch.equal(weights(deep.load(tmp_path / "seed-4")), weights(stacked))
     resumed = deep.train(name, env, 120, out=tmp_path / "seed-4", resume=True)
     unbroken = deep.train(name, env, 120, seed=4, **options)
-    torch.testing.assert_close(weights(resumed), weights(unbroken), atol=2e-5, rtol=0)
+    assert torch.equal(weights(resumed), weights(unbroken))
     with pytest.raises(ValueError, match="seed-4"):
         deep.train_many(name, env, 60, seeds=[3, 4], out=tmp_path, **options)
     assert not (tmp_path / "seed-3").exists()
@@ -176,9 +170,8 @@ class Reseeding(CartPoleEnv):
         (Reseeding, {}),
     ],
 )
-def test_what_cannot_be_stacked_runs_seed_after_seed(env, options, companies):
+def test_what_cannot_be_stacked_runs_seed_after_seed(env, options):
     _, second = deep.train_many("a2c", env, 60, seeds=2, **SMALL | options)
-    assert not companies
     assert torch.equal(weights(second), weights(deep.train("a2c", env, 60, seed=1, **SMALL | options)))
 
 

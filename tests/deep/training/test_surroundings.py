@@ -61,7 +61,7 @@ def modes_now():
     ],
 )
 def test_torchs_modes_change_nothing_and_stay(mode, name, env, options, tmp_path):
-    usual = deep.train(name, env, 44, **options)
+    usual = deep.train(name, env, 44, tape=mode != "anomaly", **options)  # That mode needs ordinary torch.
     with MODES[mode]():
         before = modes_now()
         deep.train(name, env, 44, out=tmp_path, **options)
