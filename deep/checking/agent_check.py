@@ -25,6 +25,7 @@ from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport
 from mdp_lab.checking.diagnosis import Remedies
 from mdp_lab.checking.exact_report import ExactReport
+from mdp_lab.checking.policy_weights import PolicyWeights
 from mdp_lab.checking.table_check import check as check_tables
 from mdp_lab.envs.gym_tables import NoTableError, common_table
 from mdp_lab.envs.model_env import MDPEnv
@@ -86,7 +87,7 @@ def check(
                 report = with_slope(sampled_check(play, task.name, states, rollouts, remedies), play, states)
             notes = *report.notes, *_way_to_exact(task, error)
             return replace(report, notes=notes, sample_update=update_sampler(agent, task, None, states, seed))
-        exact = _exact(readout, mdp, task.time_limit, remedies)
+        exact = _exact(readout, mdp, task.time_limit, remedies, readout.policy_weights(mdp))
         sample_update = update_sampler(agent, task, exact.truth, states, seed)
         exact = replace(exact, findings=readout.table_findings(exact), sample_update=sample_update)
         # These read the networks, which may have trained on by the time that the report is printed.
@@ -123,18 +124,22 @@ def curve_points(agent: Agent, kept: Container[str] | None = None) -> Callable[[
         with suppress(NoTableError):
             mdp = _table(task, agent.config.gamma)
         system = exact_system(agent, task)
+    readout = AgentReadout(agent)
+    weights = readout.policy_weights(mdp) if mdp is not None else None
 
     def report(seed: int) -> CheckReport:
         if system is not None:
             return check_lqg(agent, system, seed)
         if mdp is not None:
-            return _exact(AgentReadout(agent, seed), mdp, task.time_limit, Remedies())
+            return _exact(readout, mdp, task.time_limit, Remedies(), weights)
         with lanes(AgentReadout(agent, seed), task, CURVE_STATES, seed) as play:
             return sampled_check(play, "", CURVE_STATES, CURVE_ROLLOUTS, Remedies(), is_brief=True)
 
     def points() -> dict[str, float]:
         seed = agent.steps  # So a resumed run samples as the unbroken one did.
-        with borrowed(seed), suppress(Unsolvable):  # A policy with no value yet must not end the training.
+        # Only the user's environment or network could draw from a global generator.
+        generators = nullcontext() if mdp is not None and agent.network is None else borrowed(seed)
+        with generators, suppress(Unsolvable):  # A policy with no value yet must not end the training.
             return report(seed).curve_points(kept)
         return {}
 
@@ -180,8 +185,8 @@ def _way_to_exact(task: Task, error: NoTableError) -> Iterator[str]:
         yield "if it has finitely many states, deep.check(agent, ml.from_simulator(env)) is exact"
 
 
-def _exact(readout: Readout, mdp: MDP, time_limit: int | None, remedies: Remedies) -> ExactReport:
+def _exact(readout: Readout, mdp: MDP, time_limit: int | None, remedies: Remedies, weights: PolicyWeights | None) -> ExactReport:
     policy, critic = readout.tables(mdp)
     report = check_tables(mdp, policy, critic, time_limit=time_limit, target=readout.target(mdp, policy))
-    learning = replace(readout.learning(), weights=readout.policy_weights(mdp), remedies=remedies)
+    learning = replace(readout.learning(), weights=weights, remedies=remedies)
     return replace(report, learning=learning, notes=(learning.caveat,) if learning.caveat else ())

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from mdp_lab.arrays import Bools, Floats, Ints
 from mdp_lab.checking.aliasing import Views
 from mdp_lab.checking.check_report import Findings
 from mdp_lab.checking.critic import Target
+from mdp_lab.checking.diagnosis import Remedies
 from mdp_lab.checking.exact_report import ExactReport
 from mdp_lab.checking.noise import Learning
 from mdp_lab.checking.policy_weights import PolicyWeights
@@ -102,7 +104,7 @@ class AgentReadout(Readout):
         return replay_findings.table_target(self.agent, mdp, policy) if self.is_replay else None
 
     def learning(self) -> Learning:
-        config, remedies = self.agent.config, own_remedies(self.agent.config)
+        config, remedies = self.agent.config, self._remedies
         if not isinstance(config, ActorCriticConfig):
             return Learning(TD(), TD(), remedies=remedies)
         estimator, target, caveat = config.advantage_estimator, config.target_estimator, None
@@ -125,6 +127,10 @@ class AgentReadout(Readout):
             entropy=config.entropy * (1 if config.normalise_advantages else self.agent.reward_scale),
             normalises=config.normalise_advantages,
         )
+
+    @cached_property
+    def _remedies(self) -> Remedies:
+        return own_remedies(self.agent.config)
 
     def policy_weights(self, mdp: MDP) -> Actor | None:
         if not (parameters := self.agent.actor_parameters()):

@@ -108,12 +108,13 @@ def _trained(job: Job, source: Any, is_alone: bool) -> Record:
 
 
 def _history(job: Job, env: Any, options: dict[str, Any]) -> list[dict[str, float]]:
-    """Only the record outlives this run, so its checks work out nothing else."""
+    """Only the record outlives this run, so nothing else is worked out."""
     from deep.training.recorder import train_and_record
     from deep.training.schedule import Schedule, Stops
     from deep.training.trainer import start
 
     with start(job.agent, env, **options) as run:
+        run.metrics = dict
         train_and_record(run, Schedule(job.steps, None, False, None, Stops(job.check_every), None, CHECKED))
     return run.agent.history
 

@@ -17,7 +17,7 @@ from mdp_lab.estimators.descriptions import (
 )
 from mdp_lab.estimators.stepwise import require_stepwise
 from mdp_lab.exact.bellman import average, backup, precision
-from mdp_lab.exact.chain import Chain, following, per_pair
+from mdp_lab.exact.chain import MOST_DENSE, Chain, following, per_pair
 from mdp_lab.exact.linear.series import CLEAR_LEAK
 from mdp_lab.exact.values import Values, state_values
 from mdp_lab.model.mdp import MDP
@@ -102,7 +102,7 @@ class Setting:
 
     def chain(self, weight: PerRow) -> Chain:
         """The behaviour's chain, with a weight on each row or each pair."""
-        if self.on_policy and isinstance(weight, float):
+        if self.on_policy and isinstance(weight, float) and self.mdp.n_states > MOST_DENSE:
             return self._policy_chain.scaled(weight)
         return Chain(self.mdp, self.behaviour, weight)
 
