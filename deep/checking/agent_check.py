@@ -185,7 +185,9 @@ def _way_to_exact(task: Task, error: NoTableError) -> Iterator[str]:
         yield "if it has finitely many states, deep.check(agent, ml.from_simulator(env)) is exact"
 
 
-def _exact(readout: Readout, mdp: MDP, time_limit: int | None, remedies: Remedies, weights: PolicyWeights | None) -> ExactReport:
+def _exact(
+    readout: Readout, mdp: MDP, time_limit: int | None, remedies: Remedies, weights: PolicyWeights | None
+) -> ExactReport:
     policy, critic = readout.tables(mdp)
     report = check_tables(mdp, policy, critic, time_limit=time_limit, target=readout.target(mdp, policy))
     learning = replace(readout.learning(), weights=weights, remedies=remedies)

@@ -6,7 +6,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mdp_lab.reporting.intervals import RESAMPLES, Interval, across_seeds, cautious_interval, student_t
+from mdp_lab.reporting.intervals import (
+    AGREEMENT,
+    RESAMPLES,
+    Interval,
+    across_seeds,
+    cautious_interval,
+    student_t,
+)
 
 TRIMMED = 0.25  # Of the seeds, at each end.
 
@@ -15,7 +22,8 @@ def interquartile_mean(values: Sequence[float]) -> Interval[float]:
     """The mean without the lowest and highest quarter, rounded down (Agarwal et al., 2021).
 
     Its interval spans two. Tukey and McLaughlin's is right for few seeds but misses a second mode that is
-    trimmed away, and the percentile bootstrap, at Hesterberg's wider level, does the opposite.
+    trimmed away, and the percentile bootstrap, at Hesterberg's wider level, does the opposite. Where the
+    seeds agree, so that it would have no width, there is none.
 
     >>> interquartile_mean([-100, 1, 2, 3, 4, 5, 6, 1000]).mean
     3.5
@@ -32,7 +40,10 @@ def interquartile_mean(values: Sequence[float]) -> Interval[float]:
     resampled = [np.sort(rng.choice(ordered, (100, n)))[:, kept].mean(1) for _ in range(RESAMPLES // 100)]
     tail = NormalDist().cdf(-math.sqrt(n / (n - 1)) * student_t(n))
     low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
-    return Interval(mean, min(low, mean - margin), max(high, mean + margin))
+    low, high = min(low, mean - margin), max(high, mean + margin)
+    if high - low <= AGREEMENT * abs(mean):
+        return Interval(mean, math.nan, math.nan)
+    return Interval(mean, low, high)
 
 
 def paired_difference(one: Mapping[int, float], other: Mapping[int, float]) -> Interval[float]:
@@ -42,6 +53,6 @@ def paired_difference(one: Mapping[int, float], other: Mapping[int, float]) -> I
     """
     scores = np.array([(one[seed], other[seed]) for seed in sorted(one.keys() & other.keys())])
     gaps, size = scores[:, 0] - scores[:, 1], float(np.abs(scores).max())
-    if len(gaps) > 1 and np.ptp(gaps) <= 1e-9 * size:
+    if len(gaps) > 1 and np.ptp(gaps) <= AGREEMENT * size:
         return cautious_interval(gaps, unseen=size or math.inf)
     return Interval(*map(float, across_seeds(gaps)))

@@ -165,6 +165,8 @@ class SweepResults(Tabular):
         tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         earlier = f" ({self.reused:,} from earlier)" if self.reused else ""
         lines = [f"runs: {tally}{earlier}; means across seeds, with 95% intervals"]
+        if any(row["seeds"] > 1 and None in (row["low"], row["iqm_low"]) for row in self.summary):
+            lines.append("seeds that agree give no interval: they do not show how far off another could be")
         for error, count in Counter(row["error"] for row in self.failed).most_common(ERRORS_SHOWN):
             lines.append(printable(f"{count:,} failed with: {error}"))
         return "\n".join(lines)

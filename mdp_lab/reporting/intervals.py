@@ -13,6 +13,7 @@ from mdp_lab.reporting.strict_json import plain_members
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 ENOUGH_CARRIERS = 10
+AGREEMENT = 1e-9  # Seeds that differ by less than this share of their size differ by rounding.
 BATCH_NUMBERS = 2_000_000  # Resampled at a time, which bounds the memory.
 
 Value = TypeVar("Value", bound=float | Floats)
@@ -112,7 +113,8 @@ def across_seeds(values: ArrayLike) -> Interval[Floats]:
 
     With few seeds, Efron's percentile interval is too narrow: it covers 75% with three. So it is stretched
     about the mean by sqrt(n / (n - 1)) t / z, the ratio of Student's interval to the normal one that it
-    approximates. One seed gives NaN ends. The resampling is seeded, so equal values give equal intervals.
+    approximates. The resampling is seeded, so equal values give equal intervals. The ends are NaN for one
+    seed, and for seeds that all agree: they show nothing of how far off another seed could be.
 
     >>> mean, low, high = across_seeds([1.0, 2.0, 3.0, 4.0])
     >>> float(mean), bool(low < 1 and high > 4)
@@ -133,5 +135,6 @@ def across_seeds(values: ArrayLike) -> Interval[Floats]:
         method="percentile",
         rng=np.random.default_rng(0),
     ).confidence_interval
-    stretch = math.sqrt(n / (n - 1)) * student_t(n) / stats.norm.ppf((1 + CONFIDENCE) / 2)
+    ratio = math.sqrt(n / (n - 1)) * student_t(n) / stats.norm.ppf((1 + CONFIDENCE) / 2)
+    stretch = np.where(np.ptp(sample, axis=0) > AGREEMENT * np.abs(sample).max(axis=0), ratio, math.nan)
     return Interval(mean, mean + stretch * ends.low, mean + stretch * ends.high)

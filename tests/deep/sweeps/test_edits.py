@@ -1,8 +1,10 @@
 """A sweep is trained again after any edit that matters, and after no other."""
 
+import itertools
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +14,9 @@ import pytest
 
 import deep
 import mdp_lab as ml
-from deep.envs.env_signatures import made_of
+from deep.envs.env_signatures import UNREPEATABLE, made_of, signature
+from deep.envs.tasks import resolve_task
+from deep.sweeps.grid_envs import grid_env
 from mdp_lab.user_code import loaded
 from tests.support.sweeps import blank_plots, tiny  # noqa: F401
 
@@ -150,13 +154,28 @@ def test_our_own_code_is_no_part_of_a_name(monkeypatch):
     assert made_of(envs) == before != made_of((ml.to_gym(ml.zoo.forest(gamma=0.5)), envs[1]))
 
 
-def test_runs_on_an_environment_that_never_repeats_are_not_reused_silently(tmp_path):
-    def noisy():  # Not a random lake: two of those sometimes play alike.
-        return gym.wrappers.TransformReward(
-            gym.make("FrozenLake-v1"), lambda _: np.random.default_rng().random()
-        )
+def noisy():
+    return gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda _: np.random.default_rng().random())
 
-    grid = tiny(envs=[noisy], seeds=1, check_every=0)
+
+def test_copies_that_are_alike_by_chance_do_not_change_a_name():
+    def lake():  # Half of all pairs are alike.
+        return gym.make("FrozenLake-v1", desc=[["SHG", "SFG"][np.random.default_rng().integers(2)]])
+
+    assert len({repr(grid_env(lake, Path.cwd()).identity) for _ in range(12)}) == 1
+    assert np.random.default_rng().random() != np.random.default_rng().random()
+
+
+def test_layouts_that_differ_beyond_where_two_copies_play_are_not_taken_for_one():
+    maps = itertools.cycle([["SHFG"], ["SHHG"], ["SFFG"]])
+    task = replace(resolve_task("FrozenLake-v1"), make=lambda: gym.make("FrozenLake-v1", desc=next(maps)))
+    found = signature(task, 20, attributes=True)
+    assert (found.play, found.doubt) == (None, UNREPEATABLE)
+
+
+@pytest.mark.parametrize("env", [noisy, {"id": "FrozenLake-v1", "map_name": None}])
+def test_runs_on_an_environment_that_never_repeats_are_not_reused_silently(tmp_path, env):
+    grid = tiny(envs=[env], seeds=1, check_every=0)
     first = sweep(grid, out=tmp_path)
     with pytest.warns(UserWarning, match="play differently"):
         assert sweep(grid, out=tmp_path).rows == first.rows

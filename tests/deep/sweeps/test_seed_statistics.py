@@ -49,6 +49,18 @@ def test_seeds_that_all_score_nothing_do_not_show_that_settings_are_equal():
     assert paired_difference({0: 0, 1: 0}, {0: 0, 1: 0}) == (0, -np.inf, np.inf)
 
 
+@pytest.mark.parametrize("score", [0.0, 500.0])
+def test_seeds_that_all_agree_give_no_interval_anywhere(results, score):
+    alike = {name: Record(final={"j": score}, curve={1: {"j": score}}) for name in results.records}
+    found = replace(results, records=alike)
+    first, point = found.summary[0], found.curves[0]
+    assert (first["mean"], first["iqm"], point["mean"]) == (score,) * 3
+    assert {first[end] for end in ("low", "high", "iqm_low", "iqm_high")} | {point["low"]} == {None}
+    assert f"[{score:g}, {score:g}]" not in str(found)
+    assert "no interval" in str(found)
+    assert "no interval" not in str(results)
+
+
 def test_a_schedule_is_picked_as_the_grid_spelt_it():
     rates = [0.01, "linear:1e-1:0"]
     found = deep.sweep(agents="grpo", envs="chain", seeds=2, steps=1, options={"lr": rates}, jobs=0)

@@ -19,8 +19,11 @@ def test_many_seeds_give_students_interval():
     assert across_seeds(values)[1:] == pytest.approx(tuple(expected), abs=0.2 * stats.sem(values))
 
 
-def test_equal_values_have_no_width_and_one_seed_has_no_interval():
-    assert across_seeds([3.0, 3.0, 3.0]) == (3, 3, 3)
+def test_seeds_that_agree_give_no_interval_and_nor_does_one_seed():
+    mean, low, high = across_seeds([[0, 3, 0.1 + 0.2, 1e-20], [0, 3, 0.3, 2e-20], [0, 3, 0.3, 3e-20]])
+    assert mean[:2].tolist() == [0, 3]
+    assert np.isnan([low[:3], high[:3]]).all()
+    assert low[3] < 1e-20 < 3e-20 < high[3]
     mean, low, high = across_seeds([[1.0, 2.0]])
     assert mean.tolist() == [1, 2]
     assert np.isnan([low, high]).all()
