@@ -230,7 +230,7 @@ class Agent(Feed, Part, Generic[Kind]):
             spaces = describe(self.observations.space), describe(self.actions.space)
             return repr((name, self.config.structure, spaces, self.observations.n_states))
 
-        return Shared(function, self.tapes and steady, kind, holdings)
+        return Shared(function, self.tapes and steady, self.config.bfloat16, kind, holdings)
 
     def sample(self, stored: NDArray[Any], legal: Bools | None = None) -> NDArray[Any]:
         """Normalised actions for training, from its own generator."""

@@ -86,6 +86,8 @@ class Config:
     """Torch's threads during training. Small networks are fastest on one."""
     tape: bool = later(True)
     """Replay updates from a recording. Without it they run as ordinary torch, for hooks and debuggers."""
+    bfloat16: bool = later(False)
+    """Multiply an update's large matrices in bfloat16, where the processor can. It pays from 256 x 256."""
     mask_actions: bool = later(False)
     """Obey info["action_mask"]. A model's legal actions and an environment's action_masks() always are."""
     pictures: Literal["auto", "cnn", "flat"] = later("auto")

@@ -1,7 +1,8 @@
 """The instructions that do a recorded operation."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import torch
@@ -20,15 +21,13 @@ SHORT = 16  # Entries. In a shorter row, so does anything else.
 NOTHING = -0.0  # Adding it changes no number, not even the sign of a zero.
 
 
-def lowered(operation: Operation) -> list[Instruction] | None:
-    """None for an operation that is left to torch."""
+def lowered(operation: Operation) -> Sequence[Instruction | Operation]:
+    """Its instructions, or else the operation itself, which is left to torch."""
     rule = RULES.get(operation.overload.replace("_.", "."))
-    if rule is None or not all(tensor.numel() and tensor.is_cpu for tensor in operation.tensors):
-        return None
-    try:
-        return list(rule(operation.result, *operation.args, **operation.kwargs))
-    except Unsupported:
-        return None
+    if rule and all(tensor.numel() and tensor.is_cpu for tensor in operation.tensors):
+        with suppress(Unsupported):
+            return list(rule(operation.result, *operation.args, **operation.kwargs))
+    return [operation]
 
 
 def _require(holds: object) -> None:

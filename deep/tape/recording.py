@@ -10,14 +10,16 @@ from torch import Tensor
 from deep.tape.arguments import Argument, map_tensors, tensors_in
 from deep.tape.calls import Memory, Operation, address_of, changed_by, memory_of, name_of
 from deep.tape.decompositions import DECOMPOSITIONS
+from deep.tape.products import IN_BFLOAT16, has_bfloat16
 from deep.tape.torch_internals import DispatchMode, active_mode
 
 
 class _Recorder(DispatchMode):
-    def __init__(self, undo: ExitStack) -> None:
+    def __init__(self, undo: ExitStack, bfloat16: bool) -> None:
         super().__init__()
         self.operations: list[Operation] = []
         self._undo, self._created = undo, set[Memory]()
+        self._simpler = DECOMPOSITIONS | (IN_BFLOAT16 if bfloat16 and has_bfloat16() else {})
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -31,7 +33,7 @@ class _Recorder(DispatchMode):
             raise RuntimeError(
                 f"a taped function cannot use {func}: what follows depends on a tensor's values"
             )
-        if (simpler := DECOMPOSITIONS.get(name_of(func))) and all(map(_is_plain, tensors_in(args))):
+        if (simpler := self._simpler.get(name_of(func))) and all(map(_is_plain, tensors_in(args))):
             with self:
                 if (result := simpler(*args, **kwargs)) is not NotImplemented:
                     return result
@@ -51,11 +53,11 @@ class _Recorder(DispatchMode):
 
 
 def record(
-    function: Callable[..., Any], arguments: Iterable[Argument]
+    function: Callable[..., Any], arguments: Iterable[Argument], bfloat16: bool
 ) -> tuple[list[Tensor], list[Operation], Any]:
     """The copies of the arguments that it was given, the operations, and a copy of the result."""
     fixed = [map_tensors(_own_copy, argument) for argument in arguments]
-    with ExitStack() as undo, _Recorder(undo) as recorder:
+    with ExitStack() as undo, _Recorder(undo, bfloat16) as recorder:
         result = map_tensors(_own_copy, function(*fixed))
     return tensors_in(fixed), recorder.operations, result
 

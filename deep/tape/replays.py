@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -32,23 +32,19 @@ class Holdings:
     generator: torch.Generator
 
 
-class _Program(NamedTuple):
-    """Consecutive instructions, which keep their tensors alive. `memory` has each operand's."""
+class _Program:
+    """Consecutive instructions, encoded."""
 
-    instructions: list[Instruction]
-    lines: Ints
-    memory: Ints
+    def __init__(self, instructions: list[Instruction]) -> None:
+        self._instructions = instructions  # They keep their tensors alive.
+        self._lines = np.array([instruction.encoded() for instruction in instructions], np.int64)
+        memories = [[address_of(operand) for operand in instruction.padded] for instruction in instructions]
+        distinct, places = np.unique(memories, return_inverse=True)
+        self._memories, self._places = distinct.tolist(), places.reshape(len(memories), -1)
 
-    @staticmethod
-    def of(instructions: list[Instruction]) -> "_Program":
-        lines = np.array([instruction.encoded() for instruction in instructions], np.int64)
-        memory = np.array([list(map(address_of, instruction.padded)) for instruction in instructions])
-        return _Program(instructions, lines, memory)
-
-    def moved(self, homes: Homes) -> Ints:
-        lines = self.lines.copy()
-        for memory, (storage, offset) in homes.items():
-            lines[:, 1:, 0][self.memory == memory] += storage.data_ptr() + offset - memory
+    def moved(self, shifts: dict[Memory, int]) -> Ints:
+        lines = self._lines.copy()
+        lines[:, 1:, 0] += np.array([shifts.get(memory, 0) for memory in self._memories])[self._places]
         return lines
 
 
@@ -56,30 +52,28 @@ class Tape:
     """What `function` does to such arguments. With `holdings`, it may serve like runs too."""
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Sequence[Argument], holdings: Holdings | None = None
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Argument],
+        holdings: Holdings | None = None,
+        bfloat16: bool = False,
     ) -> None:
-        self.inputs, operations, self.result = record(function, arguments)
+        self.inputs, operations, self.result = record(function, arguments, bfloat16)
         inside = memory_of(self.inputs).union(*(operation.creates for operation in operations))
         tensors = {address_of(tensor): tensor for operation in operations for tensor in operation.tensors}
         self._outside = {memory: tensors[memory] for one in operations for memory in one.reads - inside}
         listed = enumerate(holdings.tensors if holdings else ())
         self._places = {address_of(tensor): place for place, tensor in listed}
         self.serves_others = self._outside.keys() <= self._places.keys()  # Others may differ between runs.
-        steps: list[object] = [
-            step for one in pruned(operations, self.result) for step in lowered(one) or [one]
-        ]
+        steps = [step for operation in pruned(operations, self.result) for step in lowered(operation)]
         self.steps: list[_Program | Operation] = []
         for is_compiled, stretch in _stretches(steps, Instruction):
-            self.steps += [_Program.of(stretch)] if is_compiled else stretch
+            self.steps += [_Program(stretch)] if is_compiled else stretch
 
     def storages(self, run: Holdings | None) -> dict[Memory, torch.UntypedStorage]:
         """What that run has in place of the memory that the function found."""
-        return {
-            memory: (
-                run.tensors[self._places[memory]] if run and memory in self._places else own
-            ).untyped_storage()
-            for memory, own in self._outside.items()
-        }
+        theirs = {memory: run.tensors[place] for memory, place in self._places.items()} if run else {}
+        return {memory: theirs.get(memory, own).untyped_storage() for memory, own in self._outside.items()}
 
 
 class Replay:
@@ -103,8 +97,9 @@ class Replay:
             homes = {memory: (storage, 0) for memory, storage in tape.storages(run).items()}
             self._storages |= {storage.data_ptr(): storage for storage, _ in homes.values()}
             homes |= {address_of(one): (lanes.untyped_storage(), lane * one.nbytes) for one, lanes in pairs}
+            shifts = {old: storage.data_ptr() + offset - old for old, (storage, offset) in homes.items()}
             for step in tape.steps:
-                steps.append(step.moved(homes) if isinstance(step, _Program) else _bound(step, homes, run))
+                steps.append(step.moved(shifts) if isinstance(step, _Program) else _bound(step, homes, run))
         self._calls: list[Call] = []
         for is_compiled, stretch in _stretches(steps, np.ndarray):
             self._calls += [partial(interpret, np.concatenate(stretch))] if is_compiled else stretch

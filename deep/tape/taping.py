@@ -30,8 +30,8 @@ class Taped(Generic[Result]):
     [0.0, 2.0, 4.0, 6.0]
     """
 
-    def __init__(self, function: Callable[..., Result], enabled: bool = True) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Result], enabled: bool = True, bfloat16: bool = False) -> None:
+        self.function, self._bfloat16 = function, bfloat16
         self._enabled = enabled and os.environ.get("DEEP_TAPE") != "0"  # For tools that watch each update.
         self._tapes: dict[Hashable, Tape] = {}
         self._replays: dict[Hashable, Replay] = {}
@@ -86,7 +86,7 @@ class Taped(Generic[Result]):
         return self._tapes[key]
 
     def _record(self, arguments: Sequence[Argument]) -> Tape:
-        return Tape(self.function, arguments, self._holdings)
+        return Tape(self.function, arguments, self._holdings, self._bfloat16)
 
 
 class Shared(Taped[Result]):
@@ -99,10 +99,11 @@ class Shared(Taped[Result]):
         self,
         function: Callable[..., Result],
         enabled: bool,
+        bfloat16: bool,
         kind: Callable[[], Hashable],
         holdings: Callable[[], Holdings],
     ) -> None:
-        super().__init__(function, enabled)
+        super().__init__(function, enabled, bfloat16)
         self._find_kind, self._find_holdings = kind, holdings
 
     @cached_property

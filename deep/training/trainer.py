@@ -132,6 +132,8 @@ def _started(
             task = replace(task, observation_space=saved)
     with own_torch_settings(config.threads):
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
+        if not made.tapes or config.batch_steps is None:
+            config.refuse_ignored("only updates that are replayed from a recording have it", "bfloat16")
         if policy is not None:
             adopt(made, policy)
         if init is not None and resumes is None:

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+import deep
 from deep.learners.optimisers import Adam
 from deep.tape.taping import MOST_PIECES, MOST_REPLAYS, Taped
 from deep.training import start
@@ -186,3 +187,24 @@ def test_without_the_tape_hooks_see_every_update_and_the_weights_are_the_same(na
         agents[tape] = run.agent
     assert len(calls[True]) < agents[False].updates < len(calls[False])
     np.testing.assert_allclose(*map(weights, agents.values()), atol=2e-5)
+
+
+@pytest.mark.parametrize("processor_can", [True, False])
+def test_bfloat16_rounds_large_products_only(processor_can, monkeypatch):
+    monkeypatch.setattr("deep.tape.recording.has_bfloat16", lambda: processor_can)
+    x, one = torch.full((256, 256), 1 + 2**-10), torch.eye(256)
+    step = Taped(lambda x: (torch.addmm(x[0], x, one), x[:8] @ one), bfloat16=True)
+    large, small = (result.unique().item() for result in step(x))
+    assert (large, small) == (2 + 2 ** (-10 if processor_can else -9), 1 + 2**-10)
+
+
+def test_training_in_bfloat16_stays_near_float32(monkeypatch):
+    monkeypatch.setattr("deep.tape.recording.has_bfloat16", lambda: True)
+    options = {"hidden": (256, 256), "rollout": 32, "n_envs": 8, "optimiser": "sgd", "lr": 0.01}
+    before, exact, rounded = (
+        weights(deep.train("a2c", "CartPole-v1", 256, **options | other))
+        for other in ({"lr": 1e-30}, {}, {"bfloat16": True})
+    )
+    assert 0 < np.linalg.norm(rounded - exact) < 0.02 * np.linalg.norm(exact - before)
+    with pytest.raises(ValueError, match="bfloat16=True would have no effect"):
+        deep.train("a2c", "CartPole-v1", 256, bfloat16=True, tape=False)
