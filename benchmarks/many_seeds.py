@@ -16,6 +16,7 @@ Where our time goes, by profiles with OpenBLAS held to AVX2:
   model is stepped.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -67,9 +68,9 @@ CASES = (
     Case("ppo", "CartPole-v1", 1, 100 * 1024, {"rejax": 3}, is_cold=True),
     Case("ppo", GRID, 1, 50 * 1024, {"stable-baselines3": 10}, as_model=True),
     Case("ppo", LAKE, 1, 100 * 1024, {"stable-baselines3": 10}),
-    Case("dqn", "CartPole-v1", 16, 2048, {"rejax": 1, "SBX": 2}, every=64, updates=16),
-    Case("sac", "Pendulum-v1", 16, 320, {"rejax": 1, "SBX": 2}, every=16, updates=16),
-    Case("sac", "Pendulum-v1", 1, 2048, {"SBX": 1.5}, every=16, updates=16),
+    Case("dqn", "CartPole-v1", 16, 16_384, {"rejax": 1, "SBX": 2}, every=64, updates=16),
+    Case("sac", "Pendulum-v1", 16, 1024, {"rejax": 1, "SBX": 2}, every=16, updates=16),
+    Case("sac", "Pendulum-v1", 1, 4096, {"SBX": 1.5}, every=16, updates=16),
 )
 
 
@@ -177,6 +178,7 @@ def timer(rival: str, case: Case) -> Callable[[], float]:
 
 
 def _seconds(call: Train) -> float:
+    gc.collect()  # So that none pays for sweeping up after another.
     before = time.process_time() + sum(os.times()[2:4])
     call()
     return time.process_time() + sum(os.times()[2:4]) - before

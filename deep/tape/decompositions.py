@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 MEAN = 1  # Torch's code for what a loss does with its terms.
+MOST_WEIGHTS = 50_000  # For more, the one pass of torch's own Adam is quicker.
 RENORM_EPS = 1e-7
 
 
@@ -74,7 +75,7 @@ def _renorm(x: Tensor, power: float, axis: int, most: float) -> Any:
 
 
 def _adam(*lists: list[Tensor], lr: Tensor, beta1: float, beta2: float, eps: float, **others: Any) -> Any:
-    if any(others.values()):
+    if any(others.values()) or lists[0][0].numel() > MOST_WEIGHTS:
         return NotImplemented
     weights, gradients, means, squares, _, counts = lists
     for x, gradient, mean, square, steps in zip(weights, gradients, means, squares, counts, strict=True):
