@@ -20,6 +20,7 @@ from deep.checking.subjects import evaluating, offers_mask, opened, own_task, sb
 from deep.checking.vec_envs import is_sb3
 from deep.envs.global_generators import borrowed
 from deep.envs.tasks import Task
+from deep.experience.toy_text_collector import toy_text_table
 from deep.tape.torch_modes import own_torch_settings
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import CheckReport
@@ -122,7 +123,7 @@ def curve_points(agent: Agent, kept: Container[str] | None = None) -> Callable[[
     task, mdp = own_task(agent), None
     with borrowed(0):
         with suppress(NoTableError):
-            mdp = _table(task, agent.config.gamma)
+            mdp = toy_text_table(task, agent.config.gamma) or _table(task, agent.config.gamma)
         system = exact_system(agent, task)
     readout = AgentReadout(agent)
     weights = readout.policy_weights(mdp) if mdp is not None else None

@@ -2,12 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from deep.studies.network_fits import UPDATES, fit_errors
-from deep.studies.policy_runs import SIDE, Arm, learning_curves, random_maze, tuned_rate, worst_setback
+from deep.studies.policy_runs import (
+    SIDE,
+    Arm,
+    all_together,
+    learning_curves,
+    random_maze,
+    tuned_rate,
+    worst_setback,
+)
 from mdp_lab.arrays import Floats
 from mdp_lab.model.mdp import MDP
 from mdp_lab.reporting.intervals import across_seeds
@@ -68,8 +77,8 @@ def study(
 
 def fitting(design: Design) -> Results:
     design.progress("fitting networks")
-    runs = [[fit_errors(mdp, count, seed) for count in EPISODES] for mdp, seed in design.tasks()]
-    errors = {name: np.array([[fit[name] for fit in row] for row in runs]) for name in runs[0][0]}
+    fits = all_together([partial(fit_errors, mdp, n, seed) for mdp, seed in design.tasks() for n in EPISODES])
+    errors = {name: np.reshape([fit[name] for fit in fits], (-1, len(EPISODES))) for name in fits[0]}
     setting = (
         f"{design} Each network takes {UPDATES} steps towards the returns of {JUDGED} episodes of a uniform "
         "policy, from a grid's coordinates or else a one-hot state. An error is the RMSE over the spread of "

@@ -5,7 +5,8 @@ import torch
 
 from deep.learners.optimisers import Adam
 from deep.networks.perceptrons import MLP
-from deep.tape.taping import Taped
+from deep.tape.replays import Holdings
+from deep.tape.taping import Shared
 from mdp_lab.arrays import Floats, Ints
 from mdp_lab.estimators.descriptions import MonteCarlo
 from mdp_lab.estimators.scan import estimate
@@ -71,9 +72,15 @@ def regress(features: Floats, outputs: int, keys: Ints, targets: Floats, seed: i
     x, weights, y = (
         torch.tensor(part, dtype=torch.float32) for part in (features, counts / len(keys), means)
     )
-    network = MLP(features.shape[1], HIDDEN, outputs, torch.Generator().manual_seed(seed))
+    generator = torch.Generator().manual_seed(seed)
+    network = MLP(features.shape[1], HIDDEN, outputs, generator)
     optimiser = Adam(network.parameters(), LR)
-    update = Taped(lambda: optimiser.apply(optimiser.gradient(weights @ (network(x).ravel() - y) ** 2)))
+    update = Shared(
+        lambda: optimiser.apply(optimiser.gradient(weights @ (network(x).ravel() - y) ** 2)),
+        enabled=True,
+        kind=lambda: ("fit", features.shape, outputs),
+        holdings=lambda: Holdings([x, weights, y, optimiser.weights, *optimiser.state.values()], generator),
+    )
     for _ in range(UPDATES):
         update()
     return np.asarray(centre + scale * network(x).detach().double().numpy())

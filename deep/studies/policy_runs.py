@@ -1,9 +1,9 @@
 """Train agents on small models, and follow the exact value of their policies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from mdp_lab.exact.values import evaluate
 from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import uniform_policy
 from mdp_lab.zoo.grids import gridworld
+
+Result = TypeVar("Result")
 
 SIDE, HOLES = 5, 3
 CHECKS = 20
@@ -51,6 +53,7 @@ def learning_curve(arm: Arm, mdp: MDP, seed: int, lr: float) -> Floats:
     values, limit = [], mdp.time_limit or TIME_LIMIT
     rates: dict[str, Any] = {"lr": lr, "critic_lr": None if arm.options.get("shared") else lr}
     with start(arm.agent, mdp, seed=seed, hidden=HIDDEN, time_limit=limit, **rates, **arm.options) as run:
+        run.metrics = dict  # Nothing reads them.
         for steps in arm.checks:
             list(run.advance(steps, every=steps))
             values.append(evaluate(mdp, run.agent.probabilities()).j)
@@ -59,12 +62,17 @@ def learning_curve(arm: Arm, mdp: MDP, seed: int, lr: float) -> Floats:
 
 def learning_curves(arm: Arm, runs: Sequence[tuple[MDP, int, float]]) -> Floats:
     """`learning_curve` for each model, seed and rate, with one update for all: [runs, checks]."""
-    curves = []
-    for outcome in together([partial(learning_curve, arm, *run) for run in runs]):
+    return np.array(all_together([partial(learning_curve, arm, *run) for run in runs]))
+
+
+def all_together(calls: Sequence[Callable[[], Result]]) -> list[Result]:
+    """As `together`, but one run that fails spoils the experiment."""
+    results = []
+    for outcome in together(calls):
         if isinstance(outcome, Exception):
             raise outcome
-        curves.append(outcome)
-    return np.array(curves)
+        results.append(outcome)
+    return results
 
 
 def tuned_rate(arm: Arm, pilots: Sequence[tuple[MDP, int]]) -> float:
