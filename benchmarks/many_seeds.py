@@ -25,7 +25,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 from benchmarks.timing import OURS, Race
 
@@ -192,18 +191,6 @@ def limit(case: Case) -> float:
     return 1 / (seconds_per_row(MINIBATCH, WIDTH) * ROWS[case.agent] * share)
 
 
-def sweeps() -> None:
-    """100 runs on a small model, with their ten checks each, in this process."""
-    import deep
-
-    grid = {"agents": "a2c", "envs": "gridworld", "seeds": 25, "steps": 10_000}
-    sweep = partial(deep.sweep, grid, options={"lr": [1e-3, 2e-3, 4e-3, 8e-3]}, jobs=0)
-    sweep(seeds=1)
-    grouped = _seconds(sweep)
-    with patch("deep.sweeps.grouping.MOST_MEMBERS", 1):
-        print(Race("sweep of 100 runs", {OURS: [grouped], "run by run": [_seconds(sweep)]}))
-
-
 def main(words: list[str]) -> None:
     if words[:1] == ["--once"]:
         RIVALS[words[1]](CASES[int(words[2])])()
@@ -223,8 +210,6 @@ def main(words: list[str]) -> None:
         rates = (f"{rival} {case.seeds * case.steps / min(times):,.0f}" for rival, times in seconds.items())
         print(Race(str(case), seconds), f"| goals {case.goals}")
         print(f"    steps per second, at best: {', '.join(rates)}; limit {limit(case):,.0f}", flush=True)
-    if words in ([], ["sweep"]):
-        sweeps()
 
 
 if __name__ == "__main__":
