@@ -78,6 +78,7 @@ def regress(features: Floats, outputs: int, keys: Ints, targets: Floats, seed: i
     update = Shared(
         lambda: optimiser.apply(optimiser.gradient(weights @ (network(x).ravel() - y) ** 2)),
         enabled=True,
+        bfloat16=False,
         kind=lambda: ("fit", features.shape, outputs),
         holdings=lambda: Holdings([x, weights, y, optimiser.weights, *optimiser.state.values()], generator),
     )
