@@ -93,7 +93,14 @@ class Observations:
         raise ValueError(f"the observation {shown(observation)} does not fit {self.space}")
 
     def encode_all(self, observations: Iterable[Any]) -> NDArray[Any]:
-        encoded = np.array([self.encode(one) for one in observations], self.dtype)
+        if (
+            self._is_box
+            and isinstance(observations, np.ndarray)
+            and observations.shape[1:] == self.space.shape
+        ):
+            encoded = self.cast(observations).copy()
+        else:
+            encoded = np.array([self.encode(one) for one in observations], self.dtype)
         if not np.isfinite(encoded).all():
             raise ValueError(f"an observation must be finite, got {encoded[~np.isfinite(encoded)][0]}")
         return encoded.reshape(-1, *self.shape)

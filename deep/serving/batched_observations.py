@@ -1,5 +1,6 @@
 """Observations as stable-baselines3 passes them: one, or a batch with the same nesting."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from mdp_lab.validation import shown
 
 
-def each_observation(space: spaces.Space[Any], given: Any) -> tuple[list[Any], bool]:
+def each_observation(space: spaces.Space[Any], given: Any) -> tuple[Iterable[Any], bool]:
     """The observations in `given`, and whether it was a batch.
 
     >>> each_observation(spaces.Dict(cell=spaces.Discrete(9)), {"cell": [4, 5]})
@@ -20,7 +21,7 @@ def each_observation(space: spaces.Space[Any], given: Any) -> tuple[list[Any], b
         raise ValueError(f"expected one observation of {space}, or a batch, got {shown(given)}") from None
 
 
-def _split(space: spaces.Space[Any], given: Any) -> tuple[list[Any], bool]:
+def _split(space: spaces.Space[Any], given: Any) -> tuple[Iterable[Any], bool]:
     if isinstance(space, spaces.Dict):
         rows, is_batch = _split(spaces.Tuple(space.values()), [given[key] for key in space])
         return [dict(zip(space, row, strict=True)) for row in rows], is_batch
@@ -29,4 +30,4 @@ def _split(space: spaces.Space[Any], given: Any) -> tuple[list[Any], bool]:
         (is_batch,) = set(kinds)
         return list(zip(*columns, strict=True)), is_batch
     is_batch = [np.shape(given), np.shape(given)[1:]].index(space.shape or ()) == 1
-    return list(given) if is_batch else [given], is_batch
+    return given if is_batch else [given], is_batch

@@ -24,6 +24,7 @@ NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+PLAIN = {mark: re.compile(rf"-?[0-9]+(?:[{mark}][0-9]+)?(?:[eE][+-]?[0-9]+)?") for mark in ".,"}
 
 
 def number(cell: str, mark: str) -> float | None:
@@ -32,6 +33,8 @@ def number(cell: str, mark: str) -> float | None:
     >>> number("1.234,5", ","), number("(2.5)", "."), number("12.5%", "."), number("0,5", ".")
     (1234.5, -2.5, 0.125, None)
     """
+    if PLAIN[mark].fullmatch(cell):  # Nearly all are, and the rest takes ten times as long.
+        return float(cell.replace(mark, "."))
     cell = re.sub(r"^\((.*)\)$", r"-\1", cell.translate(TRIMMINGS).strip())
     if ratio := re.fullmatch(r"([+-]?\d+) ?/ ?([1-9]\d*)", cell):
         return float(ratio[1]) / float(ratio[2])
@@ -80,7 +83,7 @@ def booleans(cells: Sequence[str], title: str) -> Any:
 
 def labels(**columns: Sequence[str]) -> dict[str, Any]:
     """Columns of states, or of actions: whole numbers if every cell is one, and otherwise names."""
-    distinct = {cell for column in columns.values() for cell in column if cell}
+    distinct = set[str]().union(*columns.values()) - {""}
     wholes = {cell: re.fullmatch(r"(\d{1,15})(?:[.,]0{1,2})?", cell) for cell in distinct}
     values = {cell: int(match[1]) for cell, match in wholes.items() if match}
     # Codes such as 01 and 001 are names.
@@ -116,4 +119,4 @@ def _each(cells: Sequence[str], title: str, read: Callable[[str], Any]) -> list[
         except ValueError as error:
             problem = f"{shown(cell)} {error}" if cell else "is missing"
             raise RowError(f"{title} {problem}", cells.index(cell)) from None
-    return [values[cell] for cell in cells]
+    return list(map(values.__getitem__, cells))

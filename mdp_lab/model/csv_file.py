@@ -2,7 +2,7 @@
 
 import csv
 import math
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -55,11 +55,12 @@ def write_csv(mdp: MDP, path: Path) -> None:
         raise ValueError(advice.format("observations, its clock, or what its J is over"))
     states, actions = ([*map(cells.as_cell, axis.names or ())] or range(axis.size) for axis in mdp.axes)
     rows = zip(*(column.tolist() for column in mdp.columns.values()), strict=True)
+    gamma, initial = repr(mdp.gamma), list(map(repr, mdp.initial.tolist()))
     with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the byte-order mark.
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
         writer.writerow([*COLUMNS, "gamma", "initial"])
         writer.writerows(
-            (states[s], actions[a], states[following], *rest, mdp.gamma, float(mdp.initial[s]))
+            (states[s], actions[a], states[following], *rest, gamma, initial[s])
             for s, a, following, *rest in rows
         )
     try:
@@ -90,21 +91,22 @@ def _body(
     file: TextIO, delimiter: str, headings: list[str], n_above: int, lines: list[int]
 ) -> list[list[str]]:
     """The cells of each column, without empty rows. Each row's line number is added to `lines`."""
-    table: list[list[str]] = [[] for _ in headings]
+    table: list[str] = []  # Row after row.
     width = max(place for place, heading in enumerate(headings) if heading) + 1
     known: dict[str, str] = {}  # Most cells are repeats, which then take no memory.
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
     for given in reader:
-        row = [cell.strip() for cell in given]
+        row = list(map(str.strip, given))
         if not any(row) or row == headings:
             continue
         lines.append(n_above + reader.line_num)
         if any(row[width:]):
             problem = f"there are more cells than headings; put quotes round a cell that holds {delimiter!r}"
             raise RowError(problem, len(lines) - 1)
-        for column, cell in zip(table, row + [""] * (len(table) - len(row)), strict=False):
-            column.append(known.setdefault(cell, cell))
-    return table
+        if len(row) != len(headings):
+            row = (row + [""] * len(headings))[: len(headings)]
+        table += map(known.setdefault, row, row)
+    return [table[place :: len(headings)] for place in range(len(headings))]
 
 
 def _holds_flags(column: list[str]) -> bool:
@@ -113,7 +115,7 @@ def _holds_flags(column: list[str]) -> bool:
 
 def _parsed(texts: dict[str, list[str]], delimiter: str, decimal: str | None) -> dict[str, Any]:
     numeric = [title for title in NUMERIC if title in texts]
-    marks = decimal or cells.decimal_marks((cell for title in numeric for cell in texts[title]), delimiter)
+    marks = decimal or cells.decimal_marks(chain.from_iterable(map(texts.__getitem__, numeric)), delimiter)
     columns = cells.labels(state=texts["state"], next_state=texts["next_state"])
     columns |= cells.labels(action=texts["action"])
     columns |= {title: cells.numbers(texts[title], title, marks, NUMERIC[title]) for title in numeric}

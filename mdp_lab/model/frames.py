@@ -1,5 +1,6 @@
 """A table with headings, from a data frame or a CSV file, as arguments for `MDP.from_outcomes`."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -110,6 +111,6 @@ def _one_each(keys: Sequence[Any], values: Any, title: str) -> dict[Any, float]:
     """The value for each key, which its rows may repeat or leave blank."""
     found: dict[Any, float] = {}
     for row, (key, value) in enumerate(zip(keys, as_floats(values, title).tolist(), strict=True)):
-        if not np.isnan(value) and found.setdefault(key, value) != value:
+        if not math.isnan(value) and found.setdefault(key, value) != value:
             raise RowError(f"{title} is {value:.10g} here, but {found[key]:.10g} in an earlier row", row)
     return found
