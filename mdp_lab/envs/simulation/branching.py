@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
+from statistics import fmean, stdev
 from threading import get_ident
 from types import FrameType
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
@@ -19,6 +20,7 @@ MOST_DRAWS = 5_000  # In one run.
 NEGLIGIBLE = 1e-18  # A path this unlikely branches no further, which ends a geometric count.
 LOOP_TAIL = 1e-12  # A rejection loop is tested for so many tries that more have this probability.
 ENDINGS = 3
+FIRST_RUNS, PROBES = 1000, 300  # After so many runs, so many random ones estimate how many there will be.
 TOO_MANY = f"its draws can fall in more than {MOST_RUNS:,} ways"
 
 
@@ -114,6 +116,7 @@ class _Tree(Generic[Outcome]):
 
     def __init__(self, script: Script, code: Callable[[], Outcome]) -> None:
         self.script, self.code, self.runs = script, code, 0
+        self.is_sized = False
         self.no_loops: set[Hashable] = set()  # Sites, and paths up to the end of a try.
 
     def explore(self, first: Run[Outcome]) -> dict[Outcome, float] | None:
@@ -137,7 +140,7 @@ class _Tree(Generic[Outcome]):
                 chance *= one.chance(depth)
             else:
                 leaves.append(one)
-            if self.runs + len(pending) > MOST_RUNS:
+            if self.runs + len(pending) > MOST_RUNS or (self.runs > FIRST_RUNS and self._is_too_large()):
                 raise Unfollowable(TOO_MANY)
         if not self._fit_every_ending(retries, leaves):
             return None
@@ -154,6 +157,27 @@ class _Tree(Generic[Outcome]):
         if abs((total := math.fsum(found.values())) - 1) > 1e-9:
             raise Unfollowable("the same draws do not always lead to the same next draw")
         return {outcome: weight / total for outcome, weight in found.items() if weight}
+
+    def _is_too_large(self) -> bool:
+        """Asked once. A random run with probability p stands for 1 / p runs (Knuth, 1975)."""
+        if self.is_sized:
+            return False
+        runs, self.is_sized = self.runs, True
+        sizes = [self._stands_for(self._run(())) for _ in range(PROBES)]
+        self.runs = runs
+        return fmean(sizes) - 4 * stdev(sizes) / math.sqrt(PROBES) > MOST_RUNS
+
+    def _stands_for(self, one: Run[Outcome]) -> float:
+        latest: dict[Hashable, int] = {}
+        chance = 1.0
+        for depth, site in enumerate(one.sites):
+            if chance <= NEGLIGIBLE:
+                break
+            if site in latest and self._is_retry(one, latest[site], depth):
+                return 2 / chance  # It took a second run to tell.
+            latest[site] = depth
+            chance *= one.chance(depth)
+        return 1 / chance
 
     def _is_retry(self, one: Run[Outcome], start: int, end: int) -> bool:
         is_ruled_out = one.sites[start] in self.no_loops or one.path[:end] in self.no_loops

@@ -1,24 +1,23 @@
 """Tell early when a search will never end, and say why."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mdp_lab.envs.fidelity import NoTableError
-from mdp_lab.envs.simulation.branching import run
+from mdp_lab.envs.simulation.counters import free_counters, walked
+from mdp_lab.envs.simulation.scouting import counted_past, walks_that_hardly_meet
 from mdp_lab.envs.simulation.search import Search
-from mdp_lab.envs.simulation.stepper import Outcome, Situation
+from mdp_lab.envs.simulation.stepper import Situation
 from mdp_lab.model.columns import MAX_PAIRS
 
 MOST_STATES = 200_000
 FIRST_LOOK = 2048  # States. Each further look comes when they have doubled.
 MOST_FLOATS = 10_000  # Different ones in states and observations, when most states bring their own.
 DEEPEST = 16_000
-FAR = 10**6
-MEETINGS, FEW_MEETINGS = 60, 10  # Of random walks: expected at least if the states fit, and too few.
-WALK_END = 10  # The states of a walk that count.
+COUNTABLE = 25_000  # Counting so many states costs no more than the walks do.
+WALKS = 20, 50, 120  # Their lengths, which are tried in turn.
 LEAVE_OUT = "if it does not matter, pass state=, a function of the environment that leaves it out"
 FEWER_STARTS = "take fewer starts, as with seeds=[0]"
 GO_ON = "if the states are finite, raise max_states"
@@ -38,6 +37,7 @@ class GrowthWatch:
     def __init__(self, limit: int | None) -> None:
         self.limit = self.asked = limit or MOST_STATES
         self.next_look = np.inf if limit else FIRST_LOOK
+        self.is_counted = False
 
     def __call__(self, search: Search) -> None:
         count = len(search.situations)
@@ -56,8 +56,16 @@ class GrowthWatch:
                     f"{_widest(search, search.situations)}. Bound it; {LEAVE_OUT}; {GO_ON}"
                 )
             self.limit = min(MOST_STATES, _room_beside_the_clock(search))
-            if ends := _walks_that_hardly_meet(search, self.limit):
-                raise self._too_many(search, ends)
+            if sample := self._far_too_many(search):
+                _refuse_continuum(search)  # Play has shown more observations.
+                raise self._too_many(search, sample)
+
+    def _far_too_many(self, search: Search) -> list[Situation]:
+        """Some states, if random play shows that the search would pass its limit."""
+        if search.clock is None or self.limit > COUNTABLE:
+            return next(filter(None, (walks_that_hardly_meet(search, n, self.limit) for n in WALKS)), [])
+        was_counted, self.is_counted = self.is_counted, True
+        return [] if was_counted else counted_past(search, self.limit)
 
     def _too_many(self, search: Search, sample: Sequence[Situation]) -> NoTableError:
         problem = f"it has more than {self.limit:,} states"
@@ -80,34 +88,6 @@ def _room_beside_the_clock(search: Search) -> int:
         for number, rows in search.rows.items()
     )
     return MAX_PAIRS * len(search.rows) // (copies * len(search.stepper.menu.all))
-
-
-def _walks_that_hardly_meet(search: Search, limit: int) -> list[Situation]:
-    """Where random walks ended, if that shows far more than `limit` states.
-
-    Two independent draws from n states agree with a probability of at least 1 / n, as with birthdays.
-    """
-    ends: dict[Hashable, Situation] = {}
-    length, drawn, met = 2 * WALK_END + min((len(search.situations) - FIRST_LOOK) // 100, 100), 0, 0
-    while drawn**2 / 2 < MEETINGS * limit:
-        last = {one.key: one for one in list(_walk(search, length))[-WALK_END:]}
-        drawn, met = drawn + len(last), met + len(last.keys() & ends.keys())
-        if met > FEW_MEETINGS:
-            return []
-        ends |= last
-    return list(ends.values())
-
-
-def _walk(search: Search, length: int) -> Iterator[Situation]:
-    stepper, rng = search.stepper, search.stepper.script.rng
-    first = rng.randrange(len(search.situations))
-    here: Situation | None = search.situations[first]
-    end = search.earliest[first] + length
-    for time in range(search.earliest[first], min(end, search.clock.horizon) if search.clock else end):
-        if here is not None:
-            yield here
-            stepper.times.now = np.array([time])
-            here = run(stepper.script, partial(stepper.step, here.state, rng.choice(here.legal))).outcome.then
 
 
 def _widest(search: Search, situations: Sequence[Situation]) -> str:
@@ -136,49 +116,12 @@ def _floats(observation: Any) -> Iterator[float]:
 
 
 def _refuse_counters(search: Search) -> None:
-    """Numbers that alone make the states new, and that go on from wherever they are put."""
-    states, live = [one.state for one in search.situations], search.stepper.live
-    early, counters = states[: len(states) // 2], {}
-    for place in range(len(live.places)):
-        values = {plain[place] for plain, _ in states}
-        if all(isinstance(x, int | float | np.number) for x in values):
-            is_new = values != {plain[place] for plain, _ in early}
-            if is_new and (shows := _goes_on(search, place)) is not None:
-                counters[place] = shows
-
-    def rest(some: list[Any]) -> int:
-        return len({(*(x for k, x in enumerate(plain) if k not in counters), heap) for plain, heap in some})
-
-    if counters and rest(states) == rest(early):
-        names = " and ".join(f"{live.places[k][0].path}.{live.places[k][1]}" for k in counters)
+    if counters := free_counters(search, DEEPEST):
         raise Endless(
-            f"{names} can grow for ever, so the states never end. Bound it, or end the episode by it; "
-            f"{LEAVE_OUT}; {GO_ON}",
+            f"{' and '.join(counters)} can grow for ever, so the states never end. Bound it, or end the "
+            f"episode by it; {LEAVE_OUT}; {GO_ON}",
             any(counters.values()),
         )
-
-
-def _goes_on(search: Search, place: int) -> bool | None:
-    """None if the number is no free counter, and else whether it shows."""
-    stepper, rng = search.stepper, search.stepper.script.rng
-    moves, shows = set(), False
-    for here in rng.choices(search.situations, k=60):
-        plain, heap = here.state
-        far = plain[place] + (FAR if plain[place] > 0 else -FAR)
-        action = rng.choice(here.legal)
-        near = run(stepper.script, partial(stepper.step, here.state, action))
-        moved = (*plain[:place], far, *plain[place + 1 :]), heap
-        try:
-            other: Outcome = run(stepper.script, partial(stepper.step, moved, action), near.path).outcome
-        except Exception:  # The simulator knows no such value.
-            return None
-        if near.outcome.then:
-            change = other.then.state[0][place] - far if other.then else FAR
-            if abs(change) > FAR / 2:
-                return None
-            moves.add(np.sign(change))
-        shows |= near.outcome[1:3] != other[1:3]
-    return shows if moves - {0} and not (shows and moves >= {-1, 1}) else None
 
 
 def _refuse_logs(search: Search) -> None:
@@ -202,8 +145,5 @@ def _length(node: Any) -> int:
 
 
 def _keeps_growing(search: Search, path: str) -> bool:
-    stepper, here = search.stepper, search.situations[-1]
-    for _ in range(1000):
-        step = partial(stepper.step, here.state, stepper.script.rng.choice(here.legal))
-        here = run(stepper.script, step).outcome.then or here
-    return _length(stepper.live.parts(here.state)[path]) > 100
+    late = walked(search.stepper, search.situations[-1], 1000)
+    return _length(search.stepper.live.parts(late.state)[path]) > 100

@@ -152,9 +152,12 @@ class LiveState:
             )
         except RecursionError:
             raise Unsaveable("its objects are nested too deeply") from None
+        return tuple(plain), self.number_of(heap)
+
+    def number_of(self, heap: Node) -> int:
         if (number := self._numbers.setdefault(heap, len(self.heaps))) == len(self.heaps):
             self.heaps.append(heap)
-        return tuple(plain), number
+        return number
 
     def restore(self, state: State) -> None:
         plain, heap = state

@@ -248,6 +248,58 @@ def test_a_counter_that_grows_for_ever_is_named_and_state_leaves_it_out():
     assert (mdp.n_states, ml.optimal(mdp).j) == (4, pytest.approx(walk_value(0.9)))
 
 
+class Ticking(Walk):
+    """Its time is kept in `make([0])`, and shows in the reward. At `end` exactly, the episode is over."""
+
+    def __init__(self, make, end=None):
+        super().__init__()
+        self.make, self.end = make, end
+
+    def reset(self, **options):
+        self.time = self.make([0])
+        return super().reset(**options)
+
+    def step(self, action):
+        self.time = self.make([self.time[0] + 1])
+        self.x = action
+        return self.x, float(self.time[0] % 2), bool(self.time[0] == self.end), False, {}
+
+
+@pytest.mark.parametrize("make", [tuple, list, np.array, lambda items: dict(enumerate(items))])
+def test_a_counter_inside_another_value_is_named_unless_it_ends_the_episode(make, monkeypatch):
+    monkeypatch.setattr("mdp_lab.envs.simulation.growth.FIRST_LOOK", 64)
+    monkeypatch.setattr("mdp_lab.envs.simulation.growth.DEEPEST", 1000)
+    with pytest.raises(NoTableError, match=r"Ticking\.time can grow for ever"):
+        ml.from_simulator(Ticking(make))
+    assert ml.optimal(ml.from_simulator(Ticking(make, end=300), gamma=1)).j == pytest.approx(150)
+
+
+def test_a_position_that_is_bounded_by_a_comparison_is_no_counter(monkeypatch):
+    monkeypatch.setattr("mdp_lab.envs.simulation.growth.FIRST_LOOK", 64)
+
+    class Corridor(Walk):
+        def step(self, action):
+            self.x += int(self.x < self.length - 1) if action else -int(self.x > 0)
+            return self.x, 0.0, False, False, {}
+
+    assert ml.from_simulator(Corridor(200)).n_states == 200
+
+
+def test_a_reset_with_far_too_many_ways_is_soon_left_for_seeds(monkeypatch):
+
+    class Scattered(Walk):
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.x = int(sum(self.np_random.integers([50, 51, 52])) % 3)
+            return self.x, {}
+
+    resets, reset = [], Scattered.reset
+    monkeypatch.setattr("mdp_lab.envs.simulation.surroundings._variables", lambda _: [])
+    monkeypatch.setattr(Scattered, "reset", lambda env, **named: resets.append(0) or reset(env, **named))
+    assert ml.from_simulator(Scattered).j_over == "200 sampled starts"
+    assert len(resets) < 5000  # Listing them would give up after 30,000.
+
+
 def test_a_log_that_grows_for_ever_is_named():
     class Logged(Walk):
         def reset(self, **options):
