@@ -21,6 +21,7 @@ from mdp_lab.model.mdp import MDP
 from mdp_lab.model.policies import uniform_policy
 from mdp_lab.reporting.display import Displayed, number
 from mdp_lab.reporting.intervals import Interval
+from mdp_lab.reporting.strict_json import plain_members
 
 # Without a table, neither Q* nor the buffer's policy can be played, so the agent's own policy stands in.
 SAMPLED_LABELS = {
@@ -57,7 +58,7 @@ class ReplayFindings(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         figures = vars(self) | {"slope": self.slope and self.slope.to_json()}
-        return {name: value for name, value in figures.items() if value is not None}
+        return plain_members({name: value for name, value in figures.items() if value is not None})
 
     def __str__(self) -> str:
         lines = [f"overestimation {number(self.overestimation)} (critic minus truth, where the policy goes)"]

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mdp_lab.arrays import Floats
+from mdp_lab.checking.callables import policy_table
 from mdp_lab.comparison import cross_check, entries
 from mdp_lab.comparison.question import Question, both_critics
 from mdp_lab.comparison.result import AdvantageRow, Comparison, FixedPointRow, GradientRow, LambdaRow
@@ -23,7 +24,7 @@ from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import Moments, estimator_label, finite_visits, moments, target_moments
 from mdp_lab.exact.rounding import ROUNDING, resolved
 from mdp_lab.exact.terms import Setting
-from mdp_lab.model.mdp import MDP
+from mdp_lab.model.mdp import MDP, require_mdp
 from mdp_lab.sampling.sampler import MAX_STEPS
 from mdp_lab.validation import whole_number
 
@@ -55,11 +56,14 @@ def compare_estimators(
 ) -> Comparison:
     """The exact error of each estimator, of its gradient over `episodes`, and of REINFORCE's variants.
 
-    `critic` is [S] or [S, A], and None is the exact one. `behaviour` adds the off-policy estimators and
-    gradients. It, `features` and `time_limit` (by default the model's) each add a fixed point. `sample`
-    sets figures from that many episodes beside the exact ones. A row that diverges or is too large is left
-    out, with its reason. So are gradients that would take minutes, unless `patient`.
+    `critic` is [S] or [S, A], and None is the exact one. It and the policies may be functions, as in `check`.
+    `behaviour` adds the off-policy estimators and gradients. It, `features` and `time_limit` (by default the
+    model's) each add a fixed point. `sample` sets figures from that many episodes beside the exact ones. A
+    row that diverges or is too large is left out, with its reason. So are gradients that would take minutes,
+    unless `patient`.
     """
+    require_mdp(mdp)
+    policy, behaviour = (policy_table(mdp, one) if callable(one) else one for one in (policy, behaviour))
     setting = Setting(mdp, policy, behaviour)
     rollout = None if rollout is None else whole_number(rollout, "rollout")
     sample = None if sample is None else whole_number(sample, "sample", least=2, most=MAX_STEPS // 20)
@@ -166,8 +170,7 @@ class _Work:
     def gradient_row(self, name: str, g: GradientMoments) -> GradientRow:
         episodes, visits = self.question.episodes, finite_visits(self.question.setting.truth)
         bias = length(resolved(g.mean - g.truth, (visits[:, None] * self.policy * self.size).ravel()))
-        alignment = float(resolved(np.array(g.alignment(episodes)), 1))
-        return GradientRow(name, bias, g.cosine, g.variance, g.mse(episodes), alignment)
+        return GradientRow(name, bias, g.cosine, g.variance, g.mse(episodes), g.alignment(episodes))
 
     def fixed_points(self, features: Any, time_limit: int | None) -> Iterator[FixedPointRow]:
         behaviour = self.question.behaviour

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.checking.callables import critic_table
 from mdp_lab.estimators.descriptions import Estimator
 from mdp_lab.estimators.scan import estimate
 from mdp_lab.exact.bellman import backup
 from mdp_lab.exact.terms import Setting
-from mdp_lab.model.policies import as_critic
 from mdp_lab.sampling.sampler import Episodes
 
 
@@ -40,7 +40,7 @@ class Question:
 
 def both_critics(setting: Setting, critic: Any) -> tuple[Floats, Floats]:
     """V is the policy's mean of a Q critic, and Q is one exact step ahead of a V critic."""
-    table = setting.truth.v if critic is None else as_critic(setting.mdp, critic)
+    table = setting.truth.v if critic is None else critic_table(setting.mdp, critic)
     if table.ndim == 1:
         return table, backup(setting.mdp, table)
     return (setting.policy * table).sum(axis=1), table

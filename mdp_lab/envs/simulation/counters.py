@@ -124,5 +124,5 @@ def _changed(live: LiveState, state: State, change: Change) -> tuple[tuple[Any, 
     attributes, others = live.heaps[state[1]]
     return plain(state[0], ()), (
         tuple((k, node(value, (k,))) for k, value in attributes),
-        tuple(contents(*one, (k,)) for k, one in enumerate(others, len(state[0]))),
+        tuple(contents(label, nodes, (k,)) for k, (label, nodes) in enumerate(others, len(state[0]))),
     )

@@ -72,7 +72,9 @@ class GradientMoments(Tabular):
         if not self.truth.any():
             return math.nan
         along = float(self.mean @ (self.truth / length(self.truth)))
-        return along and float(np.clip(along / math.hypot(length(self.mean), noise), -1, 1))
+        if abs(along) <= CANCELLED * length(self.mean) or length(self.mean) <= CANCELLED * self.variance**0.5:
+            return 0.0  # What is left of a sum that cancels.
+        return float(np.clip(along / math.hypot(length(self.mean), noise), -1, 1))
 
     def mse(self, episodes: int = 1) -> float:
         """The squared error of the mean of that many independent samples."""

@@ -12,6 +12,7 @@ from mdp_lab.exact.gradients.actor_critic import gradient_moments
 from mdp_lab.exact.moments import moments
 from mdp_lab.plots import new_figure
 from mdp_lab.sampling.sampler import sample_episodes
+from mdp_lab.zoo import chain
 from tests.support.paths import assert_close, model, small_case
 
 
@@ -115,3 +116,19 @@ def test_a_q_critic_serves_every_estimator():
     )
     assert with_q.advantages[:-1] == with_v.advantages[:-1]
     assert with_q.advantages[-1] != with_v.advantages[-1]
+
+
+def test_functions_give_what_their_tables_give():
+    mdp, policy, behaviour, critic, *_ = small_case(1, "ring")
+    tables = compare_estimators(mdp, policy, critic, TD(), behaviour=behaviour, gradients=False)
+    functions = compare_estimators(
+        mdp, lambda s: policy[s], lambda s: critic[s], TD(), behaviour=lambda s: behaviour[s], gradients=False
+    )
+    assert functions.to_json() == tables.to_json()
+
+
+@pytest.mark.parametrize("episodes", [1, 1024, 10**6])
+def test_a_gradient_whose_mean_is_0_has_no_alignment(episodes):
+    mdp = chain(6, slip=0.1)
+    found = compare_estimators(mdp, np.full(mdp.legal.shape, 0.5), estimators=TD(), episodes=episodes)
+    assert {row.name: row.alignment for row in found.gradients}["to go - true Q"] == 0
