@@ -12,6 +12,7 @@ SUITES = [
     "moments",
     "simulators",
     "groups",
+    "features",
     "on_policy",
     "off_policy",
     "space_kinds",
