@@ -77,7 +77,6 @@ def _q_run(learner: QLearner[Q], explore: Explore = on_policy) -> Run:
 
 def _run(config: configs.ReplayConfig, learner: Learner, learn: Learn, explore: Explore = on_policy) -> Run:
     agent = learner.agent
-    replay = Replay(config, agent, learn)
-    collector = open_stepper(agent, 1, min(config.train_every, replay.longest_round), agent.seed)
+    replay, collector = Replay(config, agent, learn), open_stepper(agent, 1, agent.seed)
     loop = replaying(replay, collector, explore)
     return Run(learner, loop, pace=replay.pace, replay=replay, collector=collector)

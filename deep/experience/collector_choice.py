@@ -30,15 +30,15 @@ def open_collector(
             return TableCollector(agent, n_envs, seed)
         if agent.observations.discrete and (mdp := toy_text_table(task, agent.config.gamma)):
             return ToyTextCollector(agent, n_envs, seed, workers, mdp)
-    return open_stepper(agent, n_envs, rollout or 1, seed, workers)
+    return open_stepper(agent, n_envs, seed, workers, rollout or 0)
 
 
-def open_stepper(agent: Agent, n_envs: int, steps: int, seed: int, workers: int = 0) -> Collector:
-    """One that takes any actions, about `steps` at a time. A vector environment has its own copies."""
+def open_stepper(agent: Agent, n_envs: int, seed: int, workers: int = 0, steps: int = 1) -> Collector:
+    """One that takes any actions, `steps` at a time. A vector environment has its own copies."""
     task = task_of(agent)
     if task.vector is not None:
         return VectorCollector(agent, task.vector.size, seed)
-    may_pay = steps >= FEWEST_STEPS and (n_envs >= FEWEST_COPIES or has_company())
+    may_pay = has_company() or (n_envs >= FEWEST_COPIES and steps >= FEWEST_STEPS)
     if may_pay and not workers and has_native_copies(task):
         return NativeCollector(agent, n_envs, seed)
     return Collector(agent, n_envs, seed, workers)

@@ -13,7 +13,7 @@ from deep.experience.collectors import Collector, Plan
 from deep.experience.joint_sampler import JointSampler
 from deep.tape.company import jointly
 
-FEWEST_COPIES, FEWEST_STEPS = 8, 4  # Of a rollout. Fewer are quicker one by one.
+FEWEST_COPIES, FEWEST_STEPS = 4, 4  # Fewer are quicker one by one. Runs in company gain on a single step too.
 
 
 class NativeCollector(Collector):

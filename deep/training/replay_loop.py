@@ -33,7 +33,7 @@ class Replay(Part):
         self.rng = np.random.default_rng([agent.seed, REPLAYING])
         agent.replayed = self.buffer.summary
         # A normaliser learns from every step, and a vector environment's step may span several updates.
-        self.longest_round = 1 if agent.normalisers or task_of(agent).vector else LONGEST_ROUND
+        self._longest_round = 1 if agent.normalisers or task_of(agent).vector else LONGEST_ROUND
         self.next_round = 1
         self._at_once = math.ceil(NUMBERS_AT_ONCE / (config.batch * math.prod(agent.observations.shape)))
 
@@ -41,7 +41,7 @@ class Replay(Part):
         """Let the next round go on to an update, the end of the warm-up or `pause`. Returns its last step."""
         steps, warmup, every = self.agent.steps, self.config.warmup, self.config.train_every
         due = warmup if steps < warmup else (steps // every + 1) * every
-        self.next_round = min(due - steps, pause - steps, self.longest_round)
+        self.next_round = min(due - steps, pause - steps, self._longest_round)
         return steps + self.next_round - 1
 
     def learn(self, updates: int) -> int:

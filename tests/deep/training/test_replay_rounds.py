@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import pytest
 
+import deep
 from deep.envs.native_copies import NativeCopies
 from deep.training import start
 from deep.training.many_seeds import together
-from tests.support.runs import same_weights
+from tests.support.runs import blank_curves, same_weights  # noqa: F401
 
 SMALL = {"hidden": (8,), "warmup": 37, "batch": 8, "buffer": 100, "tape": False}
 CASES = {
@@ -57,3 +58,12 @@ def test_seeds_that_step_together_take_their_own_steps(name, monkeypatch):
     monkeypatch.setattr(NativeCopies, "step", lambda *given: sizes.append(len(given[1])) or step(*given))
     np.testing.assert_equal(list(together([partial(trained, seed) for seed in range(4)]))[::3], alone)
     assert sizes == [4] * 10 + [2] * 20 + [4] * 40
+
+
+@pytest.mark.usefixtures("blank_curves")
+@pytest.mark.parametrize("options", [{}, {"normalise_observations": True}, {"train_every": 1}])
+def test_seeds_that_step_together_resume_as_unbroken_single_runs(options, tmp_path):
+    options |= {"hidden": (8,), "batch": 8, "warmup": 21, "explore_steps": 50, "anneal": False}
+    deep.train_many("dqn", "CartPole-v1", 50, seeds=4, out=tmp_path, **options)
+    *_, resumed = deep.train_many("dqn", "CartPole-v1", 100, seeds=4, out=tmp_path, resume=True)
+    assert same_weights(resumed, deep.train("dqn", "CartPole-v1", 100, seed=3, **options))
