@@ -20,12 +20,13 @@ ROOT = Path(__file__).parents[1]
 ROUNDS = 3
 # It runs in either checkout, so it uses only what the first release had.
 SMALL_MODEL = """
-import pathlib, time
+import gc, pathlib, time
 import deep
 
 assert pathlib.Path(deep.__file__).parents[1].samefile("."), "another checkout's code was imported"
 grid = {"agents": "a2c", "envs": "gridworld", "steps": 10_000, "options": {"lr": [1e-3, 2e-3, 4e-3, 8e-3]}}
 deep.sweep(grid, seeds=1, jobs=0)
+gc.collect()  # The imports leave a full collection due, once in a process's life.
 began = time.process_time()
 rows = deep.sweep(grid, seeds=25, jobs=0).rows
 seconds = time.process_time() - began

@@ -82,11 +82,8 @@ class Actor:
         scales = np.abs(by_state).max(axis=(1, 2))
         by_view = self.views.totals(by_state) / np.where(scales > 0, scales, 1)[:, None, None]
         found = np.zeros((len(several), self.size))
-        with torch.enable_grad():
-            for places in self._batches():
-                log_policy = self.log_policy(places)
-                for total, weights in zip(found, by_view, strict=True):
-                    total += self._gradient(log_policy, torch.from_numpy(weights[places]))
+        for places in self._batches():
+            found += self._backward(places, torch.from_numpy(by_view[:, places])).numpy(force=True)
         return list(scales[:, None] * found)
 
     def along(self, direction: Floats) -> Floats:
@@ -111,10 +108,20 @@ class Actor:
         for state in range(self.n_views):
             with torch.enable_grad():
                 log_policy = self.log_policy(np.array([state]))[0]
-            yield np.stack([self._gradient(log_policy, pick) for pick in torch.eye(self.n_actions)])
+            picks = torch.eye(self.n_actions)
+            yield torch.stack([flat_gradient(log_policy, self.parameters, pick) for pick in picks]).numpy(
+                force=True
+            )
 
-    def _gradient(self, output: Tensor, weights: Tensor) -> Floats:
-        parts = torch.autograd.grad(
-            output, self.parameters, weights.to(output), retain_graph=True, materialize_grads=True
-        )
-        return torch.cat([part.reshape(-1) for part in parts]).numpy(force=True)
+    @torch.enable_grad()
+    def _backward(self, places: Ints, several: Tensor) -> Tensor:
+        """[K, D], for [K, B, A] weights on the log policy at those places."""
+        log_policy = self.log_policy(places)
+        return torch.stack([flat_gradient(log_policy, self.parameters, weights) for weights in several])
+
+
+def flat_gradient(output: Tensor, parameters: Sequence[Tensor], weights: Tensor) -> Tensor:
+    parts = torch.autograd.grad(
+        output, parameters, weights.to(output), retain_graph=True, materialize_grads=True
+    )
+    return torch.cat([part.reshape(-1) for part in parts])

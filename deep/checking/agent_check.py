@@ -17,6 +17,7 @@ from deep.checking.real_update import update_sampler
 from deep.checking.remedies import with_mask
 from deep.checking.slope import with_slope
 from deep.checking.subjects import evaluating, offers_mask, opened, own_task, sb3_readout
+from deep.checking.taped_actor import taped_actor
 from deep.checking.vec_envs import is_sb3
 from deep.envs.global_generators import borrowed
 from deep.envs.tasks import Task
@@ -123,10 +124,11 @@ def curve_points(agent: Agent, kept: Container[str] | None = None) -> Callable[[
     task, mdp = own_task(agent), None
     with borrowed(0):
         with suppress(NoTableError):
-            mdp = toy_text_table(task, agent.config.gamma) or _table(task, agent.config.gamma)
+            mdp = _table(task, agent.config.gamma)
         system = exact_system(agent, task)
     readout = AgentReadout(agent)
-    weights = readout.policy_weights(mdp) if mdp is not None else None
+    actor = None if mdp is None else readout.policy_weights(mdp)
+    weights = actor and taped_actor(agent, actor)
 
     def report(seed: int) -> CheckReport:
         if system is not None:
@@ -150,7 +152,7 @@ def curve_points(agent: Agent, kept: Container[str] | None = None) -> Callable[[
 def _table(task: Task, gamma: float) -> MDP:
     """A table that lacks the mask, as Taxi's does, is small enough to be found again with it."""
     if not task.masking or task.mdp is not None:
-        return task.table(gamma)
+        return toy_text_table(task, gamma) or task.table(gamma)
     with closing(task.make()) as env, borrowed(0):
         if isinstance(env.unwrapped, MDPEnv):
             return common_table(task.make, gamma)

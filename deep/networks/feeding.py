@@ -87,6 +87,10 @@ class Feed:
         """`inputs`, from the observations of its own experience."""
         return self.inputs(stored, legal) if self.model is None else self._state_inputs(self.model, stored)
 
+    def model_inputs(self, mdp: MDP, states: Ints) -> Inputs:
+        """`inputs`, for those states of any model that it can act in."""
+        return self._state_inputs(self._view(mdp), states)
+
     def distinct(self, x: Inputs) -> Inputs:
         """A batch of its model's states with each observation once, where that spares the networks work.
 

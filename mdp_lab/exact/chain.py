@@ -18,6 +18,7 @@ from mdp_lab.model.mdp import MDP
 MOST_DENSE = 128  # States.
 
 _PAIR_MEANS: WeakKeyDictionary[MDP, csr_array] = WeakKeyDictionary()
+_ONWARD: WeakKeyDictionary[MDP, Ints] = WeakKeyDictionary()  # Past the last state, for a row that terminates.
 _CELLS: WeakKeyDictionary[MDP, tuple[Ints, Ints]] = WeakKeyDictionary()
 _REACHED: WeakKeyDictionary[MDP, tuple[bytes, Bools]] = WeakKeyDictionary()
 
@@ -121,9 +122,9 @@ def reached(mdp: MDP, policy: Floats) -> Bools:
 
 def following(mdp: MDP, f: Floats) -> Floats:
     """f at each row's next state, and 0 on terminated rows. f is [S] or [S, K]."""
-    after = f[mdp.next_state]
-    after[mdp.terminated] = 0
-    return after
+    if mdp not in _ONWARD:
+        _ONWARD[mdp] = np.where(mdp.terminated, mdp.n_states, mdp.next_state).astype(np.intp)
+    return np.concatenate([f, np.zeros_like(f[:1])]).take(_ONWARD[mdp], axis=0)
 
 
 def per_pair(mdp: MDP, x: Floats) -> Floats:

@@ -107,11 +107,12 @@ def growing_tails(setting: Setting, link: Link, steps: int) -> Iterator[Spread]:
     mdp, expect = setting.mdp, setting.expect
     c, w = (np.reshape(term, (-1, 1)) for term in link)
     squares, variance = setting.chain(setting.compact(link.w) ** 2).step, _nothing(mdp).variance
+    outcomes = np.diff(mdp.offsets[:: mdp.n_actions])
     for means in _growing_means(setting, link, steps):
         rows = following(mdp, means[:, :-1])
         rows *= w
         rows += c
-        rows -= expect(rows).take(mdp.state, axis=0)
+        rows -= expect(rows).repeat(outcomes, axis=0)
         rows *= rows
         variances = unrolled(squares, expect(rows), variance)
         yield Spread(means[:, 1:], variances[:, 1:])
