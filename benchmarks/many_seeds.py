@@ -30,6 +30,7 @@ from benchmarks.timing import OURS, Race
 
 WIDTH, ROUNDS, LR, WARMUP = 64, 2, 3e-4, 64
 COPIES, ROLLOUT, EPOCHS, MINIBATCH = 8, 128, 4, 256
+BUFFER = 2048  # rejax is at its best with a small one: with 16,384 steps its DQN takes 3.5 times as long.
 BATCH = {"dqn": 32, "sac": 256}
 # Rows that pass through a product of the two hidden layers, per step. A backward pass counts twice.
 ROWS = {"ppo": 2 * (3 * EPOCHS + 1), "dqn": (1 + 3) * BATCH["dqn"] / 4, "sac": 16 * BATCH["sac"]}
@@ -92,7 +93,7 @@ def ours(case: Case) -> Train:
     if case.agent == "ppo":
         options |= {"n_envs": COPIES, "rollout": ROLLOUT, "epochs": EPOCHS, "minibatch": MINIBATCH}
     else:
-        options |= {"batch": BATCH[case.agent], "warmup": WARMUP, "buffer": case.steps}
+        options |= {"batch": BATCH[case.agent], "warmup": WARMUP, "buffer": BUFFER}
         options |= {"train_every": case.every, "updates": case.updates}
     if case.agent == "dqn":
         options |= {"double": False, "epsilon": 0.05, "explore_steps": 1}
@@ -114,7 +115,7 @@ def by_rejax(case: Case) -> Train:
         options |= {"num_envs": COPIES, "num_steps": ROLLOUT, "num_epochs": EPOCHS, "max_grad_norm": 0.5}
         options["num_minibatches"] = COPIES * ROLLOUT // MINIBATCH
     else:  # It updates after every step of its copies, so it has a copy for each step between updates.
-        options |= {"batch_size": BATCH[case.agent], "fill_buffer": WARMUP, "buffer_size": case.steps}
+        options |= {"batch_size": BATCH[case.agent], "fill_buffer": WARMUP, "buffer_size": BUFFER}
         options |= {"num_envs": case.every // case.updates} | ({"ddqn": False} if case.agent == "dqn" else {})
     algorithm = rejax.get_algo(case.agent).create(**options).replace(eval_callback=lambda *_: 0)
     keys = jax.random.split(jax.random.PRNGKey(0), case.seeds)
@@ -140,7 +141,7 @@ def by_baselines(library: str, case: Case) -> Train:
     if case.agent == "ppo":
         options |= {"n_steps": ROLLOUT, "n_epochs": EPOCHS, "batch_size": MINIBATCH}
     else:
-        options |= {"batch_size": BATCH[case.agent], "learning_starts": WARMUP, "buffer_size": case.steps}
+        options |= {"batch_size": BATCH[case.agent], "learning_starts": WARMUP, "buffer_size": BUFFER}
         options |= {"train_freq": case.every, "gradient_steps": case.updates}
     if case.agent == "dqn":
         options["exploration_initial_eps"] = 0.05

@@ -1,8 +1,8 @@
-"""Run ordinary training code for several runs side by side, and do their like work in one go.
+"""Run ordinary training code for several runs, which share their recordings and step together where they can.
 
-Each run has a greenlet: a stack of its own, on this thread. It goes on until it needs something that can be
-shared, and waits there until all the others wait too. They take turns in a fixed order, so nothing depends
-on timing.
+Each run has a greenlet: a stack of its own, on this thread. It goes on until it ends or asks for something to
+be done `jointly`, and waits there for the others. They take turns in a fixed order, so nothing depends on
+timing.
 """
 
 from collections import defaultdict
@@ -56,14 +56,11 @@ def side_by_side(calls: Sequence[Callable[[], Result]]) -> list[Result | Excepti
     return [outcomes[number] for number in range(len(calls))]
 
 
-def _serve(requests: dict[greenlet, _Request | None]) -> None:
-    """Answer each, and note its next. None asks for a new round, which starts when all are ready for it."""
+def _serve(requests: dict[greenlet, _Request]) -> None:
+    """Answer each, and note its next."""
     alike: dict[Hashable, dict[greenlet, _Request]] = defaultdict(dict)
     for member, request in requests.items():
-        if request is not None:
-            alike[request.serve, request.kind][member] = request
-    if not alike:
-        requests.update({member: member.switch() for member in requests})
+        alike[request.serve, request.kind][member] = request
     for group in alike.values():
         try:
             answers = next(iter(group.values())).serve([request.item for request in group.values()])
@@ -78,13 +75,10 @@ def has_company() -> bool:
 
 
 def in_step(loop: Generator[Result, None, None]) -> Generator[Result, None, None]:
-    """`loop`, in rounds with the others. What happens between rounds, such as a check, is never shared."""
-    company = _seated.get()
-    assert company is not None
+    """`loop`, which may wait for the others. A check between rounds may not: it changes torch's modes."""
     with closing(loop):
         while True:
-            company.host.switch(None)
-            token = _in_round.set(company)
+            token = _in_round.set(_seated.get())
             try:
                 result = next(loop)
             finally:

@@ -67,6 +67,9 @@ def _copy(out: Tensor, source: Tensor) -> Lowered:
     if code := codes.get((out.dtype, source.dtype)):
         yield _entries(code, out, source)
         return
+    if out.dtype == source.dtype == torch.int64:  # A copy keeps the bits, whatever they stand for.
+        yield _entries(Code.COPY, *(part.unsqueeze(-1).view(torch.float32) for part in (out, source)))
+        return
     _floats(out, source)
     copy = _entries(Code.COPY, out, source)
     if all(map(_fits_vectors, copy.operands)) and not _has_short_rows(copy):

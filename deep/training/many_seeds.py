@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import fields
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import Any, TypeVar
 from deep.agent import Agent
 from deep.configs.base import Whole, checked
 from deep.envs.tasks import EnvChoice
+from deep.runs.description import Description
 from deep.runs.run_folder import RunFolder
 from deep.tape.company import side_by_side
 from deep.tape.torch_modes import own_torch_settings
+from deep.training.schedule import Stops
 from deep.training.trainer import train
 from mdp_lab.validation import shown, whole_number
 
@@ -37,7 +40,7 @@ def train_many(
     progress: bool = False,
     **arguments: Any,
 ) -> list[Agent | None]:
-    """`deep.train` for each of `seeds`, or for that many from 0, with one update for all where that can be.
+    """`deep.train` for each of `seeds`, or for that many from 0, with the same results, but sooner.
 
     Each has the folder `out`/seed-N. A seed that fails has None in its place, and a warning says why. If all
     fail, the first one's error is raised.
@@ -51,13 +54,21 @@ def train_many(
     if not (arguments.get("resume") or arguments.get("overwrite")):
         for folder in filter(None, folders.values()):
             RunFolder(folder).require_unused()
+    begun = {folder for folder in folders.values() if folder and RunFolder(folder).checkpoint.exists()}
+    afresh = own = {"steps": steps, **arguments}
+    if begun and len(begun) < len(folders) and arguments.get("resume"):
+        afresh = _like(RunFolder(min(begun)).description(), agent, env, own)
+    run = partial(train, agent, env)
     with ExitStack() as stack:
         if progress:
             from mdp_lab.reporting.progress import progress_bar
 
-            arguments["progress"] = stack.enter_context(progress_bar())
-        run = partial(train, agent, env, steps, **arguments)
-        outcomes = list(together([partial(run, seed=seed, out=folder) for seed, folder in folders.items()]))
+            run = partial(run, progress=stack.enter_context(progress_bar()))
+        calls = [
+            partial(run, seed=seed, out=folder, **(own if folder in begun else afresh))
+            for seed, folder in folders.items()
+        ]
+        outcomes = list(together(calls))
     errors = {seed: one for seed, one in zip(folders, outcomes, strict=True) if isinstance(one, Exception)}
     if len(errors) == len(outcomes):
         raise next(iter(errors.values()))
@@ -66,8 +77,25 @@ def train_many(
     return [None if isinstance(one, Exception) else one for one in outcomes]
 
 
+def _like(saved: Description, agent: str, env: EnvChoice, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments with which a seed that has no run yet starts as the saved one did."""
+    given = {name: value for name, value in arguments.items() if value is not None or name in saved.options}
+    for name, was in {"init": saved.init, "eval_env": saved.eval_env}.items():
+        if was and name not in given:
+            raise ValueError(f"some seeds have not started, so give {name} again: the others had {was}")
+    stops = {field.name: getattr(saved, field.name) for field in fields(Stops)}
+    env_options = saved.env_options(env, given.get("env_options"))
+    return (
+        saved.options_for(agent)
+        | stops
+        | {"steps": saved.planned_steps}
+        | given
+        | {"env_options": env_options}
+    )
+
+
 def together(calls: Sequence[Callable[[], Result]]) -> Iterator[Result | Exception]:
-    """The outcomes of calls that each train a run. Runs that are alike share their updates."""
+    """The outcomes of calls that each train a run. Runs that are alike share their recordings."""
     for some in evenly(calls, MOST_AT_ONCE):
         with own_torch_settings(1):  # The runs end in any order, so none can be left to restore the caller's.
             outcomes = side_by_side(some)

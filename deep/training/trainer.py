@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from deep.agent import Agent
 from deep.configs import configure
-from deep.envs.global_generators import global_state
 from deep.envs.tasks import EnvChoice, require_spaces, resolve_task
 from deep.experience.collectors import task_of
 from deep.networks.perceptrons import NetworkFactory
@@ -119,7 +118,6 @@ def _started(
     config = configure(agent, **(options if policy is None else frozen_options(agent, policy, options)))
     if network is not None:
         config.refuse_ignored("the network is your own", "hidden")
-    generators = has_company() and global_state()
     task = resolve_task(env, config.time_limit, config.gamma if "gamma" in options else None, env_options)
     chosen = {name: value for name, value in options.items() if name in given or name == "gamma"}
     config = settled(config, task, chosen, resumes.options if resumes else None, network is not None)
@@ -139,14 +137,13 @@ def _started(
         if init is not None and resumes is None:
             inherit(made, init, given)
         with closing(resolve_name(config.recipe)(config, made)) as run:
-            # Environments that use a global generator could seed it for each other.
-            if generators and can_share(made) and generators == global_state():
+            if has_company() and can_share(made):
                 run.loop = in_step(run.loop)
             yield run
 
 
 def can_share(agent: Agent) -> bool:
-    """Whether it can train in step with others. If not, it runs to its end before the next one starts."""
+    """Whether it gains by company, and is light enough to be kept waiting for it."""
     config, task = agent.config, task_of(agent)
     is_light = config.threads == 1 and not config.convolves and not config.structure.get("workers")
     return agent.tapes and is_light and config.batch_steps is not None and task.vector is None

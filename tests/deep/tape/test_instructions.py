@@ -117,6 +117,12 @@ def test_nan_and_infinity_spread_as_in_torch(name):
     torch.testing.assert_close(replayed(FORMULAS[name], a, b), FORMULAS[name](a, b), equal_nan=True)
 
 
+def test_whole_numbers_are_copied_exactly():
+    numbers = torch.tensor([[0, -1, 2**62 + 1], [0x7F800001, 0xFFA00000 << 8, 2**24 + 1]])
+    for part in numbers, numbers[:, 1], numbers[1, 0]:
+        assert torch.equal(replayed(torch.clone, part), part)
+
+
 def test_a_short_row_is_not_written_past_its_end():
     memory = torch.zeros(6, 100)
     replayed(lambda x: (memory[:3, 10:27].add_(x), memory[3:, 10:27].copy_(x.T.clone().T)), torch.ones(3, 17))

@@ -138,6 +138,22 @@ def test_an_interruption_leaves_every_folder_free_to_resume(tmp_path):
     assert [agent.steps for agent in agents] == [9, 9, 9]
 
 
+@pytest.mark.parametrize(("env", "env_options"), [("FrozenLake-v1", {"is_slippery": False}), ("chain", None)])
+def test_a_seed_that_had_not_started_resumes_like_the_others(env, env_options, tmp_path):
+    options = PPO | {"lr": "linear:0.03:0", "check_every": 20, "env_options": env_options}
+    deep.train_many("ppo", env, 60, seeds=1, out=tmp_path, **options)
+    _, late = deep.train_many("ppo", env, seeds=2, out=tmp_path, resume=True)
+    alone = deep.train("ppo", env, 60, seed=1, **options)
+    assert torch.equal(weights(late), weights(alone))
+    assert late.history == [pytest.approx(row, rel=1e-4) for row in alone.history]
+
+
+def test_a_seed_that_had_not_started_needs_the_others_init(tmp_path):
+    deep.train_many("a2c", "chain", 20, seeds=1, out=tmp_path, init=deep.train("a2c", "chain", 20, **SMALL))
+    with pytest.raises(ValueError, match="give init again"):
+        deep.train_many("a2c", "chain", seeds=2, out=tmp_path, resume=True)
+
+
 @pytest.mark.parametrize("case", ["ppo", "ppo on a Box", "wide", "dqn"])
 def test_the_folders_are_ordinary(case, tmp_path):
     name, env, options = CASES[case]
