@@ -62,7 +62,9 @@ def rescale(probability: Floats, offsets: Ints, refuse: Callable[[int, float], V
     with np.errstate(over="ignore"):
         sums = np.add.reduceat(probability, offsets[:-1])
     gaps = np.abs(sums - 1)
-    if gaps.max() > SUM_TOLERANCE:
+    if (widest := gaps.max()) <= EPSILON:
+        return
+    if widest > SUM_TOLERANCE:
         # Printing errors add up, but never excuse as much as half of an average entry.
         entries = np.add.reduceat(probability != 0, offsets[:-1], dtype=np.int64).clip(1)
         allowed = np.minimum(entries * (PRINTING_ERROR + EPSILON), 0.5 / entries).clip(SUM_TOLERANCE)

@@ -1,6 +1,9 @@
 """mdp-lab study. It lives here because `--neural` trains networks; without that, torch is never imported."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +68,7 @@ def study(
         prepare_folder(out)  # Before the work, not after it.
     from mdp_lab.reporting.progress import progress_bar
 
-    with progress_bar() as bar:
+    with progress_bar() as bar, nullcontext() if neural else _rare_collections():
         # Training has a varying number of steps.
         task = bar.add_task("", total=None if neural else len(studies) + 1, completed=-1)
 
@@ -93,3 +96,14 @@ def study(
         if len(studies) == 1:
             print("\nThe evidence for each claim", *report.findings.values(), sep="\n\n")
     print(f"wrote {printable(page)}" if page else "--out DIR writes a page with the plots", file=sys.stderr)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """The exact studies and their plots leave little garbage, and a search for it visits every library."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

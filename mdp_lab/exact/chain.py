@@ -53,7 +53,7 @@ class Chain:
 
     @cached_property
     def matrix(self) -> csr_array:
-        return csr_array(self.step) if isinstance(self.step, np.ndarray) else self.step
+        return graphs.sparse(self.step)
 
     @cached_property
     def series(self) -> Series:
@@ -115,7 +115,7 @@ def reached(mdp: MDP, policy: Floats) -> Bools:
     is_taken = policy > 0
     key = np.packbits(is_taken).tobytes()
     if (known := _REACHED.get(mdp)) is None or known[0] != key:
-        backward = csr_array(_mixture(mdp, 1.0 * is_taken).T)
+        backward = graphs.sparse(_mixture(mdp, 1.0 * is_taken).T)
         known = _REACHED[mdp] = key, read_only(graphs.reaches(backward, mdp.initial > 0))
     return known[1]
 

@@ -1,9 +1,18 @@
 """Questions about which states lead to which, whatever the probabilities."""
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
+from scipy.sparse import csc_array, csgraph, csr_array
 
 from mdp_lab.arrays import Bools, Floats, Ints
+
+
+def sparse(matrix: Floats | csr_array | csc_array) -> csr_array:
+    """As `csr_array`, which takes three times as long over a small dense matrix."""
+    if not isinstance(matrix, np.ndarray):
+        return matrix.tocsr()
+    rows, columns = np.nonzero(matrix)
+    starts = rows.searchsorted(np.arange(len(matrix) + 1))
+    return csr_array((matrix[rows, columns], columns.astype(np.int32), starts.astype(np.int32)), matrix.shape)
 
 
 def steps_to(graph: csr_array, targets: Bools) -> Floats:

@@ -1,11 +1,9 @@
 """What the true Q and a baseline do to the policy gradient."""
 
-from typing import Any
-
 import numpy as np
 
 from mdp_lab.arrays import Floats
-from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
+from mdp_lab.exact.gradients.episode import EpisodeGradient
 from mdp_lab.exact.gradients.off_policy import replay_gradient
 from mdp_lab.exact.gradients.reinforce import best_baseline, reinforce_gradient, signal_terms
 from mdp_lab.exact.gradients.scores import as_scores
@@ -16,16 +14,12 @@ from mdp_lab.studies.claims import FEW, Claim, Example, Sides, Study, Trial
 from mdp_lab.zoo.counterexamples import matching_steps, pay_later, two_arms
 
 
-def gradient(case: Case, baseline: Any = None, **options: Any) -> GradientMoments:
-    return reinforce_gradient(case.mdp, case.policy, baseline, scores=case.scores, **options)
-
-
 def lopsided_bandit() -> Case:
     return small_case(two_arms(), [0.9, 0.1], behaviour=[0.5, 0.5])
 
 
 def q_against_returns(case: Case) -> Sides:
-    return gradient(case, signal="q").variance, case.reinforce_variance
+    return case.reinforce(signal="q").variance, case.reinforce_variance
 
 
 def q_against_returns_in_one_term(case: Case) -> Sides:
@@ -45,7 +39,7 @@ def matching_calls() -> Example:
     )
     figures = {
         "variance with returns": case.reinforce_variance,
-        "variance with Q": gradient(case, signal="q").variance,
+        "variance with Q": case.reinforce(signal="q").variance,
     }
     return Example(case, story, q_against_returns(case), figures)
 
@@ -63,11 +57,13 @@ def action_baseline(case: Case) -> Sides:
 
 def cancelling_baseline() -> Example:
     case, baseline = small_case(pay_later(), one_logit=True), np.array([[0, 1], [2, 0]])
-    found, alone = gradient(case, baseline), baseline * [[1], [0]]
+    found, alone = case.reinforce(baseline), baseline * [[1], [0]]
     figures = {
         "bias with the baseline at both steps": found.bias,
-        "bias with it at the first step alone": gradient(case, alone).bias,
-        "the same, with its mean added back": gradient(case, alone, add_back=True).bias,
+        "bias with it at the first step alone": case.reinforce(alone).bias,
+        "the same, with its mean added back": reinforce_gradient(
+            case.mdp, case.policy, alone, add_back=True, scores=case.scores
+        ).bias,
     }
     story = (
         "One fair logit decides at both steps. The baseline is 1 for one action now and 2 for the other "
@@ -77,7 +73,7 @@ def cancelling_baseline() -> Example:
 
 
 def v_against_none(case: Case) -> Sides:
-    return gradient(case, case.truth.v).variance, case.reinforce_variance
+    return case.reinforce(case.truth.v).variance, case.reinforce_variance
 
 
 def noisy_baseline() -> Example:
@@ -85,8 +81,8 @@ def noisy_baseline() -> Example:
     best = best_baseline(case.mdp, case.policy)
     figures = {
         "variance with no baseline": case.reinforce_variance,
-        "variance with V": gradient(case, case.truth.v).variance,
-        "variance with the best baseline": gradient(case, best).variance,
+        "variance with V": case.reinforce(case.truth.v).variance,
+        "variance with the best baseline": case.reinforce(best).variance,
         "the best baseline": best[0],
     }
     story = (
@@ -106,17 +102,17 @@ def variance_by_baseline() -> Chart:
         x_label="baseline",
         y_label="variance of the gradient",
         x=baselines,
-        series={label: [gradient(case, b).variance for b in baselines] for label, case in cases.items()},
+        series={label: [case.reinforce(b).variance for b in baselines] for label, case in cases.items()},
     )
 
 
 def variance_by_signal(case: Case) -> Chart:
     signals = {
-        "return": gradient(case),
-        "return - V": gradient(case, case.truth.v),
-        "return -\nbest baseline": gradient(case, best_baseline(case.mdp, case.policy)),
-        "Q": gradient(case, signal="q"),
-        "Q - V": gradient(case, case.truth.v, signal="q"),
+        "return": case.reinforce(),
+        "return - V": case.reinforce(case.truth.v),
+        "return -\nbest baseline": case.reinforce(best_baseline(case.mdp, case.policy)),
+        "Q": case.reinforce(signal="q"),
+        "Q - V": case.reinforce(case.truth.v, signal="q"),
     }
     return Chart(
         key="baseline-signals",

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 MARKERS = "os^Dv"  # Lines differ in marker and dashes too, so that colour is never the only cue.
 DASHES = "-", "--", "-.", ":", (0, (5, 1))
 MOST_MARKED = 25
+WIDE = 30  # A log axis that spans this factor can be read by its powers of ten.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -94,7 +95,7 @@ class Chart:
 
     def _scale(self, ax: "Axes") -> None:
         """A log axis needs something above 0, which a model that pays nothing does not give."""
-        from matplotlib.ticker import LogLocator, NullFormatter
+        from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
         if "x" in self.log and ax.get_xscale() != "log":
             ax.set_xscale("log")
@@ -102,7 +103,13 @@ class Chart:
         if "y" in self.log and ((values > 0) & np.isfinite(values)).any():
             ax.set_yscale("log", nonpositive="mask")
             low, high = ax.get_ylim()
-            if high < 30 * low:  # Too few powers of ten to read the axis by.
+            if high < WIDE * low:  # Too few powers of ten to read the axis by.
                 ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 ax.yaxis.set_major_formatter("{x:g}")
                 ax.yaxis.set_minor_formatter(NullFormatter())
+        for axis in ax.xaxis, ax.yaxis:
+            low, high = axis.get_view_interval()
+            if (
+                axis.get_scale() == "log" and high >= WIDE * low
+            ):  # Its minor ticks are many, and slow to draw.
+                axis.set_minor_locator(NullLocator())

@@ -12,7 +12,8 @@ from mdp_lab.estimators.descriptions import Estimator, td_error
 from mdp_lab.exact.bellman import largest
 from mdp_lab.exact.errors import Divergent
 from mdp_lab.exact.gradients.actor_critic import gradient_weights, true_gradient
-from mdp_lab.exact.gradients.reinforce import reinforce_gradient
+from mdp_lab.exact.gradients.episode import EpisodeGradient, GradientMoments
+from mdp_lab.exact.gradients.reinforce import Signal, baseline_table, signal_terms
 from mdp_lab.exact.gradients.scores import as_scores
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
@@ -70,7 +71,16 @@ class Case:
     @cached_property
     def reinforce_variance(self) -> float:
         """Of one episode's gradient, with sampled returns and no baseline."""
-        return reinforce_gradient(self.mdp, self.policy, scores=self.scores).variance
+        return self.reinforce().variance
+
+    def reinforce(self, baseline: Any = None, signal: Signal = "to_go") -> GradientMoments:
+        """`reinforce_gradient`, with the solves that no baseline changes done once."""
+        terms = signal_terms(self._episode.setting, signal, baseline_table(self.mdp, baseline))
+        return self._episode.moments(terms)
+
+    @cached_property
+    def _episode(self) -> EpisodeGradient:
+        return EpisodeGradient(as_scores(Setting.of(self.truth), self.scores), discount_visits=True)
 
     @cached_property
     def size(self) -> float:
@@ -108,7 +118,7 @@ class Case:
 
     def combine(self, weights: Floats) -> Floats:
         """The sum of weights(s, a) times the scores, [D]."""
-        return as_scores(Setting(self.mdp, self.policy), self.scores).combine(weights)
+        return as_scores(Setting.of(self.truth), self.scores).combine(weights)
 
     def mean_and_truth(
         self, estimator: Estimator, critic: Any = None, **options: Any

@@ -36,12 +36,11 @@ class Outcome:
     @classmethod
     def each(cls, sides: Sides, relation: Relation, scales: Sequence[float]) -> list[Self]:
         """The outcome of each model of a stack, whose values have those `scales`."""
-        both = np.broadcast_arrays(*(np.asarray(side, float) for side in sides))
-        left, right = (side.reshape(len(scales), -1) for side in both)
-        if np.isnan(left).any() or np.isnan(right).any():
+        left, right = both = np.array(np.broadcast_arrays(*sides), float).reshape(2, len(scales), -1)
+        if np.isnan(both).any():
             raise ValueError("one side of the comparison is not a number")
         gap = np.subtract(left, right, out=np.zeros(left.shape), where=left != right)
-        sizes = np.nan_to_num(np.abs([left, right]), posinf=0).max(axis=0)
+        sizes = np.where(np.isinf(both), 0, np.abs(both)).max(axis=0)
         floor = sizes.max(axis=1) + [min(scale, scale * scale) for scale in scales]
         tolerance = TIED * sizes + NOISE * floor[:, None]
         excess = {"<": gap + tolerance, "≤": gap - tolerance}.get(relation, np.abs(gap) - tolerance)
