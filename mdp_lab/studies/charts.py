@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MARKERS = "os^Dv"  # Lines differ in marker and dashes too, so that colour is never the only cue.
 DASHES = "-", "--", "-.", ":", (0, (5, 1))
 MOST_MARKED = 25
-WIDE = 30  # A log axis that spans this factor can be read by its powers of ten.
+WIDE = 100  # A log axis that spans this factor shows two powers of ten, and can be read by them.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,7 +103,7 @@ class Chart:
         if "y" in self.log and ((values > 0) & np.isfinite(values)).any():
             ax.set_yscale("log", nonpositive="mask")
             low, high = ax.get_ylim()
-            if high < WIDE * low:  # Too few powers of ten to read the axis by.
+            if high < 30 * low:  # Too few powers of ten to read the axis by.
                 ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 ax.yaxis.set_major_formatter("{x:g}")
                 ax.yaxis.set_minor_formatter(NullFormatter())
