@@ -3,17 +3,6 @@
 Rivals have the same widths, activations, batches and updates per step, in float32. Times are the processor's,
 over all threads. Ours is the whole call, from making the environments to the last row of metrics. A peer is
 built and compiled beforehand and evaluates nothing, except from cold, which is a new process for both.
-
-Where our time goes, by profiles with OpenBLAS held to AVX2:
-
-- **On the model**, 60% of the time is the shared replay, in which products are a third. The rest is each
-  seed's own Python.
-- **On CartPole**, about 35% is products, 30% the replay's other operations, and 6% each the environment and
-  the metrics.
-- **For DQN**, 70% is each seed's own Python, to step its environment and keep its buffer. Stacking gains it
-  little.
-- **On MiniGrid**, 42% is collecting: the policy's table is too large to be read for each rollout, so the
-  model is stepped.
 """
 
 import gc
@@ -197,10 +186,8 @@ def main(words: list[str]) -> None:
         RIVALS[words[1]](CASES[int(words[2])])()
         return
     import torch
-    from threadpoolctl import threadpool_info
 
     torch.set_num_threads(1)
-    print("NumPy's kernels:", *{pool.get("architecture") for pool in threadpool_info()} - {None})
     ours(Case("ppo", LAKE, 2, 30_000, {}))()  # Loads our compiled loops.
     for case in (case for case in CASES if all(word in str(case) for word in words)):
         timers = {rival: timer(rival, case) for rival in (OURS, *case.goals)}

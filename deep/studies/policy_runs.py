@@ -61,7 +61,7 @@ def learning_curve(arm: Arm, mdp: MDP, seed: int, lr: float) -> Floats:
 
 
 def learning_curves(arm: Arm, runs: Sequence[tuple[MDP, int, float]]) -> Floats:
-    """`learning_curve` for each model, seed and rate, with one update for all: [runs, checks]."""
+    """`learning_curve` for each model, seed and rate: [runs, checks]."""
     return np.array(all_together([partial(learning_curve, arm, *run) for run in runs]))
 
 

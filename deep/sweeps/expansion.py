@@ -102,7 +102,7 @@ def _is_users_estimator(value: object) -> bool:
 
 
 def _rehearse(variant: Variant, env: GridEnv, remote: bool) -> tuple[dict[str, Any], bool]:
-    """Build the run without training it, and return its options in full, and whether it could be stacked."""
+    """Build the run without training it, and return its options in full, and whether it gains by company."""
     here: dict[str, Any] = {"device": "cpu"} if remote else {}  # A cluster's GPUs are not on this machine.
     with ExitStack() as stack:
         opened, options = env.source.opened(stack), variant.options | here

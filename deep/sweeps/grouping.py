@@ -1,6 +1,6 @@
 """Choose the runs of a grid that train together.
 
-A run's last bits depend on its company, so that follows from the grid alone: never from the number of
+A check's last bits depend on its run's company, so that follows from the grid alone: never from the number of
 workers, or from what has been recorded. A group that was cut short starts again, so groups are kept short.
 """
 

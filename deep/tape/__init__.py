@@ -1,5 +1,5 @@
-"""Record an update's kernel calls once, and replay them.
+"""Record an update's operations once, and replay them in compiled code.
 
-On AMD processors, matrix products go to NumPy's BLAS or to oneDNN, by size, because torch's default leaves
-AVX-512 unused there. During a run, NumPy's BLAS is held to one thread.
+Compiling each update would take longer than most runs do. So one interpreter is compiled, once for an
+install, and an update is only translated into its instructions.
 """

@@ -25,11 +25,11 @@ def test_running_each_observation_once_changes_only_the_work(name, looks, monkey
     monkeypatch.setattr(torch, "addmm", lambda bias, x, weight: rows.append(len(x)) or addmm(bias, x, weight))
     options = AGENTS[name] | {"hidden": (8,), "lr": 1e-4}
     once = deep.train(name, mdp, 128, **options)
-    stacked = deep.train_many(name, mdp, 128, seeds=[1, 0], **options)[1]
+    shared = deep.train_many(name, mdp, 128, seeds=[1, 0], **options)[1]
     assert max(rows) <= 32
     for module in "perceptrons", "feeding":
         monkeypatch.setattr(f"deep.networks.{module}.FEWEST_SPARED", 10**6)
     every = deep.train(name, mdp, 128, **options)
     assert max(rows) >= 64
-    for agent in once, stacked:
+    for agent in once, shared:
         torch.testing.assert_close(agent.networks.state_dict(), every.networks.state_dict())

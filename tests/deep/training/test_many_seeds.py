@@ -80,11 +80,11 @@ def test_anomaly_mode_sees_each_seeds_own_update(recorded):
     assert not recorded
 
 
-def test_64_stacked_seeds_cannot_be_told_from_64_other_single_ones():
+def test_64_seeds_together_cannot_be_told_from_64_other_single_ones():
     mdp, options = ml.zoo.chain(), SMALL | {"lr": 0.03}
-    stacked = deep.train_many("a2c", mdp, 100, seeds=64, **options)
+    shared = deep.train_many("a2c", mdp, 100, seeds=64, **options)
     single = [deep.train("a2c", mdp, 100, seed=seed, tape=False, **options) for seed in range(64, 128)]
-    ours, theirs = ([ml.evaluate(mdp, one.probabilities()).j for one in side] for side in (stacked, single))
+    ours, theirs = ([ml.evaluate(mdp, one.probabilities()).j for one in side] for side in (shared, single))
     assert len(set(ours)) == 64
     assert stats.ks_2samp(ours, theirs).pvalue > 0.01
     assert stats.pearsonr(ours[::2], ours[1::2]).pvalue > 0.01
@@ -158,8 +158,8 @@ def test_a_seed_that_had_not_started_needs_the_others_init(tmp_path):
 def test_the_folders_are_ordinary(case, tmp_path):
     name, env, options = CASES[case]
     options = options | {"anneal": False}
-    _, stacked = deep.train_many(name, env, 60, seeds=[0, 4], out=tmp_path, **options)
-    assert torch.equal(weights(deep.load(tmp_path / "seed-4")), weights(stacked))
+    _, shared = deep.train_many(name, env, 60, seeds=[0, 4], out=tmp_path, **options)
+    assert torch.equal(weights(deep.load(tmp_path / "seed-4")), weights(shared))
     resumed = deep.train(name, env, 120, out=tmp_path / "seed-4", resume=True)
     unbroken = deep.train(name, env, 120, seed=4, **options)
     assert torch.equal(weights(resumed), weights(unbroken))
@@ -186,7 +186,7 @@ class Reseeding(CartPoleEnv):
         (Reseeding, {}),
     ],
 )
-def test_what_cannot_be_stacked_runs_seed_after_seed(env, options):
+def test_what_cannot_be_shared_is_as_it_is_alone(env, options):
     _, second = deep.train_many("a2c", env, 60, seeds=2, **SMALL | options)
     assert torch.equal(weights(second), weights(deep.train("a2c", env, 60, seed=1, **SMALL | options)))
 
