@@ -6,18 +6,17 @@ built and compiled beforehand and evaluates nothing, except from cold, which is 
 """
 
 import gc
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from benchmarks.timing import OURS, Race
+from benchmarks.peer_settings import speed_up, speed_up_jax
+from benchmarks.timing import OURS, Race, processor_seconds
 
-WIDTH, ROUNDS, LR, WARMUP = 64, 2, 3e-4, 64
+WIDTH, ROUNDS, LR, WARMUP = 64, 3, 3e-4, 64
 COPIES, ROLLOUT, EPOCHS, MINIBATCH = 8, 128, 4, 256
 BUFFER = 2048  # rejax is at its best with a small one: with 16,384 steps its DQN takes 3.5 times as long.
 BATCH = {"dqn": 32, "sac": 256}
@@ -97,6 +96,7 @@ def by_rejax(case: Case) -> Train:
     import jax
     import rejax
 
+    speed_up_jax()
     options: dict[str, Any] = {"env": IN_JAX.get(case.env, case.env), "learning_rate": LR}
     options |= {"total_timesteps": case.steps, "eval_freq": case.steps, "skip_initial_evaluation": True}
     options["agent_kwargs"] = {"activation": "tanh" if case.agent == "ppo" else "relu"}  # 64 x 64 by default.
@@ -126,7 +126,8 @@ def by_baselines(library: str, case: Case) -> Train:
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.logger import Logger
 
-    options: dict[str, Any] = {"learning_rate": LR, "policy_kwargs": {"net_arch": [WIDTH, WIDTH]}}
+    network = {"net_arch": [WIDTH, WIDTH], **speed_up(library)}
+    options: dict[str, Any] = {"learning_rate": LR, "policy_kwargs": network}
     if case.agent == "ppo":
         options |= {"n_steps": ROLLOUT, "n_epochs": EPOCHS, "batch_size": MINIBATCH}
     else:
@@ -168,9 +169,9 @@ def timer(rival: str, case: Case) -> Callable[[], float]:
 
 def _seconds(call: Train) -> float:
     gc.collect()  # So that none pays for sweeping up after another.
-    before = time.process_time() + sum(os.times()[2:4])
+    before = processor_seconds()
     call()
-    return time.process_time() + sum(os.times()[2:4]) - before
+    return processor_seconds() - before
 
 
 def limit(case: Case) -> float:
@@ -192,12 +193,12 @@ def main(words: list[str]) -> None:
     for case in (case for case in CASES if all(word in str(case) for word in words)):
         timers = {rival: timer(rival, case) for rival in (OURS, *case.goals)}
         seconds: dict[str, list[float]] = {rival: [] for rival in timers}
-        for _ in range(1 if case.is_cold else ROUNDS):
+        for _ in range(ROUNDS):
             for rival, timed in timers.items():
                 seconds[rival].append(timed())
-        rates = (f"{rival} {case.seeds * case.steps / min(times):,.0f}" for rival, times in seconds.items())
-        print(Race(str(case), seconds), f"| goals {case.goals}")
-        print(f"    steps per second, at best: {', '.join(rates)}; limit {limit(case):,.0f}", flush=True)
+        race = Race(str(case), seconds)
+        print(race, f"| goals {case.goals}")
+        print(f"{race.rates(case.seeds * case.steps)}; limit {limit(case):,.0f}", flush=True)
 
 
 if __name__ == "__main__":

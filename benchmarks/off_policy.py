@@ -67,13 +67,13 @@ CASES = (
 )
 
 
-def ours(case: Case, stack: ExitStack) -> Callable[[], Work]:
+def ours(case: Case, stack: ExitStack, bfloat16: bool = False) -> Callable[[], Work]:
     options: dict[str, Any] = {"hidden": (case.width, case.width), "batch": case.batch, "lr": LR, "tau": TAU}
     options |= {"warmup": WARMUP, "buffer": BUFFER, "train_every": case.train_every, "updates": case.updates}
     if case.agent == "dqn":  # The others have plain DQN, with a periodic copy.
         options |= {"double": False, "tau": 1, "target_every": 250, "epsilon": 0.05, "explore_steps": 1}
         options["anneal"] = False
-    run = stack.enter_context(start(case.agent, case.env, **options))
+    run = stack.enter_context(start(case.agent, case.env, bfloat16=bfloat16, **options))
     weights = sum(part.numel() for part in run.agent.networks.parameters() if part.ndim)
 
     def train() -> Work:
@@ -120,10 +120,19 @@ def contest(case: Case) -> Race:
     with ExitStack() as stack:
         rivals = {OURS: ours(case, stack), "stable-baselines3": theirs(case, stable_baselines3)}
         rivals["SBX"] = theirs(case, sbx)
-        for train in rivals.values():  # Past the warm-up, which learns nothing.
-            for _ in range(WARMUP // case.steps + 1):
-                train()
-        return race(str(case), rivals, agree=lambda first, second: first == second, rounds=3)
+        return warm_race(case, rivals)
+
+
+def precisions(case: Case) -> Race:
+    with ExitStack() as stack:
+        return warm_race(case, {OURS: ours(case, stack, bfloat16=True), "in float32": ours(case, stack)})
+
+
+def warm_race(case: Case, rivals: dict[str, Callable[[], Work]]) -> Race:
+    for train in rivals.values():  # Past the warm-up, which learns nothing.
+        for _ in range(WARMUP // case.steps + 1):
+            train()
+    return race(str(case), rivals, agree=lambda first, second: first == second, rounds=3)
 
 
 def main() -> None:
@@ -136,6 +145,9 @@ def main() -> None:
             ratio = statistics.median(best.ratios(peer))
             print(f"    {peer} at its best, {updates} a call: {ratio:.3g}x{best.rates(case.steps)}")
         print(f"    limit {limit(case):,.0f}")
+    print("With bfloat16:")
+    for width in 256, 512:
+        precisions(Case("sac", "Pendulum-v1", width, 256, 32))
 
 
 if __name__ == "__main__":
