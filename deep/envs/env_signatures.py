@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from deep.actions.action_spaces import Actions
-from deep.envs.global_generators import borrowed, fixed_entropy
+from deep.envs.global_generators import borrowed
 from deep.envs.ingredients import Ingredients, digest, is_users_file
 from deep.envs.spaces import Observations
 from deep.envs.tasks import Env, Task
@@ -46,17 +46,17 @@ def signature(task: Task, steps: int, given: object = None, attributes: bool = F
     write, is no part of the signature.
     """
 
-    def trial(copy: int) -> tuple[list[float], Ingredients]:
-        # Copies that are drawn at random may be alike by chance. If so they always are, and the name stays.
-        with borrowed(0), fixed_entropy(copy), closing(task.make()) as env:
+    def trial() -> tuple[list[float], Ingredients]:
+        with borrowed(0), closing(task.make()) as env:
             return _played(task, env, steps), Ingredients(given, _code(env), env if attributes else None)
 
-    play, first = trial(0)
+    play, first = trial()
     stamps = {path: _stamp(path) for path in first.named_paths().values()}
-    again, second = trial(1)
+    again, second = trial()
     inputs = {name: path for name, path in second.named_paths().items() if stamps.get(path) == _stamp(path)}
     if play == again and first.facts != second.facts:  # A clock, or two random layouts that start alike?
-        again = next((other for other, _ in map(trial, range(2, MOST_COPIES)) if other != play), play)
+        others = (trial()[0] for _ in range(2, MOST_COPIES))
+        again = next((other for other in others if other != play), play)
     if attributes and play != again:  # Then which of them agree is a matter of luck.
         return replace(signature(task, steps, given), play=None, doubt=UNREPEATABLE)
     doubt = None if play == again else UNREPEATABLE

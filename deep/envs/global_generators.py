@@ -44,17 +44,6 @@ def borrowed(seed: int) -> Iterator[None]:
         set_global_state(before)
 
 
-@contextmanager
-def fixed_entropy(seed: int) -> Iterator[None]:
-    """Within this, a NumPy generator that is given no seed takes one from `seed`, not from the system."""
-    source = vars(np.random.bit_generator)
-    before, source["randbits"] = source["randbits"], random.Random(seed).getrandbits
-    try:
-        yield
-    finally:
-        source["randbits"] = before
-
-
 def _torch_generators() -> dict[str, torch.Generator]:
     """CUDA lists its own only once something has used it."""
     return {"torch": torch.default_generator} | {

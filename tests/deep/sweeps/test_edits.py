@@ -16,7 +16,6 @@ import deep
 import mdp_lab as ml
 from deep.envs.env_signatures import UNREPEATABLE, made_of, signature
 from deep.envs.tasks import resolve_task
-from deep.sweeps.grid_envs import grid_env
 from mdp_lab.user_code import loaded
 from tests.support.sweeps import blank_plots, tiny  # noqa: F401
 
@@ -156,14 +155,6 @@ def test_our_own_code_is_no_part_of_a_name(monkeypatch):
 
 def noisy():
     return gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda _: np.random.default_rng().random())
-
-
-def test_copies_that_are_alike_by_chance_do_not_change_a_name():
-    def lake():  # Half of all pairs are alike.
-        return gym.make("FrozenLake-v1", desc=[["SHG", "SFG"][np.random.default_rng().integers(2)]])
-
-    assert len({repr(grid_env(lake, Path.cwd()).identity) for _ in range(12)}) == 1
-    assert np.random.default_rng().random() != np.random.default_rng().random()
 
 
 def test_layouts_that_differ_beyond_where_two_copies_play_are_not_taken_for_one():
