@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from deep.tape.arguments import map_tensors, tensors_in
-from deep.tape.products import by_onednn
+from deep.tape.products import PRODUCTS, by_onednn
 from deep.tape.torch_internals import parameters_of, quickest_binding
 
 Memory = int  # The address of a storage, which all views of a tensor share.
@@ -50,7 +50,9 @@ def bind(operation: Operation) -> Callable[[], object]:
         return partial(
             result.uniform_ if name == "rand" else result.normal_, generator=kwargs.get("generator")
         )
-    if isinstance(result, Tensor) and (writer := _writing_version(func)):
+    # Others may resize their output on the way, as a mean loss does, and so move its memory.
+    keeps_size = torch.Tag.pointwise in func.tags or func in PRODUCTS
+    if keeps_size and isinstance(result, Tensor) and (writer := _writing_version(func)):
         output = {parameters_of(writer)[-1].name: result}
         return partial(quickest_binding(writer, name), *args, **kwargs, **output)
     buffers, compute = tensors_in([result]), quickest_binding(func)

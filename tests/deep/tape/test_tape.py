@@ -103,6 +103,12 @@ def test_a_reshape_that_copies_is_replayed():
         assert step(torch.tensor([[0.0, 1], [2, 3]])).tolist() == [1, 3, 2, 4]
 
 
+def test_an_operation_that_is_left_to_torch_keeps_its_buffer(capfd):
+    step = Taped(lambda x: F.mse_loss(x, -x) + 1)
+    assert [step(torch.full((1000,), float(k))).item() for k in range(3)] == [1, 5, 17]
+    assert not capfd.readouterr().err
+
+
 def test_a_replay_follows_memory_that_has_moved():
     weights = torch.ones(100)
     step = Taped(lambda: weights.add_(1).sum())
