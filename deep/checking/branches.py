@@ -54,6 +54,11 @@ class SavedStates(NamedTuple):
         """Of the errors. The rollouts' own noise would pass for error, so its variance is taken off."""
         return self.errors**2 - self.noise
 
+    @property
+    def unit(self) -> float:
+        """In multiples of this, squares neither overflow nor vanish."""
+        return float(np.abs(self.critic[:, None] - self.returns).max()) or 1.0
+
     def in_units(self, unit: float) -> "SavedStates":
         return SavedStates(self.weights, self.critic / unit, self.returns / unit)
 

@@ -72,7 +72,9 @@ class SampledReport(CheckReport):
             raise ValueError(f"there is nothing to draw: {reason}")
         figure = new_figure(5.5, 5)
         axes, values = figure.subplots(), states.returns.mean(axis=1)
-        margins = student_t(states.returns.shape[1]) * np.sqrt(states.noise)
+        margins = (
+            student_t(states.returns.shape[1]) * states.unit * np.sqrt(states.in_units(states.unit).noise)
+        )
         scatter(axes, values, states.critic, "a saved state", margins)
         axes.set_xlabel(plain(f"{self.should_equal} by Monte Carlo, with its 95% interval"), wrap=True)
         axes.set(ylabel="Critic", title=plain(f"{self.name}: RMSE {self.intervals['critic_rmse']}"))
@@ -95,7 +97,8 @@ class SampledReport(CheckReport):
         yield f"RMSE {found['critic_rmse']} (weighted by visits)   mean error {found['critic_mean_error']}"
         yield f"compared with {self.should_equal}, whose mean is {found['mean_value']}"
         if "state_rmse" in found:
-            yield f"observations do not repeat; if they hide nothing, the RMSE is {found['state_rmse']}"
+            yield "observations do not repeat, so it cannot tell how much they hide: trust the interval"
+            yield f"if they hide nothing, not even noise drawn at reset, the RMSE is {found['state_rmse']}"
         elif "hidden_spread" in found:
             yield f"hidden spread {found['hidden_spread']}: how far V differs between states that look alike"
 

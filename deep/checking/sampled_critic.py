@@ -16,6 +16,7 @@ from mdp_lab.reporting.intervals import Interval, is_settled
 
 MOST_FEATURES = 16  # More are projected down, to keep the search for neighbours quick.
 NEIGHBOURS = 8
+TREND = 32  # Neighbours, over which differences are followed down to a distance of 0.
 ALIKE = 0.05  # Neighbours this close, in standard deviations, stand for the same observation.
 
 
@@ -66,18 +67,14 @@ def _hidden_spread(
 
 
 def _from_saved_states(episodes: Episodes, rollouts: int, effort: float) -> SampledCritic:
-    """No two states look alike, so no experiment shows whether the observation hides anything.
+    """No two states look alike, so no experiment settles whether the observation hides anything.
 
     The error against the state's own value is the most that it can be. The least is what a function of the
-    observation, fitted on other lanes, can remove.
+    observation, fitted on other lanes, can remove. Between them, the estimate goes by neighbours.
     """
     play, lanes = episodes.play, len(episodes.played)
-
-    def unit_of(states: SavedStates) -> float:
-        return float(np.abs(states.critic[:, None] - states.returns).max()) or 1.0
-
-    visits, states = branch(play, rollouts, effort, lambda x: is_settled(x.in_units(unit_of(x)).squares))
-    saved = states.in_units(unit := unit_of(states))
+    visits, states = branch(play, rollouts, effort, lambda x: is_settled(x.in_units(x.unit).squares))
+    saved = states.in_units(unit := states.unit)
     # The episodes may have met a rare reward that no rollout did.
     reach = float(np.ptp(episodes.j)) / unit
     unseen = reach / rollouts if np.ptp(saved.returns) < reach / 2 else 0.0
@@ -85,10 +82,14 @@ def _from_saved_states(episodes: Episodes, rollouts: int, effort: float) -> Samp
         saved.average(saved.squares, lanes, unseen**2),
         saved.average(saved.errors, lanes, unseen),
     )
-    nearest, smooth, distance = _neighbours_errors(_features(play, visits), saved.errors)
+    features = _features(play, visits)
+    nearest, smooth, distance = _neighbours_errors(_projected(features, play.rng), saved.errors)
     removed = saved.average(2 * saved.errors * smooth - smooth**2, lanes).low
     least = min(whole.low, max(removed, max(mean_error.low, -mean_error.high, 0) ** 2))
-    square = saved.average(saved.errors * nearest, lanes).mean if distance < ALIKE else whole.mean
+    if distance < ALIKE:
+        square = saved.average(saved.errors * nearest, lanes).mean
+    else:
+        square = whole.mean - _hidden_variance(features, saved, lanes)
     square = min(max(square, least), whole.mean)
     figures = {
         "critic_rmse": Interval(square, least, whole.high).root(),
@@ -102,16 +103,38 @@ def _from_saved_states(episodes: Episodes, rollouts: int, effort: float) -> Samp
 
 
 def _features(play: Rollouts, visits: list[Visit]) -> Floats:
-    """What the critic is shown, standardised, [K, at most MOST_FEATURES]."""
+    """What the critic is shown, standardised, [K, D]."""
     spaces = gym.spaces.Tuple([play.envs[0].observation_space, play.envs[0].action_space])
     rows = np.array(
         [gym.spaces.flatten(spaces, (visit.observation, visit.action)) for visit in visits], float
     )
     rows = rows if play.readout.is_q else rows[:, : gym.spaces.flatdim(spaces[0])]
-    rows = (rows - rows.mean(axis=0)) / np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1)
-    if (size := rows.shape[1]) > MOST_FEATURES:
-        rows = rows @ play.rng.standard_normal((size, MOST_FEATURES)) / np.sqrt(size)
-    return np.asarray(rows)
+    return np.asarray((rows - rows.mean(axis=0)) / np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1))
+
+
+def _projected(features: Floats, rng: np.random.Generator) -> Floats:
+    if (size := features.shape[1]) <= MOST_FEATURES:
+        return features
+    return np.asarray(features @ rng.standard_normal((size, MOST_FEATURES)) / np.sqrt(size))
+
+
+def _hidden_variance(features: Floats, states: SavedStates, lanes: int) -> float:
+    """What still parts two states' errors as their observations meet, or 0 if that is not shown to be more.
+
+    Half the squared difference is fitted as a line in the squared distance, and read at 0: a variogram's
+    nugget. It holds whatever the observation hides, such as noise that was drawn ahead at the reset.
+    """
+    from scipy.spatial import KDTree
+
+    # What a projection drops would seem hidden.
+    if features.shape[1] > MOST_FEATURES or len(features) < 2 * TREND:
+        return 0.0
+    apart, index = KDTree(features).query(features, np.arange(TREND) + 2)  # The first is itself.
+    errors, squares = states.errors, states.squares
+    halves = (squares[:, None] + squares[index]) / 2 - errors[:, None] * errors[index]
+    at_zero = np.linalg.pinv(np.vander(np.square(apart).mean(axis=0), 2))[1]
+    found = states.average(halves @ at_zero, lanes)
+    return found.mean if found.low > 0 else 0.0
 
 
 def _neighbours_errors(features: Floats, errors: Floats) -> tuple[Floats, Floats, float]:

@@ -53,7 +53,8 @@ class SampledCase:
         if not self.is_truth_known or "hidden_spread" not in found:
             return None
         error, values = found["critic_rmse"], found["mean_value"]
-        size = max(abs(values.low), abs(values.high), float(self.episodes.j.std()))
+        unit = self.episodes.largest or 1.0  # So that no square overflows or vanishes.
+        size = max(abs(values.low), abs(values.high), unit * float(np.std(self.episodes.j / unit)))
         # With hidden state, a sound critic that bootstraps settles away from the truth.
         if error.low <= FAR * size or found["hidden_spread"].low > 0.1 * error.low:
             return None

@@ -31,8 +31,10 @@ def with_slope(report: SampledReport, play: Rollouts, states: int) -> SampledRep
     rounds = [_secants(play, readout, space, pairs) for _ in range(max(len(saved.weights), states) // lanes)]
     by_lane = (np.stack(parts, axis=1) for parts in zip(*rounds, strict=True))
     slopes = SavedStates(*(part.reshape(-1, *part.shape[2:]) for part in by_lane))
-    error = slopes.average(slopes.squares, lanes).root()
-    size = slopes.average(slopes._replace(critic=0 * slopes.critic).squares, lanes).root()
+    error, size = (
+        one.average(one.in_units(one.unit).squares, lanes).root().times(one.unit)
+        for one in (slopes, slopes._replace(critic=0 * slopes.critic))
+    )
     return replace(report, findings=replace(findings, slope=error, true_slope=size.mean))
 
 

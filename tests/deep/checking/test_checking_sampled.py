@@ -147,6 +147,38 @@ def test_observations_that_never_repeat_bound_the_error_on_both_sides():
     assert report.intervals["state_rmse"].mean == pytest.approx(1)
 
 
+class Drift(gym.Env):
+    """A random walk of five steps, which pays its first coordinate. Its noise may be drawn `ahead`."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, size, ahead):
+        self.size, self.ahead = size, ahead
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (size + 1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.rng = np.random.default_rng(seed)
+        self.left, self.place = 5, self.rng.normal(size=self.size)
+        self.noise = self.rng.normal(size=(5 * self.ahead, self.size))
+        return np.float32([*self.place, self.left]), {}
+
+    def step(self, action):
+        self.left -= 1
+        self.place = self.place + (self.noise[self.left] if self.ahead else self.rng.normal(size=self.size))
+        return np.float32([*self.place, self.left]), self.place[0], not self.left, False, {}
+
+
+@pytest.mark.parametrize(("size", "ahead"), [(2, True), (2, False), (40, False)])
+def test_noise_drawn_at_reset_is_not_the_critics_error(size, ahead):
+    steps = np.arange(5)  # After t steps the place has variance 1 + t, and V is a multiple of it.
+    truth = np.sqrt(np.average((1 + steps) * ((1 - 0.9 ** (5 - steps)) / 0.1) ** 2, weights=0.9**steps))
+    agent = tabular(lambda: Drift(size, ahead), [0.0] * (size + 1), gamma=0.9)
+    report = deep.check(agent, rollouts=2)
+    assert report.rmse == pytest.approx(truth, rel=0.12)
+    assert (report.intervals["state_rmse"].low > truth) == ahead
+    assert "cannot tell" in str(report)
+
+
 class Game:
     def __init__(self, seed):
         self.rng, self.turns = np.random.default_rng(seed), 0
@@ -192,9 +224,20 @@ def test_extreme_rewards_give_the_same_relative_figures(scale, is_blurred):
         return replace(coin, mdp=mdp, is_blurred=is_blurred).make
 
     agent = tabular(make(1), [0.0] * 3, gamma=0.9, normalise_observations=False)
-    plain, scaled = (deep.check(agent, make(x), states=4).intervals for x in (1, scale))
-    for key, figure in plain.items():
-        assert scaled[key].times(1 / scale) == pytest.approx(figure, abs=1e-6), key
+    plain, scaled = (deep.check(agent, make(x), states=4) for x in (1, scale))
+    for key, figure in plain.intervals.items():
+        assert scaled.intervals[key].times(1 / scale) == pytest.approx(figure, abs=1e-6), key
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("scale", [1, 1e160, 1e-200])
+@pytest.mark.parametrize(("noise", "name"), [(0.1, "critic-lag"), (4, "undecided")])
+def test_extreme_rewards_give_the_same_diagnosis(scale, noise, name):
+    def make(scale):  # V is 1, and the critic says 0.
+        rows = [(0, 0, 0.5, scale * (1 + side * noise), True) for side in (-1, 1)]
+        return simulators.Simulator(simulators.model(rows, 0.9, 0), 5).make
+
+    assert deep.check(tabular(make(1), [0.0]), make(scale), states=8).diagnosis.name == name
 
 
 def test_a_check_uses_the_agents_threads_and_gives_the_callers_back():
