@@ -130,7 +130,8 @@ class AgentReadout(Readout):
 
     @cached_property
     def _remedies(self) -> Remedies:
-        return own_remedies(self.agent.config)
+        agent = self.agent
+        return own_remedies(agent.config, can_tabulate=agent.observations.discrete and agent.network is None)
 
     def policy_weights(self, mdp: MDP) -> Actor | None:
         if not (parameters := self.agent.actor_parameters()):

@@ -26,9 +26,17 @@ WIDER = 4  # How much a batch grows, to meet a rare reward.
 FAINT = 7e-4  # An entropy bonus beside raw advantages, as a share of the range of J.
 STEP_SIZES = "lr", "clip", "epochs"
 RAISE = 3  # How much an option grows, where it is already past the value that would be advised.
+# Tables have no hidden layer. Short returns keep the advantages clear of a random policy's later mistakes.
+TABLES = {"hidden": (), "lam": 0.3, "clip": 0.3}
+TABLE_RATE = (
+    1e-3  # The critic's, over the size of the values. It is slow, so untried states look as good as 0.
+)
+# The advice to use tables was measured with these at their defaults.
+BESIDE_TABLES = "lr", "anneal", "epochs", "minibatch", "entropy", "normalise_advantages", "normalise_rewards"
 
 
-def own_remedies(config: Config) -> Remedies:
+def own_remedies(config: Config, can_tabulate: bool = False) -> Remedies:
+    """It `can_tabulate` if its observations are Discrete, and its networks are not the user's."""
     usual = type(config)()
     # Steps far larger than the defaults take are the usual cause of a collapse.
     given, defaults = vars(config), vars(usual)
@@ -58,10 +66,15 @@ def own_remedies(config: Config) -> Remedies:
     search = None
     if isinstance(config, PPO) and not config.normalise_rewards:
         search = partial(_search, config, settle | calmer)
+    tabulate = None
+    if can_tabulate and isinstance(config, PPO) and _is_plain(config):
+        changed = {name: defaults[name] for name in BESIDE_TABLES if given[name] != defaults[name]}
+        tabulate = partial(_tabulate, config, changed)
     return Remedies(
         explore={"entropy": _raised(config.entropy, GENTLE), **calmer},
         persist={"entropy": _raised(config.entropy, STRONG), **calmer},
         search=search,
+        tabulate=tabulate,
         settle=settle,
         fit_critic=fit_critic,
         bootstrap_less={"lam": 1.0} if has_lambda else {},
@@ -75,10 +88,23 @@ def _search(config: PPO, steps: Options, span: float) -> Options:
     return {"normalise_advantages": False, "entropy": float(f"{FAINT * span:.1g}"), **batch, **steps}
 
 
+def _is_plain(config: PPO) -> bool:
+    is_gae = config.advantage == "gae" and config.target is None
+    return is_gae and config.critic == "learned" and not config.shared and config.optimiser == "adam"
+
+
+def _tabulate(config: PPO, changed: Options, size: float) -> Options:
+    """Nothing for an agent that has followed this advice."""
+    options = TABLES | {"critic_lr": float(f"{TABLE_RATE * (size or 1):.1g}")} | changed
+    return {} if options.items() <= vars(config).items() else options
+
+
 def with_mask(remedies: Remedies, config: Config) -> Remedies:
     """For an environment whose `info["action_mask"]` the agent ignores."""
     bonus = {"entropy": WITH_MASK} if vars(config).get("entropy", WITH_MASK) < WITH_MASK else {}
-    return replace(remedies, persist={"mask_actions": True, **bonus})
+    mask, tables = {"mask_actions": True}, remedies.tabulate
+    tabulate = None if tables is None else lambda size: tables(size) and tables(size) | mask
+    return replace(remedies, persist=mask | bonus, tabulate=tabulate)
 
 
 def sb3_remedies(model: Any) -> Remedies:

@@ -26,7 +26,10 @@ class ActorCritic(Networks):
         if self.is_oracle:
             self.critic = build.table(1)
         elif config.critic == "learned" and not self.shared:
-            self.critic = build.learned(1, gain=1.0)
+            # Until a reward is met, a table's random values would be all that the advantages hold.
+            self.critic = build.learned(
+                1, gain=0.0 if build.observations.discrete and not config.hidden else 1.0
+            )
 
     def forward(self, x: Inputs) -> tuple[Tensor, Tensor]:
         """The head's inputs [B, width] and the values [B], which are 0 if there is no critic."""

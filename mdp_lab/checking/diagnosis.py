@@ -42,6 +42,8 @@ class Remedies:
     persist: Options = field(default_factory=dict)  # Explore even where trying costs reward.
     # Find a rare reward in a new run. It is given the range of J, as the scale of the advantages.
     search: Callable[[float], Options] | None = None
+    # Learn each state apart in a new run. It is given the size of the optimal values.
+    tabulate: Callable[[float], Options] | None = None
     settle: Options = field(default_factory=dict)  # Lower the learning rate as the run goes on.
     fit_critic: Options = field(default_factory=dict)
     bootstrap_less: Options = field(default_factory=dict)

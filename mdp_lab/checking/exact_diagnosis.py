@@ -2,11 +2,11 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from mdp_lab.arrays import Bools, Floats
 from mdp_lab.checking.diagnosis import (
     FAR,
     MISLED,
@@ -22,25 +22,32 @@ from mdp_lab.checking.diagnosis import (
     too_random,
 )
 from mdp_lab.checking.exact_figures import ExactFigures
-from mdp_lab.checking.visits import chance_of_meeting, mean, rms, start_value
+from mdp_lab.checking.prize import Prize
+from mdp_lab.checking.visits import mean, rms, start_value
 from mdp_lab.exact.errors import Unsolvable
 from mdp_lab.exact.limits import TooLargeError
 from mdp_lab.exact.moments import finite_visits
-from mdp_lab.exact.terms import to_rows
 from mdp_lab.exact.values import Values
-from mdp_lab.model.outcomes import final_states
 from mdp_lab.model.policies import uniform_policy
 from mdp_lab.reporting.display import number
 
 RARE = 0.05  # Of the optimal policy's chance of the reward.
-FADED = 1e-3  # With no time limit, an episode counts until the discount is this small.
 SURE = 0.9  # The mean probability of the likeliest action, in a policy that has collapsed.
 UNTRIED = 0.02  # And its mean probability of the better actions.
 MOSTLY_LEARNED = 0.8  # Of the way from a random policy's J to the optimum.
 NOISY = 3  # The variance of a batch over its squared mean, at which its cosine with that mean is 0.5.
 LUCKY = 0.1  # Rewards that a random policy meets in a batch, below which a new run may never find them.
+HOPELESS = 0.003  # And below which a whole run hardly ever does.
 MOST_GROWTH = 16  # Of a batch. Beyond it, a run of the same length would have too few updates.
 SEARCH = "Train again with larger batches, and keep it from following noise until it meets the rare reward"
+TABLES = "again with tables in place of networks, which is surer but may take some 500,000 steps"
+STUCK = "rare-reward", "collapsed", "stalled"
+# What may do without a new run.
+GO_ON = {
+    "learning": "Train it for longer, or",
+    "critic-lag": "Train it for longer, or",
+    "too-random": "Act deterministically, or train",
+}
 
 
 def diagnose(report: ExactFigures) -> Diagnosis:
@@ -56,7 +63,7 @@ def diagnose(report: ExactFigures) -> Diagnosis:
         case.optimal,
         case.hidden_state,
         case.stuck,
-        case.settled,
+        case.nearly_there,
         case.critic,
         case.noise,
         case.too_random,
@@ -64,8 +71,8 @@ def diagnose(report: ExactFigures) -> Diagnosis:
     for test in tests:
         with suppress(Unsolvable, TooLargeError):
             if found := test():
-                return found
-    return still_learning(f"{case.standing}.")
+                return case.with_tables(found)
+    return case.with_tables(still_learning(f"{case.standing}."))
 
 
 def _fault(report: ExactFigures) -> Diagnosis:
@@ -87,8 +94,8 @@ class _Case:
         with suppress(Unsolvable):
             self.span = max(best.j - start_value(report.mdp, uniform_policy(report.mdp)), 0)
         # The optimal J is the scale, unless a constant in the rewards has made it huge or nearly 0.
-        scale = min(max(abs(best.j), 0.01 * self.span), self.span)
-        self.slack = NEAR * scale + best.error_bound + report.truth.error_bound
+        self.scale = min(max(abs(best.j), 0.01 * self.span), self.span)
+        self.slack = NEAR * self.scale + best.error_bound + report.truth.error_bound
         which = "possible" if self.is_near(self.goal, best.j) else "found for what it sees"
         self.standing = (
             f"Its expected discounted return J is {number(report.j)}, where the best {which} is "
@@ -121,7 +128,7 @@ class _Case:
             return None
         return self._collapse() or self._rare_reward()
 
-    def settled(self) -> Diagnosis | None:
+    def nearly_there(self) -> Diagnosis | None:
         has_learned = self.goal - self.report.j <= (1 - MOSTLY_LEARNED) * self.span
         return self.too_random() if has_learned else None
 
@@ -180,43 +187,38 @@ class _Case:
         sentence = f"Lower the learning rate, or use {larger}, and more steps"
         return advice(sentence, remedies.larger_batch(factor))
 
+    def with_tables(self, found: Diagnosis) -> Diagnosis:
+        """The advice, replaced on a task that networks do not solve reliably, whatever limits this one."""
+        if found.name in ("optimal", "hidden-state") or not (tables := self._tables(found.name)):
+            return found
+        sentence, options = advice(f"{GO_ON.get(found.name, 'Train')} {TABLES}", tables)
+        return replace(found, advice=sentence, options=options)
+
+    def _tables(self, name: str) -> Options:
+        """A network carries a penalty, or noise, over to states where it has not yet met the prize."""
+        if self.remedies.tabulate is None or self.report.blind_j is not None:
+            return {}
+        with suppress(Unsolvable, TooLargeError):
+            finds = self.prize.first_finds
+            if finds > HOPELESS and (finds < 1 or (name in STUCK and self.prize.has_lures)):
+                return self.remedies.tabulate(float(np.abs(self.best.v[self.best.occupancy > 0]).max()))
+        return {}
+
     def _exploration_advice(self) -> tuple[str, Options]:
         if self._search:
             return advice(SEARCH, self._search)
-        return exploration_advice(self.remedies, self._is_lured)
+        return exploration_advice(self.remedies, self.prize.has_lures)
 
     @cached_property
     def _search(self) -> Options:
         """Options for a task on which nearly all of a new run's first batches would teach it nothing."""
-        if self.remedies.search is None or self._is_lured or not self._prize[0].any():
+        if self.remedies.search is None or self.prize.has_lures or self.prize.first_finds >= LUCKY:
             return {}
-        needs_luck = self._chances[-1] * self.report.batch_episodes < LUCKY
-        return self.remedies.search(self.span) if needs_luck else {}
+        return self.remedies.search(self.span)
 
     @cached_property
-    def _horizon(self) -> int | None:
-        limit, mdp = self.report.time_limit, self.report.mdp
-        if limit is None and 0 < mdp.gamma < 1 and not mdp.has_clock:
-            return math.ceil(math.log(FADED, mdp.gamma))
-        return limit
-
-    @cached_property
-    def _chances(self) -> list[float]:
-        """Of meeting the prize in an episode: the agent's, the optimal policy's and a random one's."""
-        mdp = self.report.mdp
-        policies = self.report.policy, self.best.policy, uniform_policy(mdp)
-        return [chance_of_meeting(mdp, policy, self._prize[0], self._horizon) for policy in policies]
-
-    @cached_property
-    def _prize(self) -> tuple[Bools, str]:
-        return _find_prize(self.report.truth, self.best)
-
-    @property
-    def _is_lured(self) -> bool:
-        """Whether steps other than the prize differ in what they pay."""
-        mdp = self.report.mdp
-        others = mdp.reward[~self._prize[0] & mdp.is_legal_row & ~final_states(mdp)[mdp.state]]
-        return bool(others.size and np.ptp(others))
+    def prize(self) -> Prize:
+        return Prize(self.report, self.best)
 
     def _is_greedy_optimal(self) -> bool:
         """Not by the luck of a tie."""
@@ -237,26 +239,27 @@ class _Case:
         is_plateau = stakes.sum() * finite_visits(report.truth).sum() < 1e-3 * (self.goal - report.j)
         if not is_plateau and stakes @ tried > UNTRIED * stakes.sum():
             return None
+        is_late = self.goal - report.j <= (1 - MOSTLY_LEARNED) * self.scale
+        name, state = ("stalled", "stalled near the optimum") if is_late else ("collapsed", "collapsed early")
         return Diagnosis(
-            "collapsed",
-            "The policy has collapsed early: it has stopped trying the actions that would do better.",
+            name,
+            f"The policy has {state}: it has stopped trying the actions that would do better.",
             f"{self.standing}, yet it takes its likeliest action {percent(sureness)} of the time.",
             *self._exploration_advice(),
         )
 
     def _rare_reward(self) -> Diagnosis | None:
-        report = self.report
-        rows, what = self._prize
-        if not rows.any():
+        report, prize = self.report, self.prize
+        if not prize.rows.any():
             return None
-        within = "" if self._horizon == report.time_limit else f" within {self._horizon:,} steps"
-        own, best, random = self._chances
+        within = "" if prize.horizon == report.time_limit else f" within {prize.horizon:,} steps"
+        own, best, random = map(prize.chance, (report.policy, self.best.policy, uniform_policy(report.mdp)))
         if own >= RARE * best or own * report.batch_episodes >= 1:
             return None
         finding = "This agent almost never meets the reward that matters, so it has little to learn from."
         evidence = (
-            f"It {what}{within} in {percent(own)} of its episodes, a random policy in {percent(random)}, "
-            f"and the optimal one in {percent(best)}."
+            f"It {prize.words}{within} in {percent(own)} of its episodes, "
+            f"a random policy in {percent(random)}, and the optimal one in {percent(best)}."
         )
         if random > 2 * own or self._search:
             return Diagnosis("rare-reward", finding, evidence, *self._exploration_advice())
@@ -268,23 +271,3 @@ class _Case:
         return Diagnosis(
             "rare-reward", finding, evidence, *advice(sentence, self.remedies.larger_batch(factor))
         )
-
-
-def _find_prize(own: Values, best: Values) -> tuple[Bools, str]:
-    """The rows that pay the kind of reward that the optimum earns above the agent's usual step, in words too.
-
-    Where no step pays more than that one, the prize is to stop paying for steps.
-    """
-    mdp = own.mdp
-    usual = float(np.quantile(mdp.reward, 0.5, weights=_row_visits(own), method="inverted_cdf"))
-    extra = _row_visits(best) * (mdp.reward - usual).clip(0)
-    if not extra.any():
-        return mdp.terminated & (mdp.reward >= usual) & (usual < 0), "reaches the end"
-    typical = float(np.quantile(mdp.reward, 0.1, weights=extra, method="inverted_cdf"))
-    paid = mdp.reward[rows := mdp.reward >= usual / 2 + typical / 2]  # Half of it is enough to learn from.
-    return rows, f"gets a reward of {number(float(paid.min()))}{' or more' * bool(np.ptp(paid))}"
-
-
-def _row_visits(values: Values) -> Floats:
-    visits = np.where(np.isinf(values.occupancy), 1e9, finite_visits(values))
-    return to_rows(values.mdp, visits[:, None] * values.policy) * values.mdp.probability

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import deep
 import mdp_lab as ml
-from deep.checking.remedies import own_remedies, with_mask
+from deep.checking.remedies import TABLES, own_remedies, with_mask
 from deep.configs import configure
 from mdp_lab.checking.exact_diagnosis import diagnose
 from mdp_lab.checking.exact_figures import ExactFigures
@@ -17,19 +18,70 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 # Two arms whose means are 0.3 apart, each with noise of 1.
 BANDIT = ml.MDP.from_outcomes([0] * 4, [0, 0, 1, 1], [0] * 4, 0.5, [-1, 1, -0.7, 1.3], True)
 SMALL = {"hidden": (16,), "epochs": 4}
+BIG_LAKE, TAXI_TABLES = ml.from_gym("FrozenLake8x8-v1"), TABLES | {"critic_lr": 0.02}
 
 
 def checked(name, env, steps, seed=0, **options):
     return deep.check(deep.train(name, env, steps, seed=seed, **options))
 
 
-def test_ppo_that_is_stuck_on_taxi_gets_out_in_one_step(monkeypatch):
+def advised(report, config, can_tabulate=True):
+    remedies = own_remedies(config, can_tabulate)
+    return diagnose(replace(report, learning=replace(report.learning, remedies=remedies)))
+
+
+def share_of_optimum(agent, mdp):
+    return ml.evaluate(mdp, agent.probabilities()).j / ml.optimal(mdp).j
+
+
+def test_ppo_that_is_stuck_on_taxi_is_told_to_use_tables_and_the_mask(monkeypatch):
     monkeypatch.setattr(ExactFigures, "suspects", ())  # Trying every fault takes a second on Taxi.
-    stuck = checked("ppo", "Taxi", 15_000, **SMALL)
-    assert stuck.episode.reward < -190
-    assert (stuck.diagnosis.name, stuck.diagnosis.options["mask_actions"]) == ("rare-reward", True)
-    freed = deep.train("ppo", "Taxi", 40_000, **stuck.diagnosis.options)
-    assert deep.evaluate(freed, episodes=100, deterministic=False).mean > 0
+    found = checked("ppo", "Taxi", 8_000, **SMALL).diagnosis
+    assert found.name == "rare-reward"
+    assert found.options == TAXI_TABLES | {"epochs": 10, "mask_actions": True}
+
+
+def test_the_advised_tables_solve_taxi_even_without_the_mask():
+    taxi = ml.from_gym("Taxi")
+    assert share_of_optimum(deep.train("ppo", taxi, 400_000, **TAXI_TABLES), taxi) > 0.9
+
+
+def test_a_table_follows_no_noise_before_it_meets_a_reward():
+    unpaid = ml.zoo.chain(200)
+    policy = deep.train("ppo", unpaid, 3_000, **TABLES).probabilities()
+    np.testing.assert_allclose(policy, 0.5, atol=0.005)
+
+
+@pytest.mark.parametrize(
+    ("name", "softness", "critic_share"),
+    [("rare-reward", 1, 1), ("critic-lag", 0.3, 0), ("noisy-batches", 0.3, 1), ("too-random", 0.05, 1)],
+)
+def test_every_limit_on_the_big_lake_leads_to_tables(name, softness, critic_share):
+    policy = (1 - softness) * ml.optimal(BIG_LAKE).policy + softness / 4
+    report = ml.check(BIG_LAKE, policy, critic_share * ml.evaluate(BIG_LAKE, policy).v, episodes=12)
+    found = advised(report, configure("ppo"))
+    assert (found.name, found.options) == (name, TABLES | {"critic_lr": 0.0009})
+    assert "hidden" not in advised(report, configure("ppo", **found.options)).options
+
+
+@pytest.mark.parametrize("options", [{"shared": True}, {"advantage": "mc"}, {"critic": "none"}])
+def test_tables_are_not_advised_beside_options_that_would_refuse_them(options):
+    assert own_remedies(configure("ppo", **options), can_tabulate=True).tabulate is None
+
+
+@pytest.mark.parametrize(
+    ("mdp", "options"),
+    [
+        (BIG_LAKE, {"network": torch.nn.Linear}),
+        (BIG_LAKE.with_observations(np.eye(64, dtype=np.float32)), {}),
+        (BIG_LAKE.with_observations(np.arange(64) // 8), {}),
+        (ml.zoo.chain(400, gamma=0.999), {"time_limit": 500}),
+    ],
+    ids=["own network", "no index", "hidden state", "out of reach"],
+)
+def test_tables_are_not_advised_where_they_cannot_help(mdp, options, monkeypatch):
+    monkeypatch.setattr(ExactFigures, "suspects", ())
+    assert "hidden" not in checked("ppo", mdp, 1, **options).diagnosis.options
 
 
 def test_a_noisy_agent_is_told_of_a_mask_that_it_ignores():
@@ -42,12 +94,11 @@ def test_a_noisy_agent_is_told_of_a_mask_that_it_ignores():
 
 
 def test_a_noisy_agent_is_told_to_keep_exploring_only_where_a_new_run_may_miss_the_reward():
-    remedies = own_remedies(configure("ppo"))
     for name, entropy in ("FrozenLake8x8-v1", 0.0003), ("FrozenLake-v1", None):
         lake = ml.from_gym(name)
         policy = 0.7 * ml.optimal(lake).policy + 0.3 / 4
         report = ml.check(lake, policy, ml.evaluate(lake, policy).v, episodes=12)
-        found = diagnose(replace(report, learning=replace(report.learning, remedies=remedies)))
+        found = advised(report, configure("ppo"), can_tabulate=False)
         assert found.name == "noisy-batches"
         assert found.options.get("entropy") == entropy
         assert found.options.keys() & {"anneal", "n_envs"}

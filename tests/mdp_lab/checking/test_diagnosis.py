@@ -20,6 +20,15 @@ def always(mdp, row):
     return np.tile(row, (mdp.n_states, 1))
 
 
+def with_one_mistake(mdp, share):
+    """The optimal policy with one action changed, so that J is nearest to that share of the optimum."""
+    best, sure = ml.optimal(mdp), np.eye(mdp.n_actions)
+    changed = [
+        np.where(state[:, None], action, best.policy) for state in np.eye(mdp.n_states) for action in sure
+    ]
+    return min(changed, key=lambda policy: abs(ml.evaluate(mdp, policy).j / best.j - share))
+
+
 def diagnosis(mdp, policy, critic=lambda v: v, **options):
     return ml.check(mdp, policy, critic(ml.evaluate(mdp, policy).v), **options).diagnosis
 
@@ -34,6 +43,7 @@ CASES = {
     "rare-reward of an end to costs": lambda: diagnosis(CLIFF, always(CLIFF, [0.6, 0.1, 0.1, 0.2])),
     "collapsed": lambda: diagnosis(LAKE, softened(LAKE, always(LAKE, [0, 1, 0, 0]), 0.004)),
     "collapsed on a plateau": lambda: diagnosis(LAKE, always(LAKE, [0, 0, 0, 1])),
+    "stalled near the optimum": lambda: diagnosis(LAKE, with_one_mistake(LAKE, 0.92)),
     "critic-lag": lambda: diagnosis(LAKE, HALF_WAY, np.zeros_like),
     "critic-fault": lambda: diagnosis(
         LAKE, HALF_WAY, lambda _: ml.evaluate(LAKE.with_gamma(0.9), HALF_WAY).v

@@ -1,0 +1,70 @@
+"""The reward that matters in a task, and how hard it is to find."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from mdp_lab.arrays import Bools, Floats
+from mdp_lab.checking.exact_figures import ExactFigures
+from mdp_lab.checking.visits import chance_of_meeting, mean_episode
+from mdp_lab.exact.moments import finite_visits
+from mdp_lab.exact.terms import to_rows
+from mdp_lab.exact.values import Values
+from mdp_lab.model.outcomes import final_states
+from mdp_lab.model.policies import uniform_policy
+from mdp_lab.reporting.display import number
+
+FADED = 1e-3  # With no time limit, an episode counts until the discount is this small.
+
+
+class Prize:
+    """`rows` are the outcomes that pay it, and `words` say what an agent does in taking one."""
+
+    def __init__(self, report: ExactFigures, best: Values) -> None:
+        self.report, self.mdp = report, report.mdp
+        self.rows, self.words = _find_prize(report.truth, best)
+        self.horizon = report.time_limit
+        if self.horizon is None and 0 < self.mdp.gamma < 1 and not self.mdp.has_clock:
+            self.horizon = math.ceil(math.log(FADED, self.mdp.gamma))
+
+    def chance(self, policy: Floats) -> float:
+        """Of meeting it in an episode."""
+        return chance_of_meeting(self.mdp, policy, self.rows, self.horizon)
+
+    @cached_property
+    def first_finds(self) -> float:
+        """How many episodes of a new run's first batch meet it, on average. Infinite if there is none."""
+        if not self.rows.any():
+            return math.inf
+        random, steps = uniform_policy(self.mdp), self.report.learning.batch_steps
+        if steps is None or self.horizon is None:
+            return self.chance(random) * self.report.batch_episodes
+        return self.chance(random) * steps / mean_episode(self.mdp, random, self.horizon).length
+
+    @property
+    def has_lures(self) -> bool:
+        """Whether the other steps differ in what they pay."""
+        mdp = self.mdp
+        others = mdp.reward[~self.rows & mdp.is_legal_row & ~final_states(mdp)[mdp.state]]
+        return bool(others.size and np.ptp(others))
+
+
+def _find_prize(own: Values, best: Values) -> tuple[Bools, str]:
+    """The rows that pay the kind of reward that the optimum earns above the agent's usual step, in words too.
+
+    Where no step pays more than that one, the prize is to stop paying for steps.
+    """
+    mdp = own.mdp
+    usual = float(np.quantile(mdp.reward, 0.5, weights=_row_visits(own), method="inverted_cdf"))
+    extra = _row_visits(best) * (mdp.reward - usual).clip(0)
+    if not extra.any():
+        return mdp.terminated & (mdp.reward >= usual) & (usual < 0), "reaches the end"
+    typical = float(np.quantile(mdp.reward, 0.1, weights=extra, method="inverted_cdf"))
+    paid = mdp.reward[rows := mdp.reward >= usual / 2 + typical / 2]  # Half of it is enough to learn from.
+    return rows, f"gets a reward of {number(float(paid.min()))}{' or more' * bool(np.ptp(paid))}"
+
+
+def _row_visits(values: Values) -> Floats:
+    visits = np.where(np.isinf(values.occupancy), 1e9, finite_visits(values))
+    return to_rows(values.mdp, visits[:, None] * values.policy) * values.mdp.probability
