@@ -52,8 +52,9 @@ class GradientMoments(Tabular):
 
     @property
     def bias(self) -> float:
-        """The distance from the mean to the truth."""
-        return length(self.mean - self.truth)
+        """The distance from the mean to the truth; 0 if they differ only by rounding."""
+        distance = length(self.mean - self.truth)
+        return 0.0 if distance <= CANCELLED * length(self.truth) else distance
 
     @property
     def cosine(self) -> float:

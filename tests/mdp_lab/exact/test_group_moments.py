@@ -324,6 +324,7 @@ def test_the_command_puts_the_groups_side_by_side(cli):
     rows = {row["estimator"]: row for row in json.loads(out)["groups"]}
     assert (status, rows["RLOO"]["groups"]) == (0, 4)
     assert rows["Dr. GRPO"]["variance"] == pytest.approx(rows["RLOO"]["variance"] * (7 / 8) ** 2)
+    assert [name for name, row in rows.items() if row["bias"] == 0] == ["REINFORCE", "RLOO"]
     assert (
         "no exact form for mean and std, GRPO, DAPO" in cli("estimators", "FrozenLake-v1", "--group", 8).out
     )
