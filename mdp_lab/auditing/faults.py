@@ -133,8 +133,8 @@ FAULTS = {
     ),
     "wrong-targets": Fault(
         "The value targets are wrong in a way that the advantages are not.",
-        "Use targets = advantages + values, before any normalising. If this output is something else, say "
-        "so with `returns`.",
+        "Use targets = advantages + values, before any normalising. If a function's output is something "
+        "else, say so with `returns`.",
     ),
     "monte-carlo-targets": Fault(
         "The value targets are rewards-to-go, whatever lam is.",

@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdp_lab.arrays import Floats
 from mdp_lab.auditing.explanations import Explanation
 from mdp_lab.auditing.scripts.advantage_fit import BASELINE, OFFSET, SCALE, Match
 from mdp_lab.auditing.scripts.dossier import Dossier, number
 from mdp_lab.auditing.scripts.judgement import Recovered, compare_settings, judge, show
+from mdp_lab.auditing.scripts.regression import allowance, solve
 from mdp_lab.auditing.scripts.rollouts_seen import Rollouts
 from mdp_lab.auditing.scripts.updates_seen import Output, Training
 from mdp_lab.auditing.scripts.value_targets import Account
@@ -40,6 +42,24 @@ def judge_critic(
         clue = "The critic is regressed on returns that are standardised afresh in each batch."
         row = training.timeline.describe(recovered.steps[0])
         dossier.accuse("normalised", row, "target", recovered.actual[0], actual, clue)
+
+
+def judge_scaled_targets(dossier: Dossier, rollouts: Rollouts, table: Floats, actor: Match) -> bool:
+    """Whether the targets in `table` are the values plus the actor's advantages, normalised by rollout."""
+    grid = actor.grid
+    advantages = actor.explanation.predict(grid.case())
+    times, columns = np.nonzero(np.isfinite(table + grid.values + advantages))
+    places = times, columns
+    features = advantages[places], np.ones(len(times))
+    if not (len(times) and solve((table - grid.values)[places], features, rollouts.clocks[columns]).is_exact):
+        return False
+    recovered = Recovered("target", grid, places, table[places], allowance(table[places]))
+    meant = replace(actor.explanation, kind="targets")
+    if (agrees := recovered.agreement(meant)).all():
+        return False
+    clue = "Each target is the value plus an advantage that has already been scaled or normalised."
+    show(dossier, "wrong-targets", recovered, meant, ~agrees, clue)
+    return True
 
 
 def judge_actor(

@@ -12,7 +12,7 @@ from mdp_lab.auditing.scripts.advantage_fit import FORMS, Match, find_faults, fi
 from mdp_lab.auditing.scripts.dossier import Dossier
 from mdp_lab.auditing.scripts.judgement import Grid, Recovered, show, with_fault
 from mdp_lab.auditing.scripts.misfits import is_flat, judge_flat, judge_misfit
-from mdp_lab.auditing.scripts.on_policy_verdicts import judge_actor, judge_critic
+from mdp_lab.auditing.scripts.on_policy_verdicts import judge_actor, judge_critic, judge_scaled_targets
 from mdp_lab.auditing.scripts.policy_scores import Head, Scores, bonus_by_hand, heads, read_scores
 from mdp_lab.auditing.scripts.ratios import read_moved
 from mdp_lab.auditing.scripts.record import is_value
@@ -163,6 +163,9 @@ class _Reading:
         if account and is_sure:
             starts.insert(0, Explanation("advantages", account.explanation.edits))
         match = self._actor(grid, list(dict.fromkeys(starts)), is_sure) if self.policies else None
+        fresh = np.where(self.is_fresh, self.table, np.nan)
+        if match and not is_sure and judge_scaled_targets(self.dossier, self.rollouts, fresh, match):
+            return self.dossier
         if account:
             judge_critic(self.dossier, self.training, self.rollouts, account, self.critics)
         elif self.critics:

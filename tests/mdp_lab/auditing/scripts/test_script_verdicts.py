@@ -38,6 +38,12 @@ def test_a_planted_fault_is_named(name, tmp_path):
     assert (report.verdict, report.faults) == ("fault", (name.partition("/")[0],)), report
 
 
+def test_targets_made_from_normalised_advantages_are_named(tmp_path):
+    early = "returns = (advantages - advantages.mean()) / advantages.std() + values"
+    report = audit_script(*case("flat_ppo", "returns = advantages + values", early).write(tmp_path))
+    assert (report.verdict, report.faults) == ("fault", ("wrong-targets",)), report
+
+
 def test_a_fault_with_no_name_is_shown_on_one_row(tmp_path):
     subject = case("replay_dqn", "total = sum(", "total = (1 + terminated) * sum(")
     (finding,) = audit_script(*subject.write(tmp_path)).findings
