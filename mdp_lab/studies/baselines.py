@@ -127,7 +127,7 @@ def variance_by_signal(case: Case) -> Chart:
 
 
 BY_ACTION = Trial(
-    "each state has its own weights, and the baseline differs between the actions taken",
+    "the policy is a table, and the baseline differs between the actions taken",
     action_baseline,
     stacked=True,
     applies=lambda case: case.differs_by_action(by_action(case)),

@@ -208,8 +208,7 @@ STUDY = Study(
             right="true gradient",
             trials=(Trial("the advantage is the TD error", td_gradient, stacked=True),),
             proviso=Trial(
-                "λ is 0, each state has its own weights, "
-                "and the mean error at the next state differs between actions",
+                "λ is 0, the policy is a table, and the mean error at the next state differs between actions",
                 td_gradient,
                 stacked=True,
                 applies=errors_differ,

@@ -163,7 +163,7 @@ STUDY = Study(
                 ),
             ),
             proviso=Trial(
-                "each state has its own weights, and pointing uphill is enough",
+                "the policy is a table, and pointing uphill is enough",
                 partial(direction, least=0),
                 stacked=True,
             ),

@@ -36,7 +36,7 @@ def _overall(findings: Sequence[Finding]) -> Lesson | None:
         return None
     breakable = sum(finding.can_fail == "yes" for finding in usual)
     return Lesson(
-        f"{len(usual)} of the {len(taught)} claims tested from the lecture usually hold.",
+        f"{len(usual)} of the {len(taught)} claims tested from lecture 6 of CS 285 usually hold.",
         f"But {breakable} of those can fail, on models made to break them." if breakable else "",
         [(f.claim, f"Held on only {f.usual_evidence}.") for f in taught if f not in usual],
     )

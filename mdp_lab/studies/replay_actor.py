@@ -184,7 +184,7 @@ STUDY = Study(
                     lambda case: agreement(case.with_shared_logits()),
                 ),
             ),
-            proviso=Trial("each state has its own weights", agreement, stacked=True),
+            proviso=Trial("the policy is a table", agreement, stacked=True),
             about="direction",
             example=crowded_room,
         ),

@@ -98,7 +98,7 @@ class StudyReport(Tabular):
         return (
             f"Each claim is tried on up to {self.random:,} random models (seed {self.seed}), and on small "
             "ones made to break it.\n`mdp-lab zoo NAME` describes such a model. † marks a claim that is not "
-            "in the lecture."
+            "in the lecture (CS 285, number 6)."
         )
 
     def markdown(self) -> str:
