@@ -21,6 +21,10 @@ from mdp_lab.model.mdp import MDP
 from mdp_lab.validation import shown, whole_number
 
 PROBED = 32  # Calls that show whether a function gives the same result each time.
+HOW_CALLED = (
+    "A check calls each function with one observation, as the environment gives it. Wrap a torch network, "
+    "as in lambda observation: actor(torch.as_tensor(observation)).softmax(-1)"
+)
 
 
 class FunctionReadout(Readout):
@@ -41,7 +45,11 @@ class FunctionReadout(Readout):
                 starts.append(
                     (observation, task.masking.of(env, self.actions, info) if task.masking else None)
                 )
-        self._probe(starts)
+        try:
+            self._probe(starts)
+        except TypeError as error:
+            error.add_note(HOW_CALLED)
+            raise
         self.trained_with(None, None)
 
     @torch.no_grad()

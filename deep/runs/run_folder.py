@@ -41,6 +41,8 @@ class RunFolder:
     def read(self, *sections: str) -> tuple[Description, dict[str, State]]:
         if not self.checkpoint.is_file():
             problem = f"it has no {CHECKPOINT}" if self.path.is_dir() else "there is no such folder"
+            if inner := min(self.path.glob(f"*/{CHECKPOINT}"), default=None):
+                problem += f". Choose a run inside it, such as {inner.parent}"
             raise ValueError(f"{self.path} holds no run: {problem}")
         found = read_checkpoint(self.checkpoint, ["description", *sections])
         with self.fitting():

@@ -86,7 +86,7 @@ def at_optimum(j: float, best: float) -> Diagnosis:
 def too_random(standing: str, greedy_j: float | None) -> Diagnosis:
     return Diagnosis(
         "too-random",
-        "This agent has found the best actions, and only its own randomness holds it back.",
+        "This agent has found the best actions, or nearly, and its own randomness holds it back.",
         f"{standing}, and always taking its likeliest action gives {number(greedy_j)}.",
         "Act deterministically, or train on with less noise or a lower entropy bonus.",
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mdp_lab.checking.check_report import AS_LOGGED, section
-from mdp_lab.checking.diagnosis import Diagnosis
+from mdp_lab.checking.diagnosis import NEAR, Diagnosis
 from mdp_lab.checking.exact_diagnosis import diagnose
 from mdp_lab.checking.exact_figures import ExactFigures
 from mdp_lab.checking.noise import Learning
@@ -145,6 +145,9 @@ def _critic(report: ExactFigures) -> Iterator[str]:
             f"explained variance {_score(explained.critic)}; "
             f"a perfect critic would score {_score(explained.perfect_critic)}"
         )
+        if abs(error.mean_error) > NEAR * rms(report.true_values, report.weights):
+            offset = f"{number(abs(error.mean_error))} too {'high' if error.mean_error > 0 else 'low'}"
+            yield f"but this one is {offset} on average, which explained variance does not count"
 
 
 def _advantages(report: ExactFigures) -> Iterator[str]:
@@ -178,7 +181,7 @@ def _gradient(report: ExactFigures) -> Iterator[str]:
         f"(bias {number(error.bias)}, noise {number(error.noise)})"
     )
     if error.uncut:
-        yield f"to save time, whole episodes stood in for rollouts in working out {error.uncut}"
+        yield f"to save time, {error.uncut} came from whole episodes, not from rollouts that cut them"
     if error.noise_range is not None:
         low, high = map(number, error.noise_range)
         yield f"on a model this large the noise comes from random projections: 95% interval [{low}, {high}]"

@@ -36,7 +36,8 @@ def as_policy(mdp: MDP, policy: Any, name: str = "policy") -> Floats:
             state, action = np.argwhere(is_illegal & ~is_over[:, None])[0]
             raise ValueError(
                 f"{name}: action {mdp.action_label(action)} is illegal in state {mdp.state_label(state)}, "
-                f"but has probability {table[state, action]:.10g}; mdp.legal holds the legal actions"
+                f"but has probability {table[state, action]:.10g}; mdp.legal holds the legal actions, "
+                "which a check passes to a function policy(observation, mask)"
             )
         table = np.where(is_illegal.any(axis=1, keepdims=True), uniform_policy(mdp), table)
     return table

@@ -149,6 +149,11 @@ def test_a_q_of_box_actions_is_compared_with_its_own_target(package, name):
     )
 
 
+def test_a_bare_network_is_told_how_it_is_called():
+    with pytest.raises(TypeError, match="Wrap a torch network"):
+        deep.check((torch.nn.Linear(4, 2), None), "CartPole-v1")
+
+
 def test_trpo_is_read_as_ppo_is():
     model = pytest.importorskip("sb3_contrib").TRPO("MlpPolicy", "FrozenLake-v1", gamma=0.9)
     model.policy.action_net.weight.data.zero_()

@@ -114,5 +114,5 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     with pytest.raises(ValueError, match=r"has a config\.json"):
         deep.train("a2c", "FrozenLake-v1", out=tmp_path, resume=True)
     assert json.loads((tmp_path / "config.json").read_text()) == "mine"
-    with pytest.raises(ValueError, match="holds no run"):
+    with pytest.raises(ValueError, match=r"holds no run.* such as .*run$"):
         deep.load(tmp_path)

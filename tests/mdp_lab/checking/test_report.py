@@ -140,6 +140,16 @@ def test_the_lake_reads_with_every_number_labelled():
     assert data["critic_error"]["mean_error"] == pytest.approx(0.01)
 
 
+@pytest.mark.parametrize(("offset", "words"), [(0.1, "0.1 too high"), (-0.1, "0.1 too low"), (0.001, "")])
+def test_an_offset_that_explained_variance_misses_is_pointed_out(offset, words):
+    forest = ml.zoo.forest(gamma=0.2)  # It never ends, so every target moves alike.
+    policy = ml.uniform_policy(forest)
+    report = ml.check(forest, policy, ml.evaluate(forest, policy).v + offset)
+    assert report.explained_variance.critic == pytest.approx(report.explained_variance.perfect_critic)
+    assert words in str(report)
+    assert ("does not count" in str(report)) == bool(words)
+
+
 def test_gamma_one_with_a_greedy_policy_that_never_ends():
     stay_or_exit = ml.MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1.0, -1, [False, True], gamma=1)
     report = ml.check(stay_or_exit, [[0.75, 0.25]], [-3])
