@@ -85,3 +85,35 @@ def test_the_readme_shows_what_a_command_prints(command):
     call = [Path(sys.executable).with_name("mdp-lab"), *line.split()]
     printed = subprocess.run(call, cwd=ROOT, capture_output=True, text=True, check=False).stdout
     assert [row for row in shown if row != "..." and row not in printed.splitlines()] == []
+
+
+def quoted(page, opening):
+    """The lines of the block of output that opens so, without those that mark a cut."""
+    text = (ROOT / page).read_text(encoding="utf-8")
+    block = re.search(rf"^```text\n({re.escape(opening)}.*?)^```", text, re.M | re.S)[1]
+    return [line for line in block.splitlines() if line != "..."]
+
+
+def wording(text):
+    return " ".join(re.sub(r"-?\d[\d,]*(\.\d+)?(e[-+]\d+)?", "#", text).split())
+
+
+def test_the_quoted_checks_have_the_words_of_a_real_one(cli):
+    """Trained figures differ between processors, so only those that training cannot move are compared."""
+    training = re.search(r"`mdp-lab (train .*?)`", (ROOT / "README.md").read_text(encoding="utf-8"))[1]
+    command, steps, *brief = quoted("README.md", "$ mdp-lab check")
+    full = quoted("docs/checking.md", "policy ")
+    assert cli(*training.split()).status == 0
+    printed = cli(*command.split()[2:]).out
+    lake = mdp_lab.from_gym("FrozenLake-v1")
+    praise = str(mdp_lab.check(lake, mdp_lab.optimal(lake).policy))  # This run may fall short of it.
+    assert [line for line in brief + full if wording(line) not in wording(printed + praise)] == []
+    assert steps in printed
+    assert [line for line in brief if "   " in line and line not in full] == []
+    for fixed in r"optimal [\d.]+", r"lambda [\d.]+:", r"sampled on \d+":
+        assert re.search(fixed, "\n".join(full))[0] in printed
+
+
+def test_the_quoted_moments_are_what_the_code_prints(capsys):
+    exec(python_blocks(ROOT / "docs" / "estimators.md")[0], {})
+    assert capsys.readouterr().out.splitlines() == quoted("docs/estimators.md", "GAE")
