@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-VERSION = 1
+VERSION = 2  # Of a record. Version 1 lacks `files`.
 POINTS = 20  # On the curve of a run with no checks.
 LAST_SHARE = 0.1  # Of the steps, over which the final return is averaged.
 LOCK_SECONDS = 10
@@ -21,7 +21,10 @@ CHECKED = ("j", "critic_rmse", "critic_j", "gradient_cosine", "sampled_j", "samp
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    """A finished run's figures at its end and along the way, or a failed one's error."""
+    """A finished run's figures at its end and along the way, or a failed one's error.
+
+    `files` has a digest of each of the user's files that its environment read.
+    """
 
     version: int = VERSION
     name: str = ""
@@ -29,6 +32,7 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     final: dict[str, float] = {}
     curve: dict[int, dict[str, float]] = {}
     kept: bool = False
+    files: dict[str, str] = {}
     error: str | None = None
     traceback: str | None = None
 
@@ -43,11 +47,13 @@ class Job:
     check_every: int | None
     out: str | None
     options: dict[str, Any]
+    is_outdated: bool = False  # Whether `out` holds a run from before an edit.
 
 
 def perform(packed_jobs: bytes, packed_env: bytes) -> list[Record]:
     """Train a group, and turn any failure into a record."""
     from deep.envs.global_generators import borrowed
+    from deep.sweeps.read_files import reading_of
     from deep.training.many_seeds import together
 
     try:
@@ -55,8 +61,12 @@ def perform(packed_jobs: bytes, packed_env: bytes) -> list[Record]:
             jobs, source = (_Unpacker(packed, stack).load() for packed in (packed_jobs, packed_env))
             # Seeded, so that an environment that draws from a global generator is not swayed by earlier runs.
             stack.enter_context(borrowed(jobs[0].seed))
+            files = stack.enter_context(reading_of(packed_env).watched()) if source.is_watched else {}
             outcomes = together([partial(_trained, job, source, len(jobs) == 1) for job in jobs])
-            return [_failed(one) if isinstance(one, Exception) else one for one in outcomes]
+            records = [_failed(one) if isinstance(one, Exception) else one for one in outcomes]
+            for record in records:  # Known modules count by their code, so that a comment may be edited.
+                record.files = {name: then for name, then in files.items() if name not in source.modules}
+            return records
     except (Exception, SystemExit) as error:
         return [_failed(error)]
 
@@ -128,7 +138,8 @@ def _kept_history(job: Job, env: Any, options: dict[str, Any], is_alone: bool) -
     # The processes of a killed attempt take a moment to leave, and hold the run's folder until then.
     with suppress(ValueError), RunFolder(job.out).locked(LOCK_SECONDS):
         pass
-    folder: dict[str, Any] = {"out": job.out, "resume": is_alone, "overwrite": not is_alone}
+    resumes = is_alone and not job.is_outdated
+    folder: dict[str, Any] = {"out": job.out, "resume": resumes, "overwrite": not resumes}
     return train(job.agent, env, job.steps, check_every=job.check_every, **folder, **options).history
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,20 @@ import msgspec
 from deep.runs.run_folder import RunFolder
 from deep.sweeps.expansion import Setting
 from deep.sweeps.job import VERSION, Record
+from deep.sweeps.read_files import contents
 from mdp_lab.reporting.atomic import replacing
 from mdp_lab.reporting.tables import ResultTable
 
 RESULTS, CURVES, PICTURE = "results.csv", "curves.csv", "curves.png"
 RECORDS, AGENTS = "records", "agents"
+TABLE_VERSION = 1
 
 
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.records = self.path / RECORDS
+        self._contents = cache(contents)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -53,8 +56,10 @@ class SweepFolder:
             return None
         try:
             plain = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-            if plain.get("version") != VERSION:
-                raise ValueError(f"its version is {plain.get('version')}, and this mdp-lab reads {VERSION}")
+            if plain.get("version") not in (1, VERSION):
+                raise ValueError(
+                    f"its version is {plain.get('version')}, and this mdp-lab reads 1 and {VERSION}"
+                )
             record = msgspec.convert(plain, Record, str_keys=True)
             if record.name != name:
                 raise ValueError(f"it is the record of {record.name}")
@@ -62,12 +67,22 @@ class SweepFolder:
             raise ValueError(f"cannot use {path}: {error}. Delete it, and that run is done again") from None
         return record
 
+    def is_outdated(self, record: Record) -> bool:
+        """Whether a file that the run read has changed since."""
+        return any(self._contents(self.path.parent / name) != then for name, then in record.files.items())
+
     def write(self, record: Record) -> None:
+        """Files beside the folder are named from there, so that a copy of a project goes by its own."""
+        home = self.path.parent
+        record.files = {
+            str(Path(name).relative_to(home)) if Path(name).is_relative_to(home) else name: then
+            for name, then in record.files.items()
+        }
         with replacing(self.records / f"{record.name}.json") as scratch:
             scratch.write_bytes(msgspec.json.encode(record) + b"\n")
 
     def write_table(self, name: str, rows: Sequence[dict[str, Any]]) -> None:
-        table = ResultTable(["version", *rows[0]], [[VERSION, *row.values()] for row in rows])
+        table = ResultTable(["version", *rows[0]], [[TABLE_VERSION, *row.values()] for row in rows])
         table.write_csv(self.path / name)
 
     def forget_curves(self) -> None:

@@ -117,7 +117,7 @@ def _reusable(
     for name in (setting.run_name(seed) for setting in settings for seed in grid.seeds):
         if (record := folder.read(name)) is not None:
             is_stale = retry_failed if record.error else grid.keep_agents and not record.kept
-            if not is_stale:
+            if not (is_stale or folder.is_outdated(record)):
                 yield name, record
 
 
@@ -149,7 +149,12 @@ def _orders(
             is_new, variant = (name := setting.run_name(seed)) not in recorded, setting.variant
             out = str(folder.path / AGENTS / name) if folder and grid.keep_agents and is_new else None
             names.append(name if is_new else None)
-            jobs.append(Job(variant.agent, setting.steps, seed, setting.check_every, out, variant.options))
+            is_outdated = bool(out and folder and (old := folder.read(name)) and folder.is_outdated(old))
+            jobs.append(
+                Job(
+                    variant.agent, setting.steps, seed, setting.check_every, out, variant.options, is_outdated
+                )
+            )
         if any(names):
             yield Order(tuple(names), packed(jobs), group[0][0].packed_env)
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -127,6 +128,88 @@ def test_an_edit_anywhere_is_trained_again(project, tmp_path, number):
 def test_an_edit_that_cannot_matter_is_not(project, tmp_path, edit):
     sweep(project(), out=tmp_path / "out")
     assert sweep(project(*edit), out=tmp_path / "out").reused == 1
+
+
+LATE = """
+import functools, importlib, json
+from pathlib import Path
+import gymnasium as gym, numpy as np
+
+HERE = Path(__file__).parent
+cached = functools.cache(lambda name: float((HERE / name).read_text()))
+
+class Late(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.time = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.time, pay = self.time + 1, 0
+        if (t := self.time) == 150:
+            with open(HERE / f"log{t}", "a") as log:
+                log.write("again")
+            (HERE / f"log{t}").read_text()
+            pay = np.loadtxt(HERE / f"plain{t}") + cached(f"cached{t}")
+            pay += len(list((HERE / f"gems{t}").iterdir()))
+            pay += importlib.import_module(f"corridor{t}").PAY
+            try:
+                pay += json.loads((HERE / f"absent{t}").read_text())
+            except FileNotFoundError:
+                pass
+        return np.zeros(1), float(pay), t == 150, False, {}
+"""
+
+
+@pytest.fixture
+def late(tmp_path, monkeypatch):
+    """Sweeps, as a new process would, an environment that reads its files after any trial has ended."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "a/gems150").mkdir(parents=True)
+    files = {"corridor_late.py": LATE, "plain150": "1", "cached150": "1", "corridor150.py": "PAY = 1"}
+    for name, text in files.items():
+        (tmp_path / "a" / name).write_text(text)
+
+    def run(home="a", **keys):
+        monkeypatch.syspath_prepend(tmp_path / home)
+        grid = {"agents": "a2c", "seeds": 2, "steps": 150, "options": {"n_envs": 1, "rollout": 50}}
+        with loaded("corridor_late:Late") as env:
+            result = sweep(grid, envs=env, out=tmp_path / home / "out", **keys)
+        del sys.modules["corridor_late"]
+        sys.modules.pop("corridor150", None)
+        return result.reused, {row["return"] for row in result.rows}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("plain150", "2"),
+        ("cached150", "2"),
+        ("corridor150.py", "PAY = 2"),
+        ("absent150", "1"),
+        ("gems150/new", ""),
+    ],
+)
+def test_an_edit_to_a_file_that_only_a_run_reads_is_trained_again(late, tmp_path, name, text):
+    assert (late(), late()) == ((0, {3}), (2, {3}))
+    (tmp_path / "a" / name).write_text(text)
+    assert (late(), late()) == ((0, {4}), (2, {4}))
+
+
+def test_a_kept_agent_is_not_resumed_after_such_an_edit(late, tmp_path):
+    late(keep_agents=True, seeds=1)
+    (tmp_path / "a/plain150").write_text("2")
+    assert late(keep_agents=True, seeds=1) == (0, {4})
+
+
+def test_a_copy_of_a_project_goes_by_its_own_files(late, tmp_path):
+    late()
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    (tmp_path / "b/plain150").write_text("2")
+    assert late("b") == (0, {4})
 
 
 def test_another_process_gives_the_same_names(project, tmp_path):

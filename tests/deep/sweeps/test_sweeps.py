@@ -189,7 +189,7 @@ def test_a_folder_that_is_anothers_or_busy_is_refused(tmp_path):
         sweep(tiny(), out=tmp_path / "busy")
 
 
-@pytest.mark.parametrize("text", ['{"vers', '{"version": 2}', '{"version": 1, "name": "other"}', "[]"])
+@pytest.mark.parametrize("text", ['{"vers', '{"version": 3}', '{"version": 1, "name": "other"}', "[]"])
 def test_a_record_that_cannot_be_trusted_is_named(tmp_path, text):
     record = tmp_path / "records" / f"{sweep(tiny(seeds=1), out=tmp_path).rows[0]['run']}.json"
     record.write_text(text)
