@@ -12,6 +12,7 @@ from torch import Tensor
 
 MEAN = 1  # Torch's code for what a loss does with its terms.
 MOST_WEIGHTS = 50_000  # For more, the one pass of torch's own Adam is quicker.
+MOST_LOGITS = 2**20  # A recording holds every step of a softmax at once, and more would fill the memory.
 RENORM_EPS = 1e-7
 
 
@@ -24,6 +25,10 @@ def _amax(x: Tensor, axes: list[int] | None = None, keepdim: bool = False) -> An
         return NotImplemented
     greatest = x.gather(axes[0], x.argmax(axes[0], keepdim=True))
     return greatest if keepdim else greatest.squeeze(axes[0])
+
+
+def _if_few(decomposition: Callable[..., Tensor]) -> Callable[..., Any]:
+    return lambda x, *others: decomposition(x, *others) if x.numel() <= MOST_LOGITS else NotImplemented
 
 
 def _softmax(x: Tensor, axis: int, _: bool) -> Tensor:
@@ -91,9 +96,9 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "amax.default": _amax,
     "sum.default": lambda x, dtype=None: NotImplemented if dtype else _flat(x).sum(0),
     "mean.default": lambda x, dtype=None: NotImplemented if dtype else x.sum() / x.numel(),
-    "_softmax.default": _softmax,
-    "_log_softmax.default": _log_softmax,
-    "_log_softmax_backward_data.default": _log_softmax_backward,
+    "_softmax.default": _if_few(_softmax),
+    "_log_softmax.default": _if_few(_log_softmax),
+    "_log_softmax_backward_data.default": _if_few(_log_softmax_backward),
     "softplus.default": _softplus,
     "softplus_backward.default": _softplus_backward,
     "hardtanh_backward.default": _hardtanh_backward,

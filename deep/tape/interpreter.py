@@ -16,6 +16,7 @@ from mdp_lab.arrays import Ints
 from mdp_lab.compiled import Function, kernel
 
 COPIED_COLUMNS = 8  # At a time, so that a transposing copy reads from few cache lines.
+SETTLED = 16  # After so many entries a new greatest is rare, so a branch is quicker than a choice.
 LN2_HIGH = 355 / 512  # It has few bits, so its products with whole numbers are exact.
 LN2_LOW = math.log(2) - LN2_HIGH
 ROUNDER = 1.5 * 2**23 + 127  # Adding it rounds to a whole number, and leaves that power's exponent bits last.
@@ -163,6 +164,8 @@ def _argmax(address: int, stride: int, depth: int) -> int:
     best, greatest = 0, _float(address)
     for k in range(1, depth):
         value = _float(address + k * stride)
+        if k > SETTLED and value <= greatest:
+            continue
         is_greater = (greatest == greatest) & ((value > greatest) | (value != value))
         best, greatest = k if is_greater else best, value if is_greater else greatest
     return best

@@ -16,6 +16,8 @@ Lowered: TypeAlias = Iterator[Instruction]
 
 # From this many multiply-adds or entries on, torch's kernels are quicker: with one thread, and with more.
 LARGE, WORTH_THREADS = 2**27, 2**21
+MANY_SINGLY = 2**15  # Entries. Torch takes a vector at a time what an instruction takes one by one.
+UNCACHED = 2**17  # Entries. A matrix that leaves the cache costs more to transpose than to multiply.
 FEW = 4  # Columns. A product with no more leaves most of a vector idle.
 SHORT = 16  # Entries. In a shorter row, so does anything else.
 NOTHING = -0.0  # Adding it changes no number, not even the sign of a zero.
@@ -105,6 +107,7 @@ def _by(code: Code, operands: Callable[..., tuple[Value, ...]] = lambda *all: al
 def _scalar(code: Code) -> Callable[..., Lowered]:
     def rule(out: Tensor, x: Tensor) -> Lowered:
         _floats(out, x)
+        _require(x.numel() < MANY_SINGLY)
         yield _entries(code, out, x)
 
     return rule
@@ -134,6 +137,7 @@ def _product(out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None = Non
 def _with_adjacent_columns(matrix: Tensor) -> Generator[Instruction, None, Tensor]:
     if _fits_vectors(matrix):
         return matrix
+    _require(matrix.numel() < UNCACHED or min(matrix.shape) < SHORT)
     yield from _copy(copy := _spare(matrix), matrix)
     return copy
 
@@ -179,6 +183,7 @@ def _indexed(code: Code, table: Tensor, axis: int, index: Tensor, entries: Tenso
 def _spread(index: Tensor, axis: int, like: Tensor) -> Tensor:
     """An index of whole slices, as one for each of their entries."""
     _require(like.ndim and index.ndim == 1)
+    _require(like.numel() < MANY_SINGLY or like.stride(axis) < SHORT)
     return index[(slice(None), *[None] * (like.ndim - 1))].movedim(0, axis).expand_as(like)
 
 
@@ -201,6 +206,11 @@ def _bounds(x: Tensor, low: float | None = None, high: float | None = None) -> t
     return x, -math.inf if low is None else low, math.inf if high is None else high
 
 
+def _added_product(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> tuple[Value, ...]:
+    _require(value == 1)
+    return a, b, x
+
+
 def _positive_part(gradient: Tensor, x: Tensor, threshold: float) -> tuple[Value, ...]:
     _require(threshold == 0)
     return x, gradient, 0
@@ -218,7 +228,7 @@ _EITHER: dict[str, Callable[..., Lowered]] = {  # The second argument is a tenso
 RULES: dict[str, Callable[..., Lowered]] = {
     **{f"{name}.{other}": rule for name, rule in _EITHER.items() for other in ("Tensor", "Scalar")},
     "neg.default": _by(Code.MULTIPLY_ADD, lambda a: (a, -1, NOTHING)),
-    "addcmul.default": _by(Code.MULTIPLY_ADD, lambda x, a, b, value=1: (a, b, x)),  # Others are decomposed.
+    "addcmul.default": _by(Code.MULTIPLY_ADD, _added_product),
     "relu.default": _by(Code.CLAMP, lambda x: _bounds(x, 0)),
     "clamp.default": _by(Code.CLAMP, _bounds),
     "clamp_min.default": _by(Code.CLAMP, _bounds),

@@ -107,7 +107,8 @@ def test_a_function_is_within_three_roundings_over_its_range(function):
     sizes = torch.cat([torch.logspace(-30, 0, 5000), torch.linspace(0, 87, 50_000)])
     x = torch.cat([sizes, -sizes, torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, 89, -200])])
     expected = function(x.double()).float()
-    torch.testing.assert_close(replayed(function, x), expected, rtol=3 * 2**-23, atol=0, equal_nan=True)
+    found = replayed(lambda x: torch.cat([function(part) for part in x.split(lowering.MANY_SINGLY - 1)]), x)
+    torch.testing.assert_close(found, expected, rtol=3 * 2**-23, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("name", ["clamps", "choices", "slopes", "greatest", "gather", "sums", "products"])
@@ -147,3 +148,33 @@ def test_a_processor_with_narrower_vectors_gets_the_same(tmp_path):
     )
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=os.environ | plain, check=True)
+
+
+def test_a_scaled_product_with_a_mask_keeps_its_scale():
+    def function(a, b):
+        return torch.addcmul(a, b, a < 0, value=-3)
+
+    tensors = normal((5, 20), (5, 20))
+    torch.testing.assert_close(Taped(function)(*tensors), function(*tensors))
+
+
+def test_the_first_of_the_greatest_is_found_anywhere_in_a_long_row():
+    ties = torch.ones(70, 70).triu()
+    x = torch.cat([ties, ties.where(ties == 0, torch.nan), torch.full((1, 70), -torch.inf)])
+    assert replayed(lambda x: x.argmax(1), x).tolist() == [*range(70), *range(70), 0]
+
+
+LARGE_WORK = {
+    "mm": (lambda x: x[:1] @ x.T, (512, 512)),
+    "log": (lambda x: (x * x).log(), (8, 4096)),
+    "index_select": (lambda x: x.index_select(0, x.argmax(1)), (256, 256)),
+    "_log_softmax": (lambda x: x.log_softmax(1), (520, 2048)),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_WORK)
+def test_what_torch_does_quicker_or_in_less_memory_is_left_to_it(name):
+    function, shape = LARGE_WORK[name]
+    (x,) = normal(shape)
+    assert [step.name for step in Tape(function, [x]).steps if isinstance(step, Operation)] == [name]
+    torch.testing.assert_close(Taped(function)(x), function(x), rtol=1e-5, atol=1e-4)
