@@ -35,6 +35,11 @@ class Learner(Part):
         """About the latest batch, in the environment's units of reward."""
         raise NotImplementedError
 
+    def close(self) -> None:
+        """Its recordings refer back to it, so their buffers would wait for the garbage collector."""
+        for name in [name for name, value in vars(self).items() if isinstance(value, Taped)]:
+            delattr(self, name)
+
     def _in_pieces(self, step: Taped[None], size: int, rows: Sequence[Argument]) -> None:
         """Make the step for each `size` rows in turn."""
         if self.agent.model is None:

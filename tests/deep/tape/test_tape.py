@@ -1,6 +1,8 @@
 import copy
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -214,3 +216,17 @@ def test_training_in_bfloat16_stays_near_float32(monkeypatch):
     assert 0 < np.linalg.norm(rounded - exact) < 0.02 * np.linalg.norm(exact - before)
     with pytest.raises(ValueError, match="bfloat16=True would have no effect"):
         deep.train("a2c", "CartPole-v1", 256, bfloat16=True, tape=False)
+
+
+@pytest.mark.parametrize("name", ["ppo", "dqn"])
+def test_a_finished_run_frees_its_buffers_at_once(name):
+    gc.disable()
+    try:
+        with start(name, "CartPole-v1", **small(name)) as run:
+            list(run.advance(60))
+            steps = [weakref.ref(one) for one in vars(run.learner).values() if isinstance(one, Taped)]
+        del run
+        assert steps
+        assert not any(step() for step in steps)
+    finally:
+        gc.enable()
