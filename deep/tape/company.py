@@ -8,7 +8,7 @@ timing.
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import closing
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, NamedTuple, TypeVar
 
 from greenlet import getcurrent, greenlet
@@ -46,6 +46,8 @@ def side_by_side(calls: Sequence[Callable[[], Result]]) -> list[Result | Excepti
             outcomes[number] = error
 
     members = [greenlet(attend) for _ in calls]
+    for member in members:  # Each would start with none of the caller's context, such as NumPy's error state.
+        member.gr_context = copy_context()
     try:
         requests = {member: member.switch(number) for number, member in enumerate(members)}
         while requests := {member: request for member, request in requests.items() if not member.dead}:

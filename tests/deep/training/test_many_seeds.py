@@ -1,5 +1,6 @@
 import json
 import runpy
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 
@@ -210,3 +211,12 @@ def test_the_command_trains_each_seed_in_its_own_folder(tmp_path, capsys):
     assert not main([*words, "3,5", "--resume"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["seed-2", "seed-3", "seed-5"]
     assert all(main([*words, text]) for text in ("0", "3-2", "a", "1,1"))
+
+
+def test_each_seed_sees_the_callers_context():
+    limit = ContextVar("limit", default=500)
+    limit.set(3)
+    agents = deep.train_many(
+        "a2c", lambda: gym.make("CartPole-v1", max_episode_steps=limit.get()), 20, seeds=2, **SMALL
+    )
+    assert [agent.history[-1]["length"] for agent in agents] == [3, 3]
