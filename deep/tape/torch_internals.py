@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any, TypeAlias
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils import _python_dispatch
 
 Kernel: TypeAlias = Any  # One overload of an operator, such as `torch.ops.aten.add.Tensor`.
@@ -29,6 +29,11 @@ class DispatchMode(_python_dispatch.TorchDispatchMode):
 @cache
 def parameters_of(kernel: Kernel) -> list[Any]:
     return list(kernel._schema.arguments)
+
+
+def own_parameters(module: nn.Module) -> dict[str, Any]:
+    """The module's live table of them. Its attributes of the same names may be computed."""
+    return module._parameters
 
 
 def quickest_binding(kernel: Kernel, name: str = "") -> Callable[..., Any]:

@@ -50,6 +50,7 @@ class Run:
         self.agent, self.learner, self.loop = learner.agent, learner, loop
         self.metrics, self.parts = metrics or learner.metrics, {"learner": learner, **parts}
         self._pace, self._probed_at = pace or (lambda pause: learner.agent.steps), 0
+        self.take_edits: Callable[[], None] = lambda: None  # Those that a user's loop made between reports.
 
     def anneal(self, remaining: float) -> None:
         """Set the learning rates for the fraction of the run that remains."""
@@ -62,6 +63,7 @@ class Run:
         """Train in whole rounds until the agent has had `steps`, reporting every so many and at the end."""
         agent, steps, every = self.agent, checked("steps", steps, Count), checked("every", every, Count)
         while agent.steps < steps:
+            self.take_edits()
             episodes = []
             pause = min(steps, (agent.steps // every + 1) * every)
             while agent.steps < pause:

@@ -1,7 +1,7 @@
 """Train an agent by name."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pkgutil import resolve_name
@@ -21,6 +21,7 @@ from deep.training.recorder import train_and_record
 from deep.training.rounds import Run
 from deep.training.schedule import Stops, schedule_run
 from deep.training.task_options import settled
+from deep.training.weight_homes import WeightHomes
 from mdp_lab.model.space_descriptions import describe, rebuild
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ def train(
     return run.agent
 
 
+@contextmanager
 def start(
     agent: str,
     env: EnvChoice,
@@ -85,7 +87,7 @@ def start(
     policy: Any = None,
     init: InitChoice | None = None,
     **options: Any,
-) -> AbstractContextManager[Run]:
+) -> Iterator[Run]:
     """A new run, for a loop of your own. Its environments and workers are closed when the block ends.
 
     >>> with start("a2c", "CartPole-v1", n_envs=4, rollout=25) as run:
@@ -93,7 +95,9 @@ def start(
     [200, 400]
     """
     first = None if init is None else as_agent(init, network)
-    return _started(agent, env, seed, env_options, network, policy, first, options)
+    with _started(agent, env, seed, env_options, network, policy, first, options) as run:
+        run.take_edits = WeightHomes(run.agent.networks).bring_back
+        yield run
 
 
 @contextmanager
