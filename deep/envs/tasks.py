@@ -17,6 +17,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWra
 from deep.envs.env_functions import function_name, with_options
 from deep.envs.global_generators import borrowed
 from deep.envs.masking import METHOD, Masking, offers_masks
+from deep.envs.single_copies import registered_copy
 from deep.envs.spaces import read_alike
 from mdp_lab.envs.by_id import make_env
 from mdp_lab.envs.fidelity import NoTableError
@@ -205,14 +206,17 @@ def _first_maker(core: SyncVectorEnv | AsyncVectorEnv) -> Callable[[], Env]:
 
 
 def _vectorised(env: Vector, make: Callable[[], Any], time_limit: int | None, is_lent: bool) -> Task:
-    """Checks need a single copy. One can be had only where Gymnasium steps single copies, plainly wrapped."""
+    """Checks need a single copy. One can be had only from Gymnasium's own makers, plainly wrapped."""
     name = env.spec.id if isinstance(env.spec, EnvSpec) else type(env.unwrapped).__name__
     if time_limit is not None:
         raise ValueError(f"time_limit cannot be set on a vector environment: make {name} with that limit")
     masking = Masking(asks=METHOD in dir(env) + dir(env.unwrapped))
     task = Task(name, partial(_no_copy, name), env.single_observation_space, env.single_action_space, None)
-    if isinstance(core := env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
-        make_one, wrappers = _first_maker(core), vector_wrappers(env)
+    core, wrappers = env.unwrapped, vector_wrappers(env)
+    make_one = (
+        _first_maker(core) if isinstance(core, SyncVectorEnv | AsyncVectorEnv) else registered_copy(core)
+    )
+    if make_one is not None:
         for layer in reversed(wrappers):
             if isinstance(layer, gym.wrappers.vector.NormalizeObservation):
                 make_one = partial(_normalised, make_one, layer.epsilon)

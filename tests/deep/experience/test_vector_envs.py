@@ -82,6 +82,24 @@ def test_a_native_one_is_seeded_and_resumes_with_new_episodes(tmp_path):
         assert deep.train("a2c", make, steps=512, out=tmp_path, resume=True).steps == 512
 
 
+def test_a_native_one_is_evaluated_in_its_ids_single_form_with_the_same_options():
+    env = gym.make_vec("CartPole-v1", 4, max_episode_steps=5, sutton_barto_reward=True)
+    for _ in range(2):  # It is lent, so the second run finds it used.
+        last = deep.train("a2c", env, 128, eval_every=128, eval_episodes=3).history[-1]
+        assert (last["eval_length"], last["eval_return"]) == (5, 0)
+
+
+@pytest.mark.parametrize("setting", ["gravity", "max_episode_steps", None])
+def test_a_native_one_that_was_altered_is_not_evaluated_in_its_ids_single_form(setting):
+    env = gym.make_vec("CartPole-v1", 4)
+    if setting:
+        setattr(env, setting, 20)
+    with pytest.raises(ValueError, match="eval_env"):
+        deep.train(
+            "a2c", env if setting else gym.wrappers.vector.ClipReward(env, 0, 0.5), 128, eval_every=128
+        )
+
+
 @pytest.mark.filterwarnings("ignore:EnvPool seeds")
 def test_envpool_serves():
     env = pytest.importorskip("envpool").make_gymnasium("CartPole-v1", num_envs=4)
