@@ -33,6 +33,7 @@ from deep.tape.replays import Holdings
 from deep.tape.taping import Shared
 from deep.tape.torch_modes import usual_modes, without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.model.mdp import MDP
 from mdp_lab.model.space_descriptions import describe
 
 OptimiserStates: TypeAlias = Mapping[str, Mapping[str, Tensor]]
@@ -147,7 +148,7 @@ class Agent(Feed, Part, Generic[Kind]):
         return chosen.numpy(force=True)
 
     def probabilities(self, encoded: Where = None, masks: Any = None) -> Floats | None:
-        """The policy [B, A], for Discrete actions. An illegal action has 0."""
+        """The policy [B, A], for Discrete actions or those that a model lists. An illegal action has 0."""
         return self._chances(self.networks.probabilities, encoded, masks)
 
     def log_probabilities(
@@ -283,7 +284,7 @@ class Agent(Feed, Part, Generic[Kind]):
     def _chances(
         self, policy: Callable[[Inputs], Tensor | None], encoded: Where, masks: Any
     ) -> Floats | None:
-        if not self.actions.discrete:
+        if not (self.actions.discrete or isinstance(encoded, MDP)):
             return None
         table = self._read(policy, self._policy_rows(encoded, masks))
         return None if table is None else table / table.sum(-1, keepdims=True)

@@ -75,6 +75,10 @@ class Actions:
         """Which masks [B, size] leave some action, [B]."""
         return np.asarray(legal.any(-1))
 
+    def from_listed(self, legal: Bools | None) -> Bools | None:
+        """Masks [B, size] from a model's, which have a flag for each whole action."""
+        return legal
+
     def masks(self, given: Any, rows: int) -> Bools:
         """A new [rows, size] array from that many masks, in which anything but 0 marks a legal action."""
         if not self.maskable:
@@ -159,6 +163,12 @@ class MultiDiscreteActions(Actions):
 
     def has_choice(self, legal: Bools) -> Bools:
         return np.asarray(np.logical_or.reduceat(legal, self._offsets, -1).all(-1))
+
+    def from_listed(self, legal: Bools | None) -> Bools | None:
+        if legal is None:
+            return None
+        grid, axes = legal.reshape(-1, *self._counts), range(1, 1 + len(self._counts))
+        return np.concatenate([grid.any(tuple(set(axes) - {axis})) for axis in axes], -1)
 
 
 class MultiBinaryActions(MultiDiscreteActions):

@@ -4,7 +4,8 @@ They skip the checks and the objects of `torch.distributions`, which cost more t
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import torch
@@ -139,7 +140,7 @@ class MultiCategorical(Head):
 
     def __init__(self, counts: list[int]) -> None:
         super().__init__()
-        self.width, self.part = sum(counts), Categorical(max(counts))
+        self.counts, self.width, self.part = counts, sum(counts), Categorical(max(counts))
         is_real = torch.arange(max(counts)) < torch.tensor(counts)[:, None]
         self.register_buffer("is_real", is_real, persistent=False)
         self.register_buffer("slots", is_real.flatten().cumsum(0) - 1, persistent=False)
@@ -155,6 +156,12 @@ class MultiCategorical(Head):
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return self.part.entropy(self._parts(outputs)).sum(-1)
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return self.log_probabilities(outputs).exp()
+
+    def log_probabilities(self, outputs: Tensor) -> Tensor:
+        return joint([part.log_softmax(-1) for part in outputs.split(self.counts, -1)])
 
     def _parts(self, outputs: Tensor) -> Tensor:
         """[..., parts, the most choices], where a shorter part is filled up with illegal ones."""
@@ -247,6 +254,11 @@ class Deterministic(Head):
     def smoothed(self, outputs: Tensor, generator: Generator, std: float, limit: float) -> Tensor:
         actions = super().smoothed(outputs, generator, std, limit)
         return actions.clamp(-1, 1) if self.bounded else actions
+
+
+def joint(parts: Sequence[Tensor]) -> Tensor:
+    """Log probabilities [B, A] of all combinations of independent choices. The last varies fastest."""
+    return reduce(lambda so_far, part: (so_far[..., None] + part[..., None, :]).flatten(-2), parts)
 
 
 def masked(outputs: Tensor, legal: Tensor | None) -> Tensor:

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import logsigmoid
 
+from deep.actions.action_spaces import Actions
+from deep.actions.heads import joint
 from deep.checking.actor_scores import Actor
 from deep.checking.readout import Mode, Readout
 from deep.checking.remedies import sb3_remedies
@@ -118,9 +121,7 @@ class SB3Readout(Readout):
         policy = self.model.policy
 
         def acting(inputs: Any) -> torch.Tensor:
-            given = policy.get_distribution(inputs)
-            parts = vars(given).get("distributions") or given.distribution  # The first is MaskablePPO's.
-            each = parts if isinstance(parts, list) else [parts]
+            each = _parts(policy.get_distribution(inputs))
             return torch.cat(
                 [x.mean if isinstance(x, torch.distributions.Normal) else x.probs for x in each], 1
             )
@@ -131,9 +132,11 @@ class SB3Readout(Readout):
         return {"action_masks": legal} if is_sb3(self.model, "MaskablePPO") else {}
 
     def _log_policy(self, observations: Sequence[Any], legal: Bools | None) -> torch.Tensor:
-        given = self.model.policy.get_distribution(self._inputs(observations), **self._masks(legal))
-        logits: torch.Tensor = given.distribution.logits
-        return logits
+        masks = self._masks(Actions.of(self.model.action_space).from_listed(legal))
+        parts = _parts(self.model.policy.get_distribution(self._inputs(observations), **masks))
+        if isinstance(switches := parts[0], torch.distributions.Bernoulli):
+            return joint(logsigmoid(torch.stack([-switches.logits, switches.logits], -1)).unbind(1))
+        return joint([part.logits for part in parts])
 
     @torch.no_grad()
     def _probabilities(self, observations: Sequence[Any], legal: Bools | None) -> Floats:
@@ -157,6 +160,12 @@ class _OnPool(torch.nn.Module):
 
     def forward(self, places: torch.Tensor) -> torch.Tensor:
         return self.head(self.policy.obs_to_tensor(_stacked([self.pool[i] for i in places.tolist()]))[0])
+
+
+def _parts(given: Any) -> list[Any]:
+    """The torch distributions behind one of theirs."""
+    parts = vars(given).get("distributions") or given.distribution  # The first is MaskablePPO's.
+    return parts if isinstance(parts, list) else [parts]
 
 
 def _stacked(observations: Any) -> Any:

@@ -67,6 +67,10 @@ def update_sampler(
         return None
     if isinstance(agent.config, AsyncAC | A3C):
         return partial(_refuse, "it depends on the timing of the workers")
+    if truth is not None and not agent.actions.discrete:
+        return partial(
+            _refuse, f"it cannot train on a table with {agent.actions.space}: check it without the table"
+        )
     try:
         twin = understudy(agent, task if truth is None else resolve_task(truth.mdp, task.time_limit), seed)
     except (RuntimeError, TypeError) as error:

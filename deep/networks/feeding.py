@@ -20,6 +20,7 @@ from deep.networks.normalisers import Standardiser
 from deep.networks.perceptrons import FEWEST_SPARED
 from deep.tape.torch_modes import without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
+from mdp_lab.envs.simulation.action_menu import lists_actions
 from mdp_lab.model.mdp import MDP
 
 Where: TypeAlias = NDArray[Any] | MDP | None
@@ -174,11 +175,9 @@ class Feed:
         for view in self.model, self._last_view:
             if view is not None and view.is_of(mdp):
                 return view
-        if not (
-            read_alike(mdp.observation_space, self.observations.space)
-            and self.actions.discrete
-            and mdp.n_actions == self.actions.size
-        ):
+        actions = self.actions
+        can_act = mdp.n_actions == actions.size if actions.discrete else lists_actions(mdp, actions.space)
+        if not (can_act and read_alike(mdp.observation_space, self.observations.space)):
             raise ValueError(
                 f"an agent for {self.observations.space} and {self.actions.space} cannot act in {mdp}"
             )
@@ -186,7 +185,7 @@ class Feed:
         return self._last_view
 
     def _state_inputs(self, view: ModelView, states: Ints) -> Inputs:
-        return self.inputs(view.encoded(states), view.legal(states), states)
+        return self.inputs(view.encoded(states), self.actions.from_listed(view.legal(states)), states)
 
     def _locate(self, encoded: NDArray[Any], table: Tensor | None) -> Ints | None:
         if table is None or self.model is None:
