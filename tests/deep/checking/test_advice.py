@@ -35,7 +35,8 @@ def share_of_optimum(agent, mdp):
 
 
 def test_ppo_that_is_stuck_on_taxi_is_told_to_use_tables_and_the_mask(monkeypatch):
-    monkeypatch.setattr(ExactFigures, "suspects", ())  # Trying every fault takes a second on Taxi.
+    for slow, nothing in ("suspects", ()), ("gradient_error", None):  # Each takes a second on Taxi.
+        monkeypatch.setattr(ExactFigures, slow, nothing)
     found = checked("ppo", "Taxi", 8_000, **SMALL).diagnosis
     assert found.name == "rare-reward"
     assert found.options == TAXI_TABLES | {"epochs": 10, "mask_actions": True}
