@@ -85,7 +85,7 @@ def _adam(*lists: list[Tensor], lr: Tensor, beta1: float, beta2: float, eps: flo
     weights, gradients, means, squares, _, counts = lists
     for x, gradient, mean, square, steps in zip(weights, gradients, means, squares, counts, strict=True):
         mean.lerp_(gradient, 1 - beta1)
-        square.mul_(beta2).add_(gradient * gradient, alpha=1 - beta2)
+        square.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         mean_share, square_share = (-(steps * math.log(beta)).expm1() for beta in (beta1, beta2))
         root = square_share.sqrt()
         x.addcmul_(mean / (square.sqrt() + root * eps), -lr * root / mean_share)
