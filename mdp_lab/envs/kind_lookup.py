@@ -36,6 +36,8 @@ def kind_of(value: object) -> Kind | None:
         base = value.base  # type: ignore[attr-defined]
         if type(base) is np.ndarray and base.flags.c_contiguous and base.dtype.kind in "biuf":
             return FROZEN  # A view follows changes to its base, and a copy would not.
+    elif isinstance(kind, Tensor) and not kind.fits(value):
+        return SEALED
     elif cls in _METHODS and isinstance(value.__self__, types.ModuleType | None):  # type: ignore[attr-defined]
         return None
     return kind

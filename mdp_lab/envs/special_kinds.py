@@ -69,6 +69,15 @@ class Chance(Kind):
 class Tensor(Kind):
     """One of torch's, which is not imported for this."""
 
+    @staticmethod
+    def fits(value: Any) -> bool:
+        """Whether an array can hold it, as none can a sparse one or one of bfloat16."""
+        try:
+            value.detach().new_empty(0).numpy(force=True)
+        except (TypeError, RuntimeError, ValueError):
+            return False
+        return not value.is_nested
+
     def split(self, value: Any) -> Parts:
         return ARRAY.split(value.numpy(force=True))
 

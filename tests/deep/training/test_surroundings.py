@@ -148,3 +148,16 @@ def test_spawned_workers_know_the_ids_that_a_script_registered(monkeypatch):
     for name, maker in ("Inner-v0", "__main__:Local"), ("Outer-v0", lambda: gym.make("Inner-v0")):
         monkeypatch.setitem(gym.registry, name, gym.envs.registration.EnvSpec(name, maker))
     assert deep.train("a2c", "Outer-v0", 6, n_envs=1, rollout=6, workers=1).history[-1]["return"] == 3
+
+
+@pytest.mark.parametrize(
+    "held", [torch.eye(3).to_sparse(), torch.ones(3).bfloat16(), torch.ones(3, device="meta")]
+)
+def test_an_environment_may_hold_a_tensor_that_no_array_can(held, tmp_path):
+    def make():
+        env = gym.make("CartPole-v1")
+        env.unwrapped.held = held.clone()
+        return env
+
+    holding = deep.train("a2c", make, 40, out=tmp_path, **small("a2c"))
+    assert same_weights(holding, deep.train("a2c", "CartPole-v1", 40, **small("a2c")))
