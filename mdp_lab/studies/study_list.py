@@ -75,7 +75,7 @@ def run(
     noise, unless they are given. `progress` is called with each study's name as it starts.
 
     >>> run("baselines", random=5).findings["v-baseline"].answers
-    ('yes: 5 of 5 models', 'yes: see two-arms')
+    ('yes: 5 of 5 models', 'yes, on the model two-arms')
     """
     studies, random = chosen(name), whole_number(random, "random", most=MOST_RANDOM)
     seed = whole_number(seed, "seed", least=0, most=2**62)
