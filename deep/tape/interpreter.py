@@ -15,6 +15,7 @@ from deep.tape.vectors import NARROW, WIDE, Vector, filled, load, multiply_add, 
 from mdp_lab.arrays import Ints
 from mdp_lab.compiled import Function, kernel
 
+HALF = WIDE // 2
 COPIED_COLUMNS = 8  # At a time, so that a transposing copy reads from few cache lines.
 SETTLED = 16  # After so many entries a new greatest is rare, so a branch is quicker than a choice.
 LN2_HIGH = 355 / 512  # It has few bits, so its products with whole numbers are exact.
@@ -132,10 +133,13 @@ def _strip(rows: int, column: int, count: int, depth: int, views: tuple[View, ..
 @_part
 def _product(rows: int, columns: int, depth: int, views: tuple[View, ...]) -> None:
     for column in range(0, columns, WIDE):
-        if columns - column > NARROW:
-            _strip(rows, column, columns - column, depth, views, zeros(WIDE))
+        count = columns - column
+        if count > HALF:
+            _strip(rows, column, count, depth, views, zeros(WIDE))
+        elif count > NARROW:
+            _strip(rows, column, count, depth, views, zeros(HALF))
         else:
-            _strip(rows, column, columns - column, depth, views, zeros(NARROW))
+            _strip(rows, column, count, depth, views, zeros(NARROW))
 
 
 @_part
