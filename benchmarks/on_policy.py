@@ -116,7 +116,6 @@ def main() -> None:
             rivals = {OURS: ours(case, stack), "stable-baselines3": theirs(case, stable_baselines3)}
             if case.agent == "ppo" and not case.explicit:  # SBX has no A2C.
                 rivals["SBX"] = theirs(case, sbx)
-            rivals[OURS]()  # A call is recorded the second time that it is seen.
             result = race(str(case), rivals, agree=lambda first, second: first == second, rounds=3)
         print(result.rates(case.steps))
 

@@ -155,7 +155,6 @@ def main() -> None:
     for case in CASES:
         with ExitStack() as stack:
             rivals = {OURS: ours(case, stack), case.rival.__name__: theirs(case)}
-            rivals[OURS]()  # A call is recorded the second time that it is seen.
             result = race(case.name, rivals, agree=lambda first, second: first == second, rounds=3)
         print(result.rates(COPIES * case.rollout))
 

@@ -13,6 +13,7 @@ from torch import Tensor
 MEAN = 1  # Torch's code for what a loss does with its terms.
 MOST_WEIGHTS = 50_000  # For more, the one pass of torch's own Adam is quicker.
 MOST_LOGITS = 2**20  # A recording holds every step of a softmax at once, and more would fill the memory.
+MOST_PATCHED = 2**16  # Entries. More take longer to copy than torch takes to convolve.
 RENORM_EPS = 1e-7
 
 
@@ -72,6 +73,17 @@ def _lerp_(x: Tensor, end: Tensor, weight: float) -> Tensor:
     return x.copy_(end) if weight == 1 else x.add_(end - x, alpha=weight)
 
 
+def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, strides: list[int], *others: Any) -> Any:
+    """As a product with each patch in a row, since torch takes longer to set up a small one than to do it."""
+    if x.ndim != 4 or bias is None or others != ([0, 0], [1, 1], False, [0, 0], 1):  # No padding, and so on.
+        return NotImplemented
+    patches = x.unfold(2, weight.shape[2], strides[0]).unfold(3, weight.shape[3], strides[1]).movedim(1, -1)
+    if patches.numel() > MOST_PATCHED:
+        return NotImplemented
+    rows, columns = _flat(patches), _flat(weight.permute(2, 3, 1, 0)).view(-1, len(weight))
+    return bias.addmm(rows.view(-1, len(columns)), columns).view(*patches.shape[:3], -1).movedim(-1, 1)
+
+
 def _renorm(x: Tensor, power: float, axis: int, most: float) -> Any:
     if (power, axis, len(x)) != (2, 0, 1):
         return NotImplemented
@@ -106,6 +118,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "addcmul.default": _addcmul,
     "addcmul_.default": lambda x, a, b, value=1: NotImplemented if value == 1 else x.addcmul_(a, b * value),
     "lerp_.Scalar": _lerp_,
+    "convolution.default": _convolution,
     "renorm.default": _renorm,
     "_fused_adam_.tensor_lr": _adam,
 }

@@ -102,6 +102,18 @@ def test_a_large_product_is_left_to_torch_and_is_right(layout, monkeypatch):
     torch.testing.assert_close(Taped(product)(*tensors), product(*tensors), rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("options", [{}, {"stride": (2, 3)}, {"padding": 1}, {"dilation": 2}])
+def test_a_convolution_and_its_gradients_are_right(options):
+    def convolved(*tensors):
+        leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+        y = F.conv2d(*leaves, **options).relu_()
+        return y, *torch.autograd.grad(y.square().mean(), leaves)
+
+    tensors = normal((3, 2, 7, 9), (20, 2, 2, 3), (20,))
+    expected = tuple(part.float() for part in convolved(*(tensor.double() for tensor in tensors)))
+    torch.testing.assert_close(Taped(convolved)(*tensors), expected, rtol=0, atol=1e-5)
+
+
 @pytest.mark.parametrize("function", [torch.exp, torch.expm1, torch.tanh, torch.sqrt, torch.log, torch.log1p])
 def test_a_function_is_within_three_roundings_over_its_range(function):
     sizes = torch.cat([torch.logspace(-30, 0, 5000), torch.linspace(0, 87, 50_000)])
