@@ -11,12 +11,12 @@ import numpy as np
 from deep.checking import rollouts as limits
 from deep.checking.branches import SavedStates
 from deep.checking.episodes import LANE_EPISODES, Episodes, greedy_returns, play_episodes
-from deep.checking.fresh_starts import CARRIES_OVER
 from deep.checking.lifting import may_lift
 from deep.checking.readout import NoReference, Readout
 from deep.checking.rollouts import Rollouts
 from deep.checking.sampled_critic import measure_critic
 from deep.checking.sampled_diagnosis import SampledCase
+from deep.envs.fresh_starts import CARRIES_OVER
 from deep.envs.tasks import Task
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.check_report import AS_LOGGED, CheckReport, section

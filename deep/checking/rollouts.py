@@ -7,9 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from deep.checking.fresh_starts import FreshStarts
 from deep.checking.lane_masks import MaskedLane
 from deep.checking.readout import Mode, NoReference, Readout
+from deep.envs.fresh_starts import FreshStarts
 from deep.envs.masking import Masking
 from deep.envs.tasks import Env
 from mdp_lab.envs.gym_internals import lift_time_limit

@@ -1,4 +1,4 @@
-"""What an environment and its wrappers learned in training, such as running means. It is the agent's."""
+"""What an environment's wrappers learned in training, such as running means. It belongs to the agent."""
 
 import warnings
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from deep.envs.core_statistics import CORE, Core, is_worth_restoring
 from deep.envs.tasks import Env, with_generators
 from deep.envs.wrapper_parameters import keep_new_parameters, made_with
 from mdp_lab.envs.births import Birth
@@ -17,7 +16,7 @@ from mdp_lab.envs.object_kinds import Unsaveable
 from mdp_lab.envs.plain_snapshots import from_plain, to_plain
 from mdp_lab.envs.special_kinds import CHANCE
 
-# For each layer that may learn, what has changed in it since it was made, or why that cannot be saved.
+# For each wrapper that may learn, what has changed in it since it was made, or why that cannot be saved.
 Statistics: TypeAlias = dict[str, Any]
 
 NORMALISER = "NormalizeObservation"
@@ -31,20 +30,8 @@ VERSION_1: Statistics = dict.fromkeys(
 class Learned:
     """`latest` asks the training environments while there are any."""
 
-    _tried: tuple[object, bool] = None, False  # The last experiment on the core, and its answer.
-
     def __init__(self) -> None:
         self.latest: Callable[[], Statistics] = dict
-
-    def to_teach(self, make: Callable[[], Env]) -> Statistics:
-        """The latest, without the core's unless it matters to the environments that `make` gives."""
-        statistics = dict(self.latest())
-        if (core := statistics.pop(CORE, None)) and not isinstance(make, TrainedMaker):  # That has taught it.
-            if self._tried[0] != (case := (make, core.get("key"))):
-                self._tried = case, is_worth_restoring(make, core)
-            if self._tried[1]:
-                statistics[CORE] = core
-        return statistics
 
     def __getstate__(self) -> dict[str, Any]:
         return {"latest": self.latest().copy}
@@ -58,8 +45,8 @@ class TrainedMaker:
     learned: Learned
 
     def __call__(self) -> Env:
-        statistics, env = self.learned.to_teach(self.make), self.make()
-        if statistics:
+        env = self.make()
+        if statistics := self.learned.latest():
             for wrapper in teach(Birth(with_generators(env)), statistics):
                 freeze_statistics(wrapper)
         return env
@@ -82,15 +69,12 @@ def of_normalisers(statistics: Statistics) -> Statistics:
 
 
 def teach(birth: Birth, statistics: Statistics) -> list[Env]:
-    """Give each new layer what its namesake learned, but not its draws. Returns the wrappers among them."""
+    """Give a new environment's wrappers what their namesakes learned, but not their draws. Returns them."""
     before, taught = {path: CHANCE.position(one) for path, one in generators(birth.env).items()}, []
-    for name, saved in statistics.items():
+    for name in filter(birth.layers.__contains__, statistics):
         try:
-            if name == CORE:
-                Core(birth).restore(saved)
-            elif name in birth.layers:
-                _teach_one(birth, name, saved)
-                taught.append(birth.layers[name])
+            _teach_one(birth, name, statistics[name])
+            taught.append(birth.layers[name])
         except Unsaveable as error:
             warnings.warn(
                 f"{name} starts without anything that it learned in training: {error}", stacklevel=3

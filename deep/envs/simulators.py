@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deep.actions.action_spaces import Actions
-from deep.envs.core_statistics import Core
 from deep.envs.learned_statistics import Statistics, statistics_of, teach
 from deep.envs.resuming import Archivist
 from deep.envs.spaces import Observations
@@ -59,7 +58,6 @@ class Simulators:
             Actions.of(task.action_space),
         )
         self._archivist = Archivist(task.make, self.envs, partial(task.masking.allowed, self._actions))
-        self._core = Core(self._archivist.births[0])
         self._current = np.zeros((len(seeds), *self._observations.shape), self._observations.dtype)
         self._steps, self._masking = [0] * len(seeds), task.masking
         self._legal = np.ones((len(seeds), self._actions.size), bool) if task.masking else None
@@ -121,8 +119,8 @@ class Simulators:
         return position
 
     def statistics(self) -> Statistics:
-        """What the first copy has learned."""
-        return statistics_of(self._core.birth) | self._core.statistics()
+        """What the first copy's wrappers have learned."""
+        return statistics_of(self._archivist.births[0])
 
     def snapshots(self) -> list[Any]:
         """Each copy's state, observation and steps, and its mask if there is one."""

@@ -1,5 +1,6 @@
 """Play whole episodes, and leave the agent and every random generator as they were."""
 
+import warnings
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from os import PathLike
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from deep.agent import Agent
+from deep.envs.fresh_starts import core_carries_over
 from deep.envs.global_generators import borrowed
 from deep.envs.simulators import Outcomes, Position, Simulators
 from deep.envs.tasks import LONGEST_DEFAULT_LIMIT, Env, EnvChoice, Task, require_spaces, resolve_task
@@ -24,6 +26,10 @@ EPISODES = 20
 MOST_EPISODES = 10**7
 COPIES = 10  # Of the environment, which share each forward pass.
 EVALUATING = 3  # Keeps these seeds apart from those of training, which come from the same number.
+AFRESH = (
+    "keeps something between episodes, and an evaluation plays only the first episodes of new copies. "
+    "Keep running statistics in a wrapper, and draw each episode's task in reset, from self.np_random"
+)
 
 
 def evaluate(
@@ -62,6 +68,8 @@ def evaluate(
         with closing(Simulators(replace(task, make=make), seeds[:episodes], first=1)) as copies:
             generator = torch.Generator(agent.device).manual_seed(first)
             returns, lengths = _play(agent, copies, meters, episodes, deterministic, generator)
+        if core_carries_over(task.make, type(copies.envs[0].unwrapped)):
+            warnings.warn(f"{task.name} {AFRESH}", stacklevel=2)
     notes = []
     if task.time_limit is None and (cut := lengths.count(LONGEST_DEFAULT_LIMIT)):
         notes.append(f"{cut:,} episodes were cut at {LONGEST_DEFAULT_LIMIT:,} steps; time_limit changes that")

@@ -164,7 +164,7 @@ class Collector(Part):
             self.simulators = Simulators(self.task, seeds)
         self.tally = Tally(self.n_envs)
         try:
-            self.position = self.simulators.reset(self.agent.learned.to_teach(self.task.make))
+            self.position = self.simulators.reset(self.agent.learned.latest())
             self._share_statistics()
         except BaseException:
             self.close()

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deep.actions.action_spaces import Actions
-from deep.envs.core_statistics import CORE
 from deep.envs.global_generators import borrowed
-from deep.envs.learned_statistics import NORMALISER, NORMALISERS, VERSION_1, Learned, TrainedMaker
+from deep.envs.learned_statistics import NORMALISER, VERSION_1, Learned, TrainedMaker, of_normalisers
 from deep.envs.simulators import Outcomes, Position, Simulators
 from deep.envs.tasks import Env, Task
 from mdp_lab.envs.births import named_layers
@@ -46,7 +45,7 @@ def require_normaliser(task: Task, learned: Learned) -> None:
 
 def normalisation(task: Task | None, learned: Learned) -> Normalisation | None:
     """What NormalizeObservation learned, if it is there. Refuses other wrappers whose learning matters."""
-    statistics = {name: x for name, x in learned.latest().items() if name not in (CORE, "NormalizeReward")}
+    statistics = {name: saved for name, saved in learned.latest().items() if name != "NormalizeReward"}
     if not statistics:
         return None
     if task is None:
@@ -56,7 +55,7 @@ def normalisation(task: Task | None, learned: Learned) -> Normalisation | None:
         )
     require_normaliser(task, learned)
     taught, normalised = replace(task, make=TrainedMaker(task.make, learned)), Learned()
-    normalised.latest = {name: x for name, x in learned.latest().items() if name in (CORE, *NORMALISERS)}.copy
+    normalised.latest = of_normalisers(learned.latest()).copy
     with borrowed(0), closing(taught.make()) as env:
         found = named_layers(env)
     if others := sorted(statistics.keys() & found.keys() - {NORMALISER}):

@@ -115,7 +115,7 @@ def test_a_wrapper_stops_learning_but_keeps_its_noise():
 
 def test_a_physics_engines_order_of_contacts_is_no_drift():
     pytest.importorskip("Box2D")
-    from deep.checking.fresh_starts import FreshStarts
+    from deep.envs.fresh_starts import FreshStarts
 
     envs = [gym.make("BipedalWalker-v3") for _ in range(2)]
     assert not FreshStarts(envs, np.random.default_rng(0)).have_drifted()

@@ -1,8 +1,8 @@
-"""Start a check's episodes so that they are independent and alike, which every interval supposes."""
+"""Start episodes so that they are independent and alike, which every interval supposes."""
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from mdp_lab.envs.keepers import Keeper, reseed
 from mdp_lab.envs.object_kinds import Unsaveable
 
 STEPS = 16
+FORGETFUL = "gymnasium", "mdp_lab"  # Packages whose environments start each episode afresh.
 CARRIES_OVER = (
     "the same seed and actions go differently after more episodes, so the environment has no one value. "
     "Keep running statistics in a wrapper, and draw each episode's task in reset, from self.np_random"
@@ -92,6 +93,15 @@ class FreshStarts:
                         break
             runs.append(run)
         return runs[-2:]
+
+
+def core_carries_over(make: Callable[[], Env], kind: type) -> bool:
+    """Whether spare copies show that episodes change later ones beneath the wrappers, in a `kind` of core."""
+    if kind.__module__.partition(".")[0] not in FORGETFUL:
+        # A random action may be illegal, and there may be no room for more copies.
+        with suppress(Exception), closing(make()) as one, closing(make()) as other:
+            return FreshStarts([one.unwrapped, other.unwrapped], np.random.default_rng(0)).have_drifted()
+    return False
 
 
 def _as_now(env: Env) -> Callable[[], None]:
