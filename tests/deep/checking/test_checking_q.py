@@ -139,6 +139,5 @@ def test_lqg_points_follow_the_discounted_visits_in_their_tails_too():
         k * start ** (n // 2) * 0.1 / (1 - 0.9 * 0.5**n) for n, k in [(2, 1), (4, 3), (8, 105)]
     )
     error = np.sqrt((eighth - fourth**2) / len(states))
-    assert (
-        abs(np.mean(states**4) - fourth) < 4 * error < fourth - 3 * second**2
-    )  # Which a Gaussian would give.
+    # A Gaussian would give 3 * second**2.
+    assert abs(np.mean(states**4) - fourth) < 4 * error < fourth - 3 * second**2

@@ -35,9 +35,10 @@ def test_one_random_lake_that_is_copied_has_its_table():
     assert resolve_task(lake).table(0.9).same_as(ml.from_gym(lake, 0.9))
 
 
-def test_a_new_lake_for_each_copy_has_no_exact_figures():
+def test_a_new_lake_for_each_copy_has_no_exact_figures(monkeypatch):
+    monkeypatch.setattr("deep.checking.rollouts.PATIENCE", 1)  # It would wait for a reward that never comes.
     agent = deep.train("a2c", steps=8, check_every=8, n_envs=1, rollout=8, time_limit=5, **RANDOM_LAKES)
-    assert not any("j" in row for row in agent.history)
+    assert [("j" in row, "sampled_j" in row) for row in agent.history] == [(False, True)] * 2
     report = deep.check(agent, states=2, rollouts=2)
     assert report.kind == "monte-carlo"
     assert "different tables" in str(report)

@@ -150,9 +150,8 @@ def test_the_order_of_keys_and_the_width_of_integers_change_nothing(tmp_path, ot
     frozen, expected = (train(env, steps=64, policy=agent) for env in (other, usual))
     assert frozen.history[-1]["return"] > 0.9
     assert same_weights(frozen, expected)
-    assert (
-        deep.check(deep.load(tmp_path / "run", other)).j == deep.check(agent, other).j == deep.check(agent).j
-    )
+    check = partial(deep.check, states=2)
+    assert check(deep.load(tmp_path / "run", other)).j == check(agent, other).j == check(agent).j > 0.5
     shutil.copytree(tmp_path / "run", tmp_path / "copy")
     pairs = (other, "run"), (cue(["bit", "blank"], np.int16), "copy")
     with pytest.warns(UserWarning, match="start afresh"):  # Neither is the very environment that was saved.

@@ -78,6 +78,7 @@ def program(seed, state, *arguments):
     for number in range(LENGTH):
         with suppress(RuntimeError, IndexError):
             values.append(step(seed * LENGTH + number, values, fixed))
+    assert len(values) > 1 + len(arguments) + LENGTH // 3  # An error in every step would pass unseen.
     return values[-1], *random.Random(seed).sample(values, 2)
 
 

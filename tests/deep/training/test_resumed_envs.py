@@ -247,8 +247,8 @@ def test_a_check_measures_returns_with_the_trained_scale(tmp_path):
     agent = train(make, 280, gamma=0.5, out=tmp_path)
     scale = np.sqrt(agent.task.make().return_rms.var + 1e-8)
     assert 0.3 < scale < 0.5
-    for report in deep.check(agent), deep.check(agent, make), deep.check(deep.load(tmp_path, make)):
-        assert report.j == pytest.approx(2 * (1 - 0.5**10) / scale, rel=3e-3)
+    for subject in (agent,), (agent, make), (deep.load(tmp_path, make),):
+        assert deep.check(*subject, states=2).j == pytest.approx(2 * (1 - 0.5**10) / scale, rel=3e-3)
 
 
 def test_statistics_outlast_an_inexact_resume_and_come_from_asynchronous_workers(tmp_path):

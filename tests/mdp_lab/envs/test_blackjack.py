@@ -37,11 +37,8 @@ def test_the_optimum_does_not_peek():
         actions.setdefault(seen, action) == action
         for seen, action in zip(mdp.observations, best, strict=True)
     )
-    assert [actions[16, 10, 0], actions[13, 2, 0], actions[18, 9, 1]] == [
-        1,
-        0,
-        1,
-    ]  # Sutton and Barto, figure 5.2.
+    # Sutton and Barto, figure 5.2.
+    assert [actions[16, 10, 0], actions[13, 2, 0], actions[18, 9, 1]] == [1, 0, 1]
 
 
 def test_wrapped_blackjack_does_not_peek_either():

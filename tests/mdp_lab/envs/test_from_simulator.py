@@ -286,7 +286,6 @@ def test_a_position_that_is_bounded_by_a_comparison_is_no_counter(monkeypatch):
 
 
 def test_a_reset_with_far_too_many_ways_is_soon_left_for_seeds(monkeypatch):
-
     class Scattered(Walk):
         def reset(self, *, seed=None, options=None):
             super().reset(seed=seed)
