@@ -19,7 +19,7 @@ from deep.envs.learned_statistics import VERSION_1, Learned, TrainedMaker
 from deep.envs.tasks import Task
 from deep.networks.builder import Builder
 from deep.networks.feeding import Feed, Where
-from deep.networks.interface import Inputs, Networks
+from deep.networks.interface import Networks
 from deep.networks.normalisers import ReturnScale, Standardiser
 from deep.networks.perceptrons import NetworkFactory, refuse_common_weights, users_response
 from deep.runs.description import Description, describe_run
@@ -33,7 +33,6 @@ from deep.tape.replays import Holdings
 from deep.tape.taping import Shared
 from deep.tape.torch_modes import usual_modes, without_autocast
 from mdp_lab.arrays import Bools, Floats, Ints
-from mdp_lab.model.mdp import MDP
 from mdp_lab.model.space_descriptions import describe
 
 OptimiserStates: TypeAlias = Mapping[str, Mapping[str, Tensor]]
@@ -211,17 +210,19 @@ class Agent(Feed, Part, Generic[Kind]):
         """A user's network may branch on its inputs, so it is never replayed from a recording."""
         return self.config.tape and self.network is None and self.device.type == "cpu"
 
+    @property
+    def tapes_updates(self) -> bool:
+        """Batches of whole episodes change their shape for ever, so they are never replayed either."""
+        return self.tapes and self.config.batch_steps is not None
+
     def taped(
         self,
         function: Callable[..., Result],
         name: str,
         holds: Callable[[], list[Tensor]] = list,
-        steady: bool = True,
+        enabled: bool = True,
     ) -> Shared[Result]:
-        """`holds` lists the tensors that it uses, apart from its arguments and this agent's networks.
-
-        Unless it is `steady`, its arguments' shapes change for ever, and it runs as ordinary torch.
-        """
+        """`holds` lists the tensors that it uses, apart from its arguments and this agent's networks."""
 
         def holdings() -> Holdings:
             networks = self.networks
@@ -231,7 +232,7 @@ class Agent(Feed, Part, Generic[Kind]):
             spaces = describe(self.observations.space), describe(self.actions.space)
             return repr((name, self.config.structure, spaces, self.observations.n_states))
 
-        return Shared(function, self.tapes and steady, self.config.bfloat16, kind, holdings)
+        return Shared(function, self.tapes and enabled, self.config.bfloat16, kind, holdings)
 
     def sample(self, stored: NDArray[Any], legal: Bools | None = None) -> NDArray[Any]:
         """Normalised actions for training, from its own generator."""
@@ -280,11 +281,3 @@ class Agent(Feed, Part, Generic[Kind]):
     @cached_property
     def _tabulating(self) -> Shared[Tensor | None]:
         return self.taped(torch.no_grad()(self.networks.probabilities), "probabilities")
-
-    def _chances(
-        self, policy: Callable[[Inputs], Tensor | None], encoded: Where, masks: Any
-    ) -> Floats | None:
-        if not (self.actions.discrete or isinstance(encoded, MDP)):
-            return None
-        table = self._read(policy, self._policy_rows(encoded, masks))
-        return None if table is None else table / table.sum(-1, keepdims=True)

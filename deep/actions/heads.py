@@ -18,9 +18,8 @@ QOfActions: TypeAlias = Callable[[Tensor | None], Tensor]
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 LOG_STD_RANGE = -5.0, 2.0
 DISCRETE_ENTROPY_SHARE = 0.25
-ILLEGAL = (
-    -1e30
-)  # The output for an illegal action. Its chance is 0, and unlike -inf it can be multiplied by that.
+# The output for an illegal action. Its chance is 0, and unlike -inf it can be multiplied by that.
+ILLEGAL = -1e30
 LEAST_UNIFORM = 1e-30
 
 

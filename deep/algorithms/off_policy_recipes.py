@@ -24,9 +24,12 @@ QAgent: TypeAlias = Agent[ActorAndCritics]
 def naive_replay_ac(config: configs.NaiveReplayAC, agent: Agent[ActorCritic]) -> Run:
     """The online learner takes the replayed steps for one step of many environments. That is the mistake."""
     learner = ValueLearner(config, agent)
-    return _run(
-        config, learner, lambda buffer, rows: [learner.update(buffer.steps(one[None])) for one in rows]
-    )
+
+    def learn(buffer: ReplayBuffer, batches: Ints) -> None:
+        for rows in batches:
+            learner.update(buffer.steps(rows[None]))
+
+    return _run(config, learner, learn)
 
 
 def q_ac(config: configs.QAC, agent: QAgent) -> Run:
@@ -67,12 +70,12 @@ def sac(config: configs.SAC, agent: Agent[SoftActorAndCritics]) -> Run:
 
 
 def _q_run(learner: QLearner[Q], explore: Explore = on_policy) -> Run:
-    def learn(buffer: ReplayBuffer, rows: Ints) -> None:
-        learner.update(
-            buffer.transitions(rows.ravel(), learner.config.gamma, learner.config.n_step), len(rows)
-        )
+    config = learner.config
 
-    return _run(learner.config, learner, learn, explore)
+    def learn(buffer: ReplayBuffer, batches: Ints) -> None:
+        learner.update(buffer.transitions(batches.ravel(), config.gamma, config.n_step), len(batches))
+
+    return _run(config, learner, learn, explore)
 
 
 def _run(config: configs.ReplayConfig, learner: Learner, learn: Learn, explore: Explore = on_policy) -> Run:

@@ -109,9 +109,8 @@ class Actor:
             with torch.enable_grad():
                 log_policy = self.log_policy(np.array([state]))[0]
             picks = torch.eye(self.n_actions)
-            yield torch.stack([flat_gradient(log_policy, self.parameters, pick) for pick in picks]).numpy(
-                force=True
-            )
+            block = torch.stack([flat_gradient(log_policy, self.parameters, pick) for pick in picks])
+            yield block.numpy(force=True)
 
     @torch.enable_grad()
     def _backward(self, places: Ints, several: Tensor) -> Tensor:

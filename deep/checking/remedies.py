@@ -28,9 +28,8 @@ STEP_SIZES = "lr", "clip", "epochs"
 RAISE = 3  # How much an option grows, where it is already past the value that would be advised.
 # Tables have no hidden layer. Short returns keep the advantages clear of a random policy's later mistakes.
 TABLES = {"hidden": (), "lam": 0.3, "clip": 0.3}
-TABLE_RATE = (
-    1e-3  # The critic's, over the size of the values. It is slow, so untried states look as good as 0.
-)
+# The critic's, over the size of the values. It is slow, so untried states look as good as 0.
+TABLE_RATE = 1e-3
 # The advice to use tables was measured with these at their defaults.
 BESIDE_TABLES = "lr", "anneal", "epochs", "minibatch", "entropy", "normalise_advantages", "normalise_rewards"
 

@@ -154,9 +154,8 @@ def sampled_findings(
     agent: Agent, encoded: NDArray[Any], weights: Floats, overestimation: float
 ) -> ReplayFindings:
     """From a weighted sample of the policy's observations."""
-    if (
-        agent.stored.discrete or agent.observations.picture
-    ):  # An index has no mean, nor a picture a useful one.
+    # An index has no mean, nor a picture a useful one.
+    if agent.stored.discrete or agent.observations.picture:
         return ReplayFindings(overestimation)
     centre = np.average(encoded, axis=0, weights=weights)
     variance = np.average((encoded - centre) ** 2, axis=0, weights=weights)

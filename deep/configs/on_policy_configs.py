@@ -15,7 +15,7 @@ else:
     EstimatorChoice = str  # All that a command line can give, and it spares `--help` the import of numpy.
 
 Copies = Annotated[int, partial(whole_number, most=65_536)]
-Helpers = Annotated[int, partial(whole_number, least=0, most=256)]
+WorkersOrZero = Annotated[int, partial(whole_number, least=0, most=256)]
 Processes = Annotated[int, partial(whole_number, most=256)]
 Critic = Literal["learned", "oracle", "none"]
 MOST_BATCH_STEPS = 2**24
@@ -81,7 +81,7 @@ class ActorCriticConfig(ActorConfig):
 class OnPolicyConfig(ActorCriticConfig):
     """An actor and a V critic that learn from fresh experience."""
 
-    workers: Helpers = 0
+    workers: WorkersOrZero = 0
     """Processes that step the environments in lockstep. 0 steps them in this one."""
 
     def __post_init__(self) -> None:

@@ -10,9 +10,8 @@ from typing import Any, TypeAlias
 from mdp_lab.envs.births import Birth, Original
 from mdp_lab.envs.object_kinds import Holder, Pairs
 
-MadeWith: TypeAlias = dict[
-    str, dict[str, str]
-]  # By path, then by name, key or index. As text, NaN equals NaN.
+# By path, then by name, key or index. As text, NaN equals NaN.
+MadeWith: TypeAlias = dict[str, dict[str, str]]
 
 PLAIN = bool, int, float, str
 LARGEST = 256  # Objects, and children of each. More than that are a table or a log.

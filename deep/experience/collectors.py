@@ -22,8 +22,9 @@ from mdp_lab.envs.object_kinds import Unsaveable
 LONGEST_EPISODE = 200_000  # Past this, waiting for whole episodes is taken to be waiting for ever.
 COLLECTING = 1  # Keeps these seeds apart from those that the agent draws from the same number.
 
-# For each of the next steps, the normalised actions [N, ...] to take, or None for the policy's own.
-Plan: TypeAlias = Iterable[NDArray[Any] | None]
+Planned: TypeAlias = NDArray[Any] | None  # The normalised actions [N, ...], or None for the policy's own.
+Plan: TypeAlias = Iterable[Planned]  # For each of the next steps.
+Row: TypeAlias = tuple[NDArray[Any], ...]  # One step of every copy, as the fields of `Steps`.
 
 
 class FinishedEpisode(NamedTuple):
@@ -100,7 +101,7 @@ class Collector(Part):
 
     def episodes(self) -> Steps:
         """One whole episode of every copy, end to end, [T]."""
-        rows: list[tuple[NDArray[Any], ...]] = []
+        rows: list[Row] = []
         masks = []
         active = np.ones(self.n_envs, bool)
         while active.any():
@@ -129,9 +130,8 @@ class Collector(Part):
         self.agent.masked = bool(task_of(self.agent).masking)  # A released run ignored its masks.
         if isinstance(restored := self.simulators.restore(state["environments"]), Unsaveable):
             self._afresh = str(restored)
-            if isinstance(
-                restored, Changed
-            ):  # A user's wrapper may keep old parameters among its statistics.
+            # A user's wrapper may keep old parameters among its statistics.
+            if isinstance(restored, Changed):
                 self.agent.learned.latest = of_normalisers(self.agent.learned.latest()).copy
             self.simulators.close()
             self._start()  # With new seeds, so that the first episodes are not lived again.
@@ -171,19 +171,18 @@ class Collector(Part):
             raise
 
     @staticmethod
-    def _end_to_end(rows: list[tuple[NDArray[Any], ...]], real: list[Bools]) -> Steps:
+    def _end_to_end(rows: list[Row], real: list[Bools]) -> Steps:
         """The real steps of each copy in turn, [T]."""
         is_real = np.array(real).T
         return Steps(*(np.array(column).swapaxes(0, 1)[is_real] for column in zip(*rows, strict=True)))
 
-    def _rows(self, plan: Plan) -> list[tuple[NDArray[Any], ...]]:
+    def _rows(self, plan: Plan) -> list[Row]:
         return [self._advance(self.agent.sample(*self.position) if one is None else one) for one in plan]
 
     def _step_copies(self, actions: NDArray[Any], active: Bools | None) -> Outcomes:
         return self.simulators.step(actions, active)
 
-    def _advance(self, actions: NDArray[Any], active: Bools | None = None) -> tuple[NDArray[Any], ...]:
-        """One step, as the fields of `Steps`."""
+    def _advance(self, actions: NDArray[Any], active: Bools | None = None) -> Row:
         (before, legal), after = self.position, self._step_copies(actions, active)
         self.position = Position(after.observations, after.legal)
         fields = before, actions, *after[:4]

@@ -27,6 +27,7 @@ class JointSampler:
         """[agents, batch, ...] -> [agents, batch, ...]"""
         if self._replay is None:
             return np.array([agent.sample(own) for agent, own in zip(self.agents, seen, strict=True)])
+        # Like agents all have a scaler, or none has.
         self._seen[:] = [scale(own) for scale, own in zip(self._scalers, seen, strict=False)] or seen
         self._replay.play()
         return np.array(self._actions)

@@ -1,7 +1,7 @@
 """Gather the rollouts of a whole company of runs from one native vector environment."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from deep.envs.native_copies import NativeCopies
 from deep.envs.simulators import Position, Simulators
 from deep.experience.batches import Steps
-from deep.experience.collectors import Collector, Plan
+from deep.experience.collectors import Collector, Plan, Planned, Row
 from deep.experience.joint_sampler import JointSampler
 from deep.tape.company import jointly
 
@@ -26,51 +26,71 @@ class NativeCollector(Collector):
     sampler: JointSampler | None = None
 
     def wander(self, steps: int) -> Steps:
-        return self._follow([self.random_actions() for _ in range(steps)], asks=False)
+        return self._follow([self.random_actions() for _ in range(steps)], asks_policy=False)
 
     def follow(self, plan: Plan) -> Steps:
-        return self._follow(list(plan), asks=True)
+        return self._follow(list(plan), asks_policy=True)
 
     def rollout(self, steps: int) -> Steps:
-        return self._with_others([None] * steps, (steps, self.n_envs), True) or super().rollout(steps)
+        batch = self._with_others([None] * steps, (steps, self.n_envs), asks_policy=True)
+        return batch or super().rollout(steps)
 
-    def _follow(self, plan: Sequence[NDArray[Any] | None], asks: bool) -> Steps:
-        return self._with_others(plan, (len(plan) * self.n_envs,), asks) or super().follow(plan)
+    def _follow(self, plan: Sequence[Planned], asks_policy: bool) -> Steps:
+        return self._with_others(plan, (len(plan) * self.n_envs,), asks_policy) or super().follow(plan)
 
-    def _with_others(self, plan: Plan, shape: tuple[int, ...], asks: bool) -> Steps | None:
+    def _with_others(self, plan: Plan, shape: tuple[int, ...], asks_policy: bool) -> Steps | None:
         """The plan's steps in that shape, or None if there are too few copies."""
-        kind = self.agent.sampling.kind, shape, asks, self.n_envs, self.task.time_limit
-        return jointly(_rollouts, kind, (self, plan, shape, asks))
+        kind = self.agent.sampling.kind, shape, asks_policy, self.n_envs, self.task.time_limit
+        return jointly(_rollouts, kind, _Order(self, plan, shape, asks_policy))
 
 
-def _rollouts(items: list[tuple[Any, ...]]) -> Sequence[Steps | None]:
-    collectors: list[NativeCollector] = [item[0] for item in items]
-    plans, (first, _, shape, asks) = [item[1] for item in items], items[0]
+class _Order(NamedTuple):
+    """Unless it `asks_policy`, the plan gives every action."""
+
+    collector: NativeCollector
+    plan: Plan
+    shape: tuple[int, ...]
+    asks_policy: bool
+
+
+def _rollouts(orders: list[_Order]) -> Sequence[Steps | None]:
+    """Orders of one kind differ only in their collectors and plans."""
+    collectors, plans = [order.collector for order in orders], [order.plan for order in orders]
+    first, _, shape, asks_policy = orders[0]
     envs = [env for collector in collectors for env in collector.simulators.envs]
     if len(envs) < FEWEST_COPIES:
-        return [None] * len(items)
+        return [None] * len(orders)
     agents = [collector.agent for collector in collectors]
     if not (first.sampler and first.sampler.serves(agents)):
         first.sampler = JointSampler(agents, first.position.observations)
-    copies, sample = NativeCopies(envs), first.sampler
-    current, rows = np.concatenate([collector.position.observations for collector in collectors]), []
-    by_run = len(collectors), -1, *current.shape[1:]
-    for planned in zip(*plans, strict=True):
-        actions = _overruled(sample(current.reshape(by_run)), planned) if asks else np.concatenate(planned)
-        *outcomes, following = copies.step(actions)
-        rows.append((current, actions, *outcomes))
-        current = following
-    copies.hand_back()
-    columns = [_dealt(np.array(column), len(collectors), shape) for column in zip(*rows, strict=True)]
-    columns[2] = columns[2].astype(np.float64)  # The rewards.
+    start = np.concatenate([collector.position.observations for collector in collectors])
+    rows, end = _played(NativeCopies(envs), start, plans, first.sampler if asks_policy else None)
+    observations, actions, rewards, *others = (
+        _dealt(np.array(column), len(collectors), shape) for column in zip(*rows, strict=True)
+    )
+    columns = observations, actions, rewards.astype(np.float64), *others
     batches = []
-    for collector, seen, *own in zip(collectors, current.reshape(by_run), *columns, strict=True):
+    for collector, seen, *own in zip(collectors, end, *columns, strict=True):
         collector.position = collector.simulators.moved_to(Position(seen, None), len(rows))
         batches.append(collector.tally.add(Steps(*own), collector.n_envs))
     return batches
 
 
-def _overruled(actions: NDArray[Any], planned: Plan) -> NDArray[Any]:
+def _played(
+    copies: NativeCopies, current: NDArray[Any], plans: list[Plan], sample: JointSampler | None
+) -> tuple[list[Row], NDArray[Any]]:
+    """Each step of all the copies, and the observations [runs, N, ...] at which they end."""
+    rows, by_run = [], (len(plans), -1, *current.shape[1:])
+    for planned in zip(*plans, strict=True):
+        actions = _overruled(sample(current.reshape(by_run)), planned) if sample else np.concatenate(planned)
+        *outcomes, following = copies.step(actions)
+        rows.append((current, actions, *outcomes))
+        current = following
+    copies.hand_back()
+    return rows, current.reshape(by_run)
+
+
+def _overruled(actions: NDArray[Any], planned: Sequence[Planned]) -> NDArray[Any]:
     for run, given in enumerate(planned):
         if given is not None:
             actions[run] = given

@@ -55,9 +55,8 @@ class ReplayBuffer:
         }
         layout |= dict.fromkeys(MASKS if masked else (), ((actions.size,), np.bool_))
         row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
-        row += (
-            observations.size if self._frames else 0
-        )  # At the most: a stack of frames adds only its newest.
+        # At the most: a stack of frames adds only its newest.
+        row += observations.size if self._frames else 0
         # Pages are granted only when first written, so without this the run would be killed hours later.
         if self.capacity * row > (memory := memory_limit()):
             raise ValueError(

@@ -24,12 +24,12 @@ class TableCollector(Part):
         assert mdp is not None
         rng = np.random.default_rng([seed, COLLECTING])
         self.agent, self.n_envs, self.tally = agent, n_envs, Tally(n_envs)
-        self._asked: tuple[Any, ...] = ()
+        self._encoded = self._legal = None  # With these, the policy is read for every state.
         if (model := acts_by_look(agent)) is None:
             self.sampler = Sampler(mdp, n_envs, seed=rng, time_limit=task.time_limit)
         else:
             states, rows = model.looks
-            self._asked = model.encoded(states), model.legal(states)
+            self._encoded, self._legal = model.encoded(states), model.legal(states)
             self.sampler = SharedRowsSampler(mdp, n_envs, rows, seed=rng, time_limit=task.time_limit)
 
     def rollout(self, steps: int) -> Steps:
@@ -55,7 +55,7 @@ class TableCollector(Part):
         self.sampler.states[:], self.sampler.clocks[:] = state["states"], state["clocks"]
 
     def _policy(self) -> Floats:
-        policy = self.agent.sampling_table(*self._asked)
+        policy = self.agent.sampling_table(self._encoded, self._legal)
         if policy is None or not np.isfinite(policy).all():
             raise self.agent.diverged("the policy")
         return policy

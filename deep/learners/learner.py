@@ -49,6 +49,7 @@ class Learner(Part):
                 step(*self._condensed(piece))
 
     def _condensed(self, rows: Sequence[Argument]) -> list[Any]:
+        """With each of a model's observations once. The shapes then vary from piece to piece."""
         return [self.agent.distinct(part) if isinstance(part, Inputs) else part for part in rows]
 
 
@@ -56,7 +57,9 @@ def taped(method: Callable[..., Result]) -> "cached_property[Taped[Result]]":
     """Replay a learner's method of tensors from a recording, where its agent allows. It does the same."""
 
     def record(learner: Learner) -> Taped[Result]:
-        steady = learner.agent.config.batch_steps is not None  # Episodes vary.
-        return learner.agent.taped(partial(method, learner), method.__qualname__, learner.tensors, steady)
+        agent = learner.agent
+        return agent.taped(
+            partial(method, learner), method.__qualname__, learner.tensors, agent.tapes_updates
+        )
 
     return cached_property(record)

@@ -55,8 +55,9 @@ class QLearner(Learner, Generic[Q]):
         """Make `count` updates, whose batches lie end to end."""
         rows, size, done = self._tensors(transitions), len(transitions.rewards) // count, 0
         self._latest = transitions, size
-        for moves_all, some in groupby(range(1, count + 1), lambda k: not (self.updates + k) % self.period):
-            start, done = done, max(some)
+        # Consecutive updates of one kind are replayed together.
+        for moves_all, alike in groupby(range(1, count + 1), lambda k: not (self.updates + k) % self.period):
+            start, done = done, max(alike)
             own = rows if done - start == count else rows_between(rows, start * size, done * size)
             self._in_pieces(self._step_all if moves_all else self._step_critics, size, own)
         self.updates += count

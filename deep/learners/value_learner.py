@@ -12,6 +12,7 @@ from torch import Tensor
 from deep.agent import Agent
 from deep.configs.on_policy_configs import ActorCriticConfig
 from deep.experience.batches import Steps
+from deep.learners.appraisal import appraise, log_probs_and_values
 from deep.learners.estimates import Estimates
 from deep.learners.learner import Learner, taped
 from deep.learners.losses import ActorLoss, Figures, kl_estimate, score_loss, value_loss
@@ -26,7 +27,6 @@ from mdp_lab.sampling.batch import Batch
 ADAM_EPS = 1e-5
 TINY = 1e-8
 KL_SLACK = 1.5  # As in Spinning Up and stable-baselines3, so that a target tuned there means the same here.
-PIXELS_AT_ONCE = 2**21  # More would not stay in the processor's cache.
 
 
 class Samples(NamedTuple):
@@ -46,6 +46,8 @@ class ValueLearner(Learner):
     With none, both learn from one estimate. With `per_episode`, batches are whole episodes, and a loss is
     their mean of a sum over steps.
     """
+
+    agent: Agent[ActorCritic]
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class ValueLearner(Learner):
         self.critic_steps = critic_steps if self.trains_critic else 0
         self.optimisers = _optimisers(config, agent.networks)
         self._mean_length = torch.ones((), dtype=torch.float32, device=agent.device)
-        self._latest: tuple[Samples, Floats] | None = None
+        self._latest: tuple[Samples, Floats] | None = None  # With the critic's values.
 
     def update(self, batch: Batch, behaviour: Floats | None = None) -> int:
         """Learn from [T] or [T, N] steps, and return how many updates the policy had (or a lone critic).
@@ -100,7 +102,9 @@ class ValueLearner(Learner):
     def prepare(self, batch: Batch, behaviour: Floats | None = None) -> Samples:
         """Estimate the advantages and the critic's targets."""
         batch = Steps.of(batch)
-        inputs, actions, log_probs, values, next_values = self._evaluate(batch)
+        inputs, actions, log_probs, values, next_values = appraise(
+            self.agent, batch, self._log_probs_and_values
+        )
         rewards = np.divide(batch.rewards, self.agent.reward_scale, dtype=np.float64)
         steps = Experience(rewards, values, next_values, batch.terminated, batch.cut)
         ratios = None if behaviour is None else np.exp(_as_steps(log_probs, batch) - behaviour)
@@ -161,7 +165,8 @@ class ValueLearner(Learner):
 
     def log_probs(self, batch: Batch) -> Floats:
         """log pi(a | s) of each step, as `behaviour` wants it."""
-        return _as_steps(self._evaluate(Steps.of(batch))[2], batch).copy()
+        appraisal = appraise(self.agent, Steps.of(batch), self._log_probs_and_values)
+        return _as_steps(appraisal.log_probs, batch).copy()
 
     @taped
     @torch.no_grad()
@@ -170,9 +175,9 @@ class ValueLearner(Learner):
         head, outputs = self.networks.head, self.networks.policy_outputs(inputs)
         log_probs = head.log_prob(outputs, actions)
         figures = {"entropy": head.entropy(outputs).mean(), "kl": kl_estimate(log_probs, old_log_probs)}
-        return figures | (
-            self.actor_figures(log_probs, old_log_probs, advantages) if self.actor_figures else {}
-        )
+        if self.actor_figures:
+            figures |= self.actor_figures(log_probs, old_log_probs, advantages)
+        return figures
 
     def metrics(self) -> dict[str, float]:
         """The critic's figures are from before it learned from the batch."""
@@ -201,49 +206,9 @@ class ValueLearner(Learner):
         order = torch.randperm(len(samples.actions), generator=self.agent.generator, device=self.agent.device)
         return Samples(*[map_tensors(lambda rows: rows.index_select(0, order), part) for part in samples])
 
-    def _evaluate(self, batch: Steps) -> tuple[Inputs, Tensor, Tensor, Floats, Floats]:
-        """The inputs, the actions, their log probabilities, and the values before and after each step."""
-        agent, rows = self.agent, batch.rewards.size
-        actions = agent.tensor(batch.actions.reshape(-1, *agent.actions.shape))
-        legal = None if batch.legal is None else batch.legal.reshape(rows, -1)
-        if not agent.config.convolves:
-            both = np.concatenate((batch.observations, batch.next_observations))
-            legal = None if legal is None else np.tile(legal, (2, 1))  # No value depends on a mask.
-            inputs = agent.stored_inputs(both.reshape(-1, *agent.stored.shape), legal)
-            log_probs, critic = self._log_probs_and_values(agent.distinct(inputs), actions)
-            inputs = inputs.first(rows)
-        else:
-            inputs = agent.stored_inputs(batch.observations.reshape(-1, *agent.stored.shape), legal)
-            log_probs, critic = self._evaluate_pictures(batch, inputs, actions)
-        values = critic.numpy(force=True).astype(np.float64).reshape(2, *batch.rewards.shape)
-        if not math.isfinite(critic.sum()):
-            raise agent.diverged("the critic")
-        return inputs, actions, log_probs, values[0], values[1]
-
     @taped
-    @torch.no_grad()
     def _log_probs_and_values(self, both: Inputs, actions: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.networks.policy_outputs(both.first(len(actions)))
-        values = self.networks.value(both)
-        values = outputs.new_zeros(2 * len(actions)) if values is None else values
-        return self.networks.head.log_prob(outputs, actions), values
-
-    @torch.no_grad()
-    def _evaluate_pictures(self, batch: Steps, inputs: Inputs, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """A picture is dear, so a next value is taken from the next step wherever there is one."""
-        outputs, values = self._pictures_in_pieces(inputs)
-        following = values.view(batch.rewards.shape).roll(-1, 0)
-        is_last = batch.terminated | batch.cut
-        is_last[-1] = True
-        after = self.agent.stored_inputs(batch.next_observations[is_last])
-        following[self.agent.tensor(is_last)] = self._pictures_in_pieces(after)[1]
-        return self.networks.head.log_prob(outputs, actions), torch.cat([values, following.view(-1)])
-
-    def _pictures_in_pieces(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        most = -(-PIXELS_AT_ONCE // self.agent.observations.size)
-        batches = (self.agent.distinct(piece) for (piece,) in pieces([inputs], most))
-        outputs, values = zip(*map(self.networks, batches), strict=True)
-        return torch.cat(outputs), torch.cat(values)
+        return log_probs_and_values(self.networks, both, actions)
 
 
 def _optimisers(config: ActorCriticConfig, networks: ActorCritic) -> Optimisers:

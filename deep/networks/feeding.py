@@ -138,6 +138,14 @@ class Feed:
         table = np.concatenate(parts)
         return table if rows.order is None else table[rows.order]
 
+    def _chances(
+        self, policy: Callable[[Inputs], Tensor | None], encoded: Where, masks: Any
+    ) -> Floats | None:
+        if not (self.actions.discrete or isinstance(encoded, MDP)):
+            return None
+        table = self._read(policy, self._policy_rows(encoded, masks))
+        return None if table is None else table / table.sum(-1, keepdims=True)
+
     def _policy_rows(self, where: Where, masks: Any, states: Ints | None = None) -> Rows:
         if masks is None:
             return self._rows(where, self.policy_inputs, self.networks.policy_table(), states)

@@ -23,6 +23,5 @@ def minimum(a: Tensor, b: Tensor) -> Tensor:
 
 def minimum_with_flat(a: Tensor, flat: Tensor) -> Tensor:
     """min(a, flat), where `flat` has no gradient wherever it is the lower."""
-    return torch.where(
-        a <= flat, a, flat.detach()
-    )  # Releases of torch differ on a clamp's gradient at a tie.
+    # Releases of torch differ on a clamp's gradient at a tie.
+    return torch.where(a <= flat, a, flat.detach())

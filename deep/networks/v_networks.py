@@ -27,9 +27,8 @@ class ActorCritic(Networks):
             self.critic = build.table(1)
         elif config.critic == "learned" and not self.shared:
             # Until a reward is met, a table's random values would be all that the advantages hold.
-            self.critic = build.learned(
-                1, gain=0.0 if build.observations.discrete and not config.hidden else 1.0
-            )
+            is_table = build.observations.discrete and not config.hidden
+            self.critic = build.learned(1, gain=0.0 if is_table else 1.0)
 
     def forward(self, x: Inputs) -> tuple[Tensor, Tensor]:
         """The head's inputs [B, width] and the values [B], which are 0 if there is no critic."""

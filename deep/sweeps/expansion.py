@@ -13,7 +13,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from deep.envs.env_signatures import made_of
 from deep.sweeps.grid_envs import GridEnv, grid_env
 from deep.sweeps.grid_file import Grid, Variant, keys_named
-from deep.training.trainer import can_share, start
+from deep.training.trainer import gains_by_company, start
 from mdp_lab.estimators.parsing import KINDS
 
 CHECKS = 10  # Per run, by default, where they are exact.
@@ -31,7 +31,7 @@ class Setting:
     identity: str
     first_identity: str | None  # As in `GridEnv`, and so is `doubt`.
     doubt: str | None
-    can_share: bool  # The user's own code could crash or hang, and take a whole group with it.
+    joins_groups: bool  # Not with the user's own code, which could crash or hang and take a group with it.
 
     def run_name(self, seed: int) -> str:
         return f"{self.variant.agent}-{self.identity}-{seed}"
@@ -55,7 +55,7 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
             default = -(-steps // CHECKS) if env.exact else None
             check_every = default if grid.check_every is None else grid.check_every or None
             with _trying(f"{variant.agent} on {key}", variant):
-                in_force, shares = _rehearse(variant, env, remote)
+                in_force, gains = _rehearse(variant, env, remote)
             columns = {"agent": variant.agent, "env": env.label, "steps": steps}
             columns |= {name: in_force.get(name, "") for name in named}
             own = {name: value for name, value in variant.options.items() if _is_users_estimator(value)}
@@ -70,7 +70,7 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
             if (first := places.setdefault(identity, place)) != place:
                 new, old = next(pair for pair in zip(place, first, strict=True) if pair[0] != pair[1])
                 raise ValueError(f"{new} repeats {old}: they give the same runs")
-            shares = shares and env.is_stock and not own and in_force["device"] == "cpu"
+            joins_groups = gains and env.is_stock and not own and in_force["device"] == "cpu"
             settings.append(
                 Setting(
                     columns,
@@ -81,7 +81,7 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
                     identity,
                     first_identity,
                     env.doubt,
-                    shares,
+                    joins_groups,
                 )
             )
     return settings
@@ -107,7 +107,7 @@ def _rehearse(variant: Variant, env: GridEnv, remote: bool) -> tuple[dict[str, A
     with ExitStack() as stack:
         opened, options = env.source.opened(stack), variant.options | here
         with start(variant.agent, opened, env_options=env.source.options, **options) as run:
-            return run.agent.config.to_dict() | {"device": variant.config.device}, can_share(run.agent)
+            return run.agent.config.to_dict() | {"device": variant.config.device}, gains_by_company(run.agent)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Choose the runs of a grid that train together.
 
-A check's last bits depend on its run's company, so that follows from the grid alone: never from the number of
-workers, or from what has been recorded. A group that was cut short starts again, so groups are kept short.
+A check's last bits depend on whether its run has company, so groups follow from the grid alone: never from
+the number of workers, or from what has been recorded. One that was cut short starts again, so they are short.
 """
 
 from collections import defaultdict
@@ -32,7 +32,7 @@ def groups(settings: Sequence[Setting], seeds: Sequence[int]) -> Iterator[Sequen
 
 
 def _most_members(setting: Setting) -> int:
-    if not setting.can_share:
+    if not setting.joins_groups:
         return 1
     work = setting.steps * (1 + ROUND_WORK / (setting.variant.config.batch_steps or 1))
     return max(min(int(MOST_WORK / work), MOST_MEMBERS), 1)

@@ -123,14 +123,18 @@ def _history(job: Job, env: Any, options: dict[str, Any]) -> list[dict[str, floa
     from deep.training.schedule import Schedule, Stops
     from deep.training.trainer import start
 
+    stops = Stops(job.check_every)
+    schedule = Schedule(
+        job.steps, folder=None, overwrite=False, resumes=None, stops=stops, eval_env=None, kept=CHECKED
+    )
     with start(job.agent, env, **options) as run:
         run.metrics = dict
-        train_and_record(run, Schedule(job.steps, None, False, None, Stops(job.check_every), None, CHECKED))
+        train_and_record(run, schedule)
     return run.agent.history
 
 
 def _kept_history(job: Job, env: Any, options: dict[str, Any], is_alone: bool) -> list[dict[str, float]]:
-    """In a group a run starts afresh, since checkpoints of different steps would change its company."""
+    """Only a run that is alone goes on from its checkpoint. One in a group is short, and starts afresh."""
     from deep.runs.run_folder import RunFolder
     from deep.training.trainer import train
 

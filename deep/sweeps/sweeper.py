@@ -150,11 +150,8 @@ def _orders(
             out = str(folder.path / AGENTS / name) if folder and grid.keep_agents and is_new else None
             names.append(name if is_new else None)
             is_outdated = bool(out and folder and (old := folder.read(name)) and folder.is_outdated(old))
-            jobs.append(
-                Job(
-                    variant.agent, setting.steps, seed, setting.check_every, out, variant.options, is_outdated
-                )
-            )
+            steps, check_every = setting.steps, setting.check_every
+            jobs.append(Job(variant.agent, steps, seed, check_every, out, variant.options, is_outdated))
         if any(names):
             yield Order(tuple(names), packed(jobs), group[0][0].packed_env)
 

@@ -26,7 +26,7 @@ def tensors_in(parts: Iterable[Any]) -> list[Tensor]:
     for part in parts:
         if isinstance(part, tuple | list | dict):
             tensors += tensors_in(part.values() if isinstance(part, dict) else part)
-        elif part is not None and isinstance(part, Tensor):
+        elif part is not None and isinstance(part, Tensor):  # The second test is slow to fail.
             tensors.append(part)
     return tensors
 

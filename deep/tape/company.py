@@ -15,6 +15,7 @@ from greenlet import getcurrent, greenlet
 
 from deep.tape.replays import Tape
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -25,13 +26,15 @@ class _Request(NamedTuple):
 
 
 class Company:
+    """`host` answers the runs' requests, and `tapes` are the recordings that they share."""
+
     def __init__(self) -> None:
         self.host = getcurrent()
         self.tapes: dict[Hashable, Tape] = {}
 
 
 _seated: ContextVar[Company | None] = ContextVar("seated", default=None)
-_in_round: ContextVar[Company | None] = ContextVar("in_round", default=None)
+_in_round: ContextVar[Company | None] = ContextVar("in_round", default=None)  # Set while the run may wait.
 
 
 def side_by_side(calls: Sequence[Callable[[], Result]]) -> list[Result | Exception]:
@@ -59,7 +62,7 @@ def side_by_side(calls: Sequence[Callable[[], Result]]) -> list[Result | Excepti
 
 
 def _serve(requests: dict[greenlet, _Request]) -> None:
-    """Answer each, and note its next."""
+    """Answer each member, and note its next request."""
     alike: dict[Hashable, dict[greenlet, _Request]] = defaultdict(dict)
     for member, request in requests.items():
         alike[request.serve, request.kind][member] = request
@@ -88,7 +91,7 @@ def in_step(loop: Generator[Result, None, None]) -> Generator[Result, None, None
             yield result
 
 
-def jointly(serve: Callable[[list[Any]], Sequence[Result]], kind: Hashable, item: Any) -> Result:
+def jointly(serve: Callable[[list[Item]], Sequence[Result]], kind: Hashable, item: Item) -> Result:
     """This run's answer, from one call of `serve` on the items of all who ask with the same `kind`."""
     if (company := _in_round.get()) is None:
         return serve([item])[0]

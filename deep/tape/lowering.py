@@ -99,12 +99,14 @@ def _formula(code: Code, out: Tensor, *values: Value) -> Lowered:
         yield from _copy(out, target)
 
 
-def _by(code: Code, operands: Callable[..., tuple[Value, ...]] = lambda *all: all) -> Callable[..., Lowered]:
+def _by(
+    code: Code, operands: Callable[..., tuple[Value, ...]] = lambda *same: same
+) -> Callable[..., Lowered]:
     """The rule for one formula, whose `operands` follow from the operation's arguments."""
     return lambda out, *args, **kwargs: _formula(code, out, *operands(*args, **kwargs))
 
 
-def _scalar(code: Code) -> Callable[..., Lowered]:
+def _singly(code: Code) -> Callable[..., Lowered]:
     def rule(out: Tensor, x: Tensor) -> Lowered:
         _floats(out, x)
         _require(x.numel() < MANY_SINGLY)
@@ -240,8 +242,8 @@ RULES: dict[str, Callable[..., Lowered]] = {
     "expm1.default": _by(Code.EXPM1),
     "tanh.default": _by(Code.TANH),
     "tanh_backward.default": _by(Code.TANH_SLOPE),
-    "log.default": _scalar(Code.LOG),
-    "log1p.default": _scalar(Code.LOG1P),
+    "log.default": _singly(Code.LOG),
+    "log1p.default": _singly(Code.LOG1P),
     "clone.default": lambda out, x, **_: _copy(out, x),
     "copy.default": lambda out, _, x, *__: _copy(out, x),
     "cat.default": _cat,

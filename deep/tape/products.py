@@ -10,7 +10,7 @@ from torch import Tensor
 from deep.tape.torch_internals import onednn_product
 
 PRODUCTS = torch.ops.aten.mm.default, torch.ops.aten.addmm.default
-FEWEST_COLUMNS = 14
+FEWEST_COLUMNS = 14  # A thinner product is left as it is.
 WORTH_ROUNDING = 2**23  # Multiply-adds. Fewer are quicker in float32 than their operands are to convert.
 
 

@@ -43,6 +43,7 @@ class _Program:
         self._memories, self._places = distinct.tolist(), places.reshape(len(memories), -1)
 
     def moved(self, shifts: dict[Memory, int]) -> Ints:
+        """Its lines, with the addresses in each of those memories shifted by so many bytes."""
         lines = self._lines.copy()
         lines[:, 1:, 0] += np.array([shifts.get(memory, 0) for memory in self._memories])[self._places]
         return lines
@@ -64,7 +65,8 @@ class Tape:
         self._outside = {memory: tensors[memory] for one in operations for memory in one.reads - inside}
         listed = enumerate(holdings.tensors if holdings else ())
         self._places = {address_of(tensor): place for place, tensor in listed}
-        self.serves_others = self._outside.keys() <= self._places.keys()  # Others may differ between runs.
+        # What is not listed may differ between runs, and nothing says where theirs is.
+        self.serves_others = self._outside.keys() <= self._places.keys()
         steps = [step for operation in pruned(operations, self.result) for step in lowered(operation)]
         self.steps: list[_Program | Operation] = []
         for is_compiled, stretch in _stretches(steps, Instruction):
@@ -77,10 +79,10 @@ class Tape:
 
 
 class Replay:
-    """A tape for each of `runs` in turn, where None is the run that made it.
+    """A tape for each of `runs` in turn. One may have several turns, and None is the run that made it.
 
-    Each run has its own rows of `inputs` and `result`. All other buffers are the tape's, and serve each run
-    in turn, so that they stay in the processor's cache.
+    Each turn has its own row of `inputs` and `result`. All other buffers are the tape's, and serve every
+    turn, so that they stay in the processor's cache.
     """
 
     def __init__(self, tape: Tape, runs: Sequence[Holdings | None]) -> None:
@@ -89,14 +91,14 @@ class Replay:
         ends = tape.inputs, tape.result
         self.inputs, self.result = map_tensors(lambda one: one.new_zeros(len(runs), *one.shape), ends)
         self.first_result = map_tensors(itemgetter(0), self.result)
-        self._buffers = [lanes.flatten(0, 1) if len(runs) > 1 else lanes[0] for lanes in self.inputs]
+        self._buffers = [rows.flatten(0, 1) if len(runs) > 1 else rows[0] for rows in self.inputs]
         self._tape, self._storages = tape, dict[Memory, torch.UntypedStorage]()
         pairs = list(zip(tensors_in(ends), tensors_in((self.inputs, self.result)), strict=True))
         steps: list[Ints | Call] = []
-        for lane, run in enumerate(runs):
+        for turn, run in enumerate(runs):
             homes = {memory: (storage, 0) for memory, storage in tape.storages(run).items()}
             self._storages |= {storage.data_ptr(): storage for storage, _ in homes.values()}
-            homes |= {address_of(one): (lanes.untyped_storage(), lane * one.nbytes) for one, lanes in pairs}
+            homes |= {address_of(one): (rows.untyped_storage(), turn * one.nbytes) for one, rows in pairs}
             shifts = {old: storage.data_ptr() + offset - old for old, (storage, offset) in homes.items()}
             for step in tape.steps:
                 steps.append(step.moved(shifts) if isinstance(step, _Program) else _bound(step, homes, run))
@@ -105,7 +107,7 @@ class Replay:
             self._calls += [partial(interpret, np.concatenate(stretch))] if is_compiled else stretch
 
     def play(self, arguments: Sequence[Tensor] = ()) -> None:
-        """On these arguments, with the runs' rows end to end, or else on what `inputs` holds."""
+        """On these arguments, with the turns' rows end to end, or else on what `inputs` holds."""
         with inference_mode():
             for buffer, argument in zip(self._buffers, arguments, strict=False):
                 buffer.copy_(argument)
@@ -124,6 +126,8 @@ def _stretches(steps: Sequence[object], kind: type) -> list[tuple[bool, list[Any
 
 
 def _bound(operation: Operation, homes: Homes, run: Holdings | None) -> Call:
+    """Torch's call, on that run's memory and generator."""
+
     def at_home(tensor: Tensor) -> Tensor:
         if (home := homes.get(address_of(tensor))) is None:
             return tensor

@@ -34,7 +34,7 @@ def own_torch_settings(threads: int) -> Iterator[None]:
     callers_threads = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        # Some of an update's products are NumPy's, whose own threads would come on top of torch's.
+        # A check's products and solves are NumPy's, whose own threads would come on top of torch's.
         with _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"), usual_modes():
             yield
     finally:

@@ -55,9 +55,9 @@ def train_many(
         for folder in filter(None, folders.values()):
             RunFolder(folder).require_unused()
     begun = {folder for folder in folders.values() if folder and RunFolder(folder).checkpoint.exists()}
-    afresh = own = {"steps": steps, **arguments}
+    for_new = for_begun = {"steps": steps, **arguments}
     if begun and len(begun) < len(folders) and arguments.get("resume"):
-        afresh = _like(RunFolder(min(begun)).description(), agent, env, own)
+        for_new = _like(RunFolder(min(begun)).description(), agent, env, for_begun)
     run = partial(train, agent, env)
     with ExitStack() as stack:
         if progress:
@@ -65,7 +65,7 @@ def train_many(
 
             run = partial(run, progress=stack.enter_context(progress_bar()))
         calls = [
-            partial(run, seed=seed, out=folder, **(own if folder in begun else afresh))
+            partial(run, seed=seed, out=folder, **(for_begun if folder in begun else for_new))
             for seed, folder in folders.items()
         ]
         outcomes = list(together(calls))
@@ -84,14 +84,8 @@ def _like(saved: Description, agent: str, env: EnvChoice, arguments: dict[str, A
         if was and name not in given:
             raise ValueError(f"some seeds have not started, so give {name} again: the others had {was}")
     stops = {field.name: getattr(saved, field.name) for field in fields(Stops)}
-    env_options = saved.env_options(env, given.get("env_options"))
-    return (
-        saved.options_for(agent)
-        | stops
-        | {"steps": saved.planned_steps}
-        | given
-        | {"env_options": env_options}
-    )
+    as_saved = saved.options_for(agent) | stops | {"steps": saved.planned_steps}
+    return as_saved | given | {"env_options": saved.env_options(env, given.get("env_options"))}
 
 
 def together(calls: Sequence[Callable[[], Result]]) -> Iterator[Result | Exception]:

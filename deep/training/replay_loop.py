@@ -15,7 +15,7 @@ from deep.training.rounds import Loop, learn_from
 from mdp_lab.arrays import Ints
 
 Explore: TypeAlias = Callable[[Collector, range], Plan]  # What to do in these steps of the run.
-Learn: TypeAlias = Callable[[ReplayBuffer, Ints], object]  # Updates, from these rows [updates, batch].
+Learn: TypeAlias = Callable[[ReplayBuffer, Ints], object]  # An update from each batch of rows [K, B].
 
 REPLAYING = 2  # Keeps these draws apart from the collector's, which come from the same seed.
 LONGEST_ROUND = 128  # Steps. More would gain no speed, and pictures are large.

@@ -134,20 +134,20 @@ def _started(
             task = replace(task, observation_space=saved)
     with own_torch_settings(config.threads):
         made = Agent(config, task.observation_space, task.action_space, seed=seed, task=task, network=network)
-        if not made.tapes or config.batch_steps is None:
+        if not made.tapes_updates:
             config.refuse_ignored("only updates that are replayed from a recording have it", "bfloat16")
         if policy is not None:
             adopt(made, policy)
         if init is not None and resumes is None:
             inherit(made, init, given)
         with closing(resolve_name(config.recipe)(config, made)) as run:
-            if has_company() and can_share(made):
+            if has_company() and gains_by_company(made):
                 run.loop = in_step(run.loop)
             yield run
 
 
-def can_share(agent: Agent) -> bool:
-    """Whether it gains by company, and is light enough to be kept waiting for it."""
+def gains_by_company(agent: Agent) -> bool:
+    """Whether it has recordings to share, and is light enough to be kept waiting for others."""
     config, task = agent.config, task_of(agent)
     is_light = config.threads == 1 and not config.convolves and not config.structure.get("workers")
-    return agent.tapes and is_light and config.batch_steps is not None and task.vector is None
+    return agent.tapes_updates and is_light and task.vector is None
