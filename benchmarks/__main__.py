@@ -26,10 +26,8 @@ NEEDS_EVERY_CORE = {"sweep"}
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
-HOLDS_OPENBLAS = {
-    "OPENBLAS_CORETYPE",
-    "OPENBLAS_L2_SIZE",
-}  # Without them it picks the processor's best kernels.
+# Without these, OpenBLAS picks the processor's best kernels.
+HOLDS_OPENBLAS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in HOLDS_OPENBLAS} | ONE_THREAD
 
 

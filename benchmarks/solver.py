@@ -176,10 +176,8 @@ def main(words: list[str]) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for line in pool.map(footprint, () if words else (100_000, 1_000_000)):
             print(line, flush=True)
-    for small in (
-        zoo.random_model(100),
-        zoo.random_model(3),
-    ):  # Both of QuantEcon's forms compile on first use.
+    # Both of QuantEcon's forms compile on first use.
+    for small in (zoo.random_model(100), zoo.random_model(3)):
         for method in METHODS:
             QuantEcon(small).solver(method, 1e-3)()
     for shape, model, gammas in cases():

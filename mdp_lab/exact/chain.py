@@ -19,8 +19,9 @@ MOST_DENSE = 128  # States.
 
 _PAIR_MEANS: WeakKeyDictionary[MDP, csr_array] = WeakKeyDictionary()
 _ONWARD: WeakKeyDictionary[MDP, Ints] = WeakKeyDictionary()  # Past the last state, for a row that terminates.
+# For each entry of `mdp.live`, its pair, and its place in a dense matrix.
 _CELLS: WeakKeyDictionary[MDP, tuple[Ints, Ints]] = WeakKeyDictionary()
-_REACHED: WeakKeyDictionary[MDP, tuple[bytes, Bools]] = WeakKeyDictionary()
+_REACHED: WeakKeyDictionary[MDP, tuple[bytes, Bools]] = WeakKeyDictionary()  # With the actions taken.
 
 
 class Chain:

@@ -67,16 +67,6 @@ class _Return(Estimator):
 class Setting:
     """A model, the policy that is judged, and the policy that acts, checked against one another."""
 
-    @classmethod
-    def of(cls, truth: Values) -> "Setting":
-        """The setting of plain values from `evaluate`, which are not checked or solved for again."""
-        setting = cls.__new__(cls)
-        setting.mdp, setting.on_policy = truth.mdp, True
-        setting.policy = setting.behaviour = truth.policy
-        if setting.is_leaky:  # Else they may come from elimination, which leaves advantages to rounding.
-            setting.truth = truth.finite
-        return setting
-
     def __init__(self, mdp: MDP, policy: Any, behaviour: Any = None) -> None:
         self.mdp = mdp
         self.policy = as_policy(mdp, policy)
@@ -88,6 +78,16 @@ class Setting:
                 f"behaviour never takes action {mdp.action_label(action)} in state {mdp.state_label(state)}, "
                 f"which the policy takes with probability {self.policy[state, action]:.10g}"
             )
+
+    @classmethod
+    def of(cls, truth: Values) -> "Setting":
+        """The setting of plain values from `evaluate`, which are not checked or solved for again."""
+        setting = cls.__new__(cls)
+        setting.mdp, setting.on_policy = truth.mdp, True
+        setting.policy = setting.behaviour = truth.policy
+        if setting.is_leaky:  # Else they may come from elimination, which leaves advantages to rounding.
+            setting.truth = truth.finite
+        return setting
 
     @cached_property
     def truth(self) -> Values:

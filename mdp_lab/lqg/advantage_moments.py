@@ -189,9 +189,8 @@ def _gradient(estimate: _Estimate) -> tuple[Bounded, Bounded]:
     """E[X] and E|X|^2, through g = E[X | s] and h = E[G X | s], one parameter at a time."""
     loop, w, f0, f = estimate.loop, estimate.w, estimate.first, estimate.rest
     times, gamma = loop.ring.times, loop.values.system.gamma
-    product = total(
-        times(f0, f), times(total(f0 * w, f), estimate.later), estimate.later_square * w
-    )  # E[A G]
+    # The mean of A times G.
+    product = total(times(f0, f), times(total(f0 * w, f), estimate.later), estimate.later_square * w)
     means, norms, covariances = [], [], []
     for psi in _scores(loop):
         g = loop.sum(times(psi, estimate.mean), gamma, 2)

@@ -17,7 +17,9 @@ def strict_json(data: object) -> str:
 
 def plain_data(data: Any) -> object:
     if isinstance(data, float):  # Numbers come first, as a table has millions.
-        return float(data) if math.isfinite(data) else None if math.isnan(data) else str(data)
+        if math.isfinite(data):
+            return float(data)
+        return None if math.isnan(data) else str(data)
     if type(data) in (int, str, bool):
         return data
     if isinstance(data, Mapping):

@@ -55,8 +55,7 @@ class SampledReturns(Tabular):
         return [Sheet.of(self.table())]
 
     def _json(self) -> dict[str, Any]:
-        shares = self.probabilities.to_json()
-        listed = {"values": self.values.tolist(), "probabilities": shares}
+        listed = {"values": self.values, "probabilities": self.probabilities.to_json()}
         return listed | {"mean": self.mean.to_json(), "episodes": self.episodes}
 
     def __str__(self) -> str:
@@ -85,9 +84,8 @@ class SampledGroupMoments(Tabular):
 
     def _json(self) -> dict[str, Any]:
         about = {"estimator": self.group.name, "size": self.group.size, "groups": self.groups}
-        mean = self.mean.to_json()
         figures = {name: vars(self)[name].to_json() for name in ("variance", "cosine", "silent")}
-        return about | {"mean": mean, "truth": self.truth.tolist()} | figures
+        return about | {"mean": self.mean.to_json(), "truth": self.truth} | figures
 
     def __str__(self) -> str:
         return str(self.table())

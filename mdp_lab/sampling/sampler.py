@@ -203,6 +203,7 @@ class SharedRowsSampler(Sampler):
     def __init__(self, mdp: MDP, n_envs: int, rows: Ints, **options: Any) -> None:
         super().__init__(mdp, n_envs, **options)
         self._policy_rows = np.array(rows, np.int64).reshape(mdp.n_states)
+        # Read as unsigned, a negative row asks for a table that no policy fits.
         self._shape = int(self._policy_rows.view(np.uint64).max()) + 1, mdp.n_actions
 
     def _policy_aliases(self, policy: Floats) -> Aliases:

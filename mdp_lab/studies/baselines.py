@@ -24,9 +24,8 @@ def q_against_returns(case: Case) -> Sides:
 
 def q_against_returns_in_one_term(case: Case) -> Sides:
     setting = Setting(case.mdp, case.policy)
-    first_step = EpisodeGradient(
-        as_scores(setting, case.scores), True, 1.0, 0.0
-    )  # Later steps inherit no weight.
+    # Later steps inherit no weight.
+    first_step = EpisodeGradient(as_scores(setting, case.scores), True, 1.0, 0.0)
     with_q, sampled = (signal_terms(setting, signal, 0 * case.policy) for signal in ("q", "to_go"))
     return first_step.moments(with_q).variance, first_step.moments(sampled).variance
 

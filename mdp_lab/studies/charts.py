@@ -109,7 +109,5 @@ class Chart:
                 ax.yaxis.set_minor_formatter(NullFormatter())
         for axis in ax.xaxis, ax.yaxis:
             low, high = axis.get_view_interval()
-            if (
-                axis.get_scale() == "log" and high >= WIDE * low
-            ):  # Its minor ticks are many, and slow to draw.
-                axis.set_minor_locator(NullLocator())
+            if axis.get_scale() == "log" and high >= WIDE * low:
+                axis.set_minor_locator(NullLocator())  # They are many, and slow to draw.

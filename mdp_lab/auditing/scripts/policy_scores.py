@@ -92,9 +92,8 @@ def read_scores(rollouts: Rollouts, outputs: Sequence[Output], head: Head) -> Sc
         )
         for output, slope in merged:
             score, entropy, log_probs = _derivatives(rollouts.timeline, output, head)
-            if (
-                output.call.kind == "gaussian" and not slope[:, score.shape[1] // 2 :].any()
-            ):  # Fixed deviations.
+            # A Gaussian whose deviations are fixed.
+            if output.call.kind == "gaussian" and not slope[:, score.shape[1] // 2 :].any():
                 score, entropy, slope = (np.hsplit(part, 2)[0] for part in (score, entropy, slope))
             norm = (score**2).sum(1)
             times, columns = rollouts.places(output)

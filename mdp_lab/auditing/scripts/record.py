@@ -91,9 +91,8 @@ class Backward(NamedTuple):
     steps: int
     kicks: int
     gradients: list[Gradient]
-    loose: list[
-        tuple[Array, Array]
-    ]  # Weights with one number for each action, as a log deviation; their slopes.
+    # Weights with one number for each action, as a log deviation; their slopes.
+    loose: list[tuple[Array, Array]]
 
 
 class Delivery(NamedTuple):

@@ -13,9 +13,8 @@ from mdp_lab.envs.simulation.search import Search
 from mdp_lab.envs.simulation.stepper import Outcome, Situation, Stepper
 from mdp_lab.envs.simulation.tallies import is_number
 
-Address: TypeAlias = tuple[
-    int, ...
-]  # A part of the state, as `LiveState.parts` lists them, and a way into it.
+# A part of the state, as `LiveState.parts` lists them, and a way into it.
+Address: TypeAlias = tuple[int, ...]
 Change: TypeAlias = Callable[[Address, Any], Any]
 
 FAR = 10**6

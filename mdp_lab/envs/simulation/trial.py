@@ -27,9 +27,8 @@ from mdp_lab.model.observation_spaces import fitted
 from mdp_lab.model.observations import key_of
 
 Belief: TypeAlias = dict[int, float]
-Sight: TypeAlias = tuple[
-    int, float, tuple[int, ...]
-]  # Observation, reward, and legal actions: none at the end.
+# Observation, reward, and legal actions: none at the end.
+Sight: TypeAlias = tuple[int, float, tuple[int, ...]]
 
 MOST_ROWS = 150_000  # Read by all beliefs together.
 MOST_WALKED = 100_000  # Objects looked through for generators, in all episodes from seeds.
