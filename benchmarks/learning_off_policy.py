@@ -12,7 +12,7 @@ CASES = (
     Case("ddpg-pendulum", "ddpg", "Pendulum-v1", 20_000, -200),
     Case("dqn-cartpole", "dqn", "CartPole-v1", 100_000, 475),
     Case("sac-lander", "sac", "LunarLanderContinuous-v3", 100_000, None, 1, 0, WIDER),
-    Case("sac-cheetah", "sac", "HalfCheetah-v5", 100_000, None, 1, 0, WIDER),
+    Case("sac-cheetah", "sac", "HalfCheetah-v5", 100_000, None, 3, 0, WIDER),
 )
 
 if __name__ == "__main__":
