@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import reduce
@@ -69,10 +70,15 @@ def _from_file(file: Path) -> ModuleType:
     if root != file.parent and file.exists():
         sys.path.insert(0, str(root))
         return importlib.import_module(".".join(file.relative_to(root).with_suffix("").parts))
-    name = f"{file.stem}_audited" if file.stem in sys.modules else file.stem
+    is_again = file.stem in sys.modules
+    name = f"{file.stem}_audited" if is_again else file.stem
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    with ExitStack() as stack:
+        if is_again:  # It registers its Gymnasium ids once more.
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+        spec.loader.exec_module(module)
     return module

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
@@ -28,6 +29,7 @@ class Setting:
     steps: int
     check_every: int | None
     packed_env: bytes
+    home: Path  # Where the names of the files that it reads start.
     identity: str
     first_identity: str | None  # As in `GridEnv`, and so is `doubt`.
     doubt: str | None
@@ -78,6 +80,7 @@ def plan_settings(grid: Grid, remote: bool) -> list[Setting]:
                     steps,
                     check_every,
                     packed_env,
+                    env.source.home or grid.home,
                     identity,
                     first_identity,
                     env.doubt,

@@ -30,14 +30,15 @@ class Source:
     """All that a worker needs to make the environment.
 
     `ids` serves those that only the caller has registered. `modules` has a digest of each of the user's files
-    that a worker imports, as it was when the sweep began. `is_watched` says that it may read files of theirs.
+    that a worker imports, as it was when the sweep began. `home` is the folder of their code, and is
+    None if it reads no file of theirs.
     """
 
     env: Any
     options: dict[str, Any]
     ids: Registrations | None = None
     modules: dict[str, str] = field(default_factory=dict)
-    is_watched: bool = False
+    home: Path | None = None
 
     def opened(self, stack: ExitStack) -> Any:
         """What `deep.train` takes as `env`."""
@@ -89,8 +90,13 @@ def grid_env(given: Any, home: Path) -> GridEnv:
             identity, doubt = [task.name, task.time_limit, found.play, found.made_of], found.doubt
             if found.is_stock and isinstance(opened, str):
                 first_identity = _first_identity(task)
+            code = min((file.parent for file in found.sources), default=home)
             source = Source(
-                source.env, options, Registrations(), _imported(found.sources), first_identity is None
+                source.env,
+                options,
+                Registrations(),
+                _imported(found.sources),
+                None if first_identity else code,
             )
     if label is None:
         label = env if isinstance(env, str) else task.name

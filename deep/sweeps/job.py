@@ -23,7 +23,7 @@ CHECKED = ("j", "critic_rmse", "critic_j", "gradient_cosine", "sampled_j", "samp
 class Record(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     """A finished run's figures at its end and along the way, or a failed one's error.
 
-    `files` has a digest of each of the user's files that its environment read.
+    `files` has a digest of each of the user's files that its environment read, under its `portable` name.
     """
 
     version: int = VERSION
@@ -53,7 +53,7 @@ class Job:
 def perform(packed_jobs: bytes, packed_env: bytes) -> list[Record]:
     """Train a group, and turn any failure into a record."""
     from deep.envs.global_generators import borrowed
-    from deep.sweeps.read_files import reading_of
+    from deep.sweeps.read_files import portable, reading_of
     from deep.training.many_seeds import together
 
     try:
@@ -61,11 +61,13 @@ def perform(packed_jobs: bytes, packed_env: bytes) -> list[Record]:
             jobs, source = (_Unpacker(packed, stack).load() for packed in (packed_jobs, packed_env))
             # Seeded, so that an environment that draws from a global generator is not swayed by earlier runs.
             stack.enter_context(borrowed(jobs[0].seed))
-            files = stack.enter_context(reading_of(packed_env).watched()) if source.is_watched else {}
+            files = stack.enter_context(reading_of(packed_env).watched()) if source.home else {}
             outcomes = together([partial(_trained, job, source, len(jobs) == 1) for job in jobs])
             records = [_failed(one) if isinstance(one, Exception) else one for one in outcomes]
-            for record in records:  # Known modules count by their code, so that a comment may be edited.
-                record.files = {name: then for name, then in files.items() if name not in source.modules}
+            # Known modules count by their code, so that a comment may be edited.
+            read = {portable(one, source.home): files[one] for one in files if str(one) not in source.modules}
+            for record in records:
+                record.files = read
             return records
     except (Exception, SystemExit) as error:
         return [_failed(error)]

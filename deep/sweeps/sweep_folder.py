@@ -12,7 +12,7 @@ import msgspec
 from deep.runs.run_folder import RunFolder
 from deep.sweeps.expansion import Setting
 from deep.sweeps.job import VERSION, Record
-from deep.sweeps.read_files import contents
+from deep.sweeps.read_files import contents, located
 from mdp_lab.reporting.atomic import replacing
 from mdp_lab.reporting.tables import ResultTable
 
@@ -67,17 +67,11 @@ class SweepFolder:
             raise ValueError(f"cannot use {path}: {error}. Delete it, and that run is done again") from None
         return record
 
-    def is_outdated(self, record: Record) -> bool:
+    def is_outdated(self, record: Record, setting: Setting) -> bool:
         """Whether a file that the run read has changed since."""
-        return any(self._contents(self.path.parent / name) != then for name, then in record.files.items())
+        return any(self._contents(located(name, setting.home)) != then for name, then in record.files.items())
 
     def write(self, record: Record) -> None:
-        """Files beside the folder are named from there, so that a copy of a project goes by its own."""
-        home = self.path.parent
-        record.files = {
-            str(Path(name).relative_to(home)) if Path(name).is_relative_to(home) else name: then
-            for name, then in record.files.items()
-        }
         with replacing(self.records / f"{record.name}.json") as scratch:
             scratch.write_bytes(msgspec.json.encode(record) + b"\n")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from importlib import import_module
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -114,10 +115,10 @@ def sweep(
 def _reusable(
     folder: "SweepFolder", grid: Grid, settings: list["Setting"], retry_failed: bool
 ) -> Iterator[tuple[str, Record]]:
-    for name in (setting.run_name(seed) for setting in settings for seed in grid.seeds):
-        if (record := folder.read(name)) is not None:
+    for setting, seed in product(settings, grid.seeds):
+        if (record := folder.read(name := setting.run_name(seed))) is not None:
             is_stale = retry_failed if record.error else grid.keep_agents and not record.kept
-            if not (is_stale or folder.is_outdated(record)):
+            if not (is_stale or folder.is_outdated(record, setting)):
                 yield name, record
 
 
@@ -149,7 +150,8 @@ def _orders(
             is_new, variant = (name := setting.run_name(seed)) not in recorded, setting.variant
             out = str(folder.path / AGENTS / name) if folder and grid.keep_agents and is_new else None
             names.append(name if is_new else None)
-            is_outdated = bool(out and folder and (old := folder.read(name)) and folder.is_outdated(old))
+            old = folder.read(name) if out and folder else None
+            is_outdated = bool(folder and old and folder.is_outdated(old, setting))
             steps, check_every = setting.steps, setting.check_every
             jobs.append(Job(variant.agent, steps, seed, check_every, out, variant.options, is_outdated))
         if any(names):

@@ -212,6 +212,71 @@ def test_a_copy_of_a_project_goes_by_its_own_files(late, tmp_path):
     assert late("b") == (0, {4})
 
 
+READER = """
+import os, subprocess, tempfile
+from pathlib import Path
+import gymnasium as gym, numpy as np
+
+class Reader(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.time = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.time, pay = self.time + 1, 0
+        if (t := self.time) == 150:
+            here = Path(__file__).parent
+            with tempfile.TemporaryDirectory() as scratch:
+                subprocess.run(["cp", __file__, f"{scratch}/answer"])
+                Path(scratch, "answer").read_text()
+            tally = here / f"tally{t}"
+            (here / f"new{t}").write_text(tally.read_text() + "1" if tally.exists() else "")
+            os.replace(here / f"new{t}", tally)
+            (here.parent / f"data{t}").mkdir(exist_ok=True)
+            pay = float((here.parent / f"data{t}/pay").read_text()) + float(Path(f"tip{t}").read_text())
+        return np.zeros(1), float(pay), t == 150, False, {}
+
+gym.register("CorridorReader-v0", Reader)
+"""
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch):
+    """Sweeps a project whose results lie deep inside it, from one of its folders."""
+    for name, text in {"src/corridor_reader.py": READER, "data150/pay": "1", "tip150": "1"}.items():
+        (tmp_path / "a" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "a" / name).write_text(text)
+
+    def run(home="a", inside="."):
+        monkeypatch.chdir(tmp_path / home / inside)
+        grid = {"agents": "a2c", "seeds": 1, "steps": 150, "options": {"n_envs": 1, "rollout": 50}}
+        env = f"{tmp_path / home}/src/corridor_reader.py:Reader"
+        result = sweep(grid, envs=env, out=tmp_path / home / "runs/out")
+        return result.reused, result.rows[0]["return"]
+
+    yield run
+    del gym.registry["CorridorReader-v0"], sys.modules["corridor_reader"]
+
+
+@pytest.mark.filterwarnings("error:.*Overriding environment")
+def test_its_own_temporary_files_and_a_move_cost_no_run(reader, tmp_path):
+    assert (reader(), reader()) == ((0, 2), (1, 2))
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert reader("b") == (1, 2)
+    assert str(tmp_path) not in next((tmp_path / "b/runs/out/records").iterdir()).read_text()
+
+
+def test_files_are_found_again_as_the_environment_finds_them(reader, tmp_path):
+    reader()
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    (tmp_path / "b/data150/pay").write_text("2")
+    assert reader("b") == (0, 3)
+    (tmp_path / "b/src/tip150").write_text("5")
+    assert reader("b", inside="src") == (0, 7)
+
+
 def test_another_process_gives_the_same_names(project, tmp_path):
     code = (
         "import deep, corridor, json, mdp_lab.lqg as lqg; from tests.support.sweeps import tiny;"
