@@ -1,6 +1,7 @@
 """An agent's command-line options, generated from its config."""
 
 import inspect
+import shlex
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import fields
@@ -73,13 +74,26 @@ def own_schedules(stack: ExitStack, options: dict[str, Any]) -> dict[str, Any]:
     return options | {name: own_code(stack, text) for name, text in own.items()}
 
 
+def as_flags(options: dict[str, Any]) -> str:
+    """Keywords as they are typed in a shell.
+
+    >>> as_flags({"hidden": (), "critic_lr": 0.02, "anneal": True, "normalise_advantages": False})
+    "--hidden '()' --critic-lr 0.02 --anneal --no-normalise-advantages"
+    """
+    words = []
+    for name, value in options.items():
+        is_switch = isinstance(value, bool)
+        words += [_flag(name if value else f"no_{name}")] if is_switch else [_flag(name), str(value)]
+    return shlex.join(words)
+
+
 def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
 def _widths(_: object, tokens: Sequence[Token]) -> tuple[int, ...]:
-    """64 64, or 64,64."""
-    words = " ".join(token.value for token in tokens).replace(",", " ").split()
+    """64 64, 64,64, or as in Python, where () is none."""
+    words = " ".join(token.value for token in tokens).strip("()[]").replace(",", " ").split()
     if not all(word.isdecimal() for word in words):
         raise ValueError(f"expected whole numbers, such as 64 64, got {' '.join(words)!r}")
     return tuple(map(int, words))

@@ -43,6 +43,7 @@ def check(
         For Monte Carlo: its seed.
     """
     from deep.checking.agent_check import check
+    from deep.cli.agent_options import as_flags
     from deep.loading import load
 
     with ExitStack() as stack:
@@ -54,5 +55,7 @@ def check(
         print_json({"agent": agent.name, "steps": agent.steps, **report.to_json()})
     else:
         print(f"{agent.name} after {agent.steps:,} steps\n{report}")
+        if options := report.diagnosis.options:
+            print(f"\nThe advice as flags of mdp-lab train: {as_flags(options)}")
     if plot is not None:
         report.plot(plot)

@@ -41,6 +41,7 @@ HOPELESS = 0.003  # And below which a whole run hardly ever does.
 MOST_GROWTH = 16  # Of a batch. Beyond it, a run of the same length would have too few updates.
 SEARCH = "Train again with larger batches, and keep it from following noise until it meets the rare reward"
 TABLES = "again with tables in place of networks, which is surer but may take some 500,000 steps"
+KEEP = "Train this agent for longer, since it has found the reward that matters, and a new run may not."
 STUCK = "rare-reward", "collapsed", "stalled"
 # What may do without a new run.
 GO_ON = {
@@ -191,6 +192,8 @@ class _Case:
         """The advice, replaced on a task that networks do not solve reliably, whatever limits this one."""
         if found.name in ("optimal", "hidden-state") or not (tables := self._tables(found.name)):
             return found
+        if found.name not in STUCK and self._is_past_lures():  # Tables settle on a detour, as by a cliff.
+            return found if found.name == "too-random" else replace(found, advice=KEEP, options={})
         sentence, options = advice(f"{GO_ON.get(found.name, 'Train')} {TABLES}", tables)
         return replace(found, advice=sentence, options=options)
 
@@ -199,10 +202,16 @@ class _Case:
         if self.remedies.tabulate is None or self.report.blind_j is not None:
             return {}
         with suppress(Unsolvable, TooLargeError):
+            if self.prize.has_decoys:  # A table takes the nearer reward just as a network does.
+                return {}
             finds = self.prize.first_finds
             if finds > HOPELESS and (finds < 1 or (name in STUCK and self.prize.has_lures)):
                 return self.remedies.tabulate(float(np.abs(self.best.v[self.best.occupancy > 0]).max()))
         return {}
+
+    def _is_past_lures(self) -> bool:
+        prize = self.prize
+        return prize.has_lures and prize.chance(self.report.policy) > prize.chance(self.best.policy) / 2
 
     def _exploration_advice(self) -> tuple[str, Options]:
         if self._search:

@@ -45,9 +45,17 @@ class Prize:
     @property
     def has_lures(self) -> bool:
         """Whether the other steps differ in what they pay."""
+        return bool(self._others.size and np.ptp(self._others))
+
+    @property
+    def has_decoys(self) -> bool:
+        """Whether some of those are lesser rewards, and not penalties."""
+        return self.has_lures and bool(self._others.max() > max(np.median(self._others), 0))
+
+    @cached_property
+    def _others(self) -> Floats:
         mdp = self.mdp
-        others = mdp.reward[~self.rows & mdp.is_legal_row & ~final_states(mdp)[mdp.state]]
-        return bool(others.size and np.ptp(others))
+        return mdp.reward[~self.rows & mdp.is_legal_row & ~final_states(mdp)[mdp.state]]
 
 
 def _find_prize(own: Values, best: Values) -> tuple[Bools, str]:

@@ -10,7 +10,7 @@ import deep
 import mdp_lab as ml
 from deep.checking.remedies import TABLES, own_remedies, with_mask
 from deep.configs import configure
-from mdp_lab.checking.exact_diagnosis import diagnose
+from mdp_lab.checking.exact_diagnosis import KEEP, diagnose
 from mdp_lab.checking.exact_figures import ExactFigures
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -136,3 +136,22 @@ def test_seeing_the_state_lifts_the_limit_of_hidden_state():
 def test_sampling_finds_a_goal_that_is_never_reached():
     agent = deep.train("a2c", "MountainCar-v0", 1, gamma=0.8, time_limit=20)
     assert deep.check(agent, states=2, rollouts=2).diagnosis.name == "rare-reward"
+
+
+def test_an_agent_that_walks_round_the_cliff_is_told_to_train_on():
+    cliff = ml.from_gym("CliffWalking-v1")
+    row, column = np.divmod(np.arange(cliff.n_states), 12)
+    by_the_top = np.eye(4)[np.where(column == 11, 2, np.where(row == 0, 1, 0))]
+    found = advised(ml.check(cliff, 0.96 * by_the_top + 0.01, episodes=2), configure("ppo"))
+    assert (found.name, found.advice, found.options) == ("noisy-batches", KEEP, {})
+
+
+@pytest.mark.parametrize(("exit_pays", "has_tables"), [(0.1, False), (-0.1, True)])
+def test_tables_are_advised_against_a_penalty_but_not_a_decoy(exit_pays, has_tables):
+    """Eight steps to the right pay 1. A step to the left ends the episode."""
+    cell, right = np.divmod(np.arange(16), 2)
+    is_goal = (cell == 7) & (right == 1)
+    pay = is_goal + exit_pays * ((cell == 0) & (right == 0))
+    mdp = ml.MDP.from_outcomes(cell, right, np.minimum(cell + 1, 7), 1.0, pay, is_goal | (right == 0))
+    found = advised(ml.check(mdp, np.tile([0.99, 0.01], (8, 1)), episodes=12), configure("ppo"))
+    assert ("hidden" in found.options) == has_tables

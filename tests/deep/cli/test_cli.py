@@ -35,6 +35,14 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def test_the_advice_can_be_pasted_into_a_terminal(cli):
+    options = deep.check(deep.train("ppo", "FrozenLake8x8-v1", 1, out="first")).diagnosis.options
+    flags = shlex.split(cli("check", "first").out.rpartition("mdp-lab train:")[2])
+    assert cli("train", "ppo", "FrozenLake8x8-v1", "--steps", 1, "--out", "second", *flags)[0] == 0
+    assert options["hidden"] == ()
+    assert options.items() <= vars(deep.load("second").config).items()
+
+
 def test_train_resume_and_check(cli):
     arguments = (
         "--steps",
@@ -57,7 +65,7 @@ def test_train_resume_and_check(cli):
     options = {"hidden": (8, 4), "normalise_advantages": False, "n_envs": 2, "rollout": 10}
     direct = deep.train("ppo", "FrozenLake-v1", 80, seed=2, env_options={"is_slippery": False}, **options)
     assert same_weights(deep.load(folder), direct)
-    assert cli("check", folder).out == f"ppo after 80 steps\n{deep.check(direct)}\n"
+    assert cli("check", folder).out.startswith(f"ppo after 80 steps\n{deep.check(direct)}\n")
     data = json.loads(cli("check", folder, "--json", "--plot", "check.png").out)
     assert data["optimal_j"] == pytest.approx(0.99**5)
     assert Path("check.png").read_bytes().startswith(b"\x89PNG")
