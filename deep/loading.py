@@ -11,7 +11,7 @@ from deep.configs import configure
 from deep.configs.base import Config
 from deep.configs.group_configs import GRPO
 from deep.configs.on_policy_configs import OnPolicyConfig
-from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
+from deep.envs.tasks import EnvChoice, Task, as_listed, require_spaces, resolve_task
 from deep.networks.perceptrons import NetworkFactory, probe_users_networks, users_response
 from deep.runs.description import Description, describe_env, fingerprint
 from deep.runs.run_folder import MODEL, RunFolder
@@ -45,7 +45,7 @@ def load(
         task = _saved_task(folder, saved, config)
     else:
         task = resolve_task(env, config.time_limit, config.gamma, saved.env_options(env))
-        task = require_spaces(task, *spaces)
+        task = require_spaces(task, spaces[0], as_listed(spaces[1], task))
     if task is not None and task.env_id is not None and (env is None or task.name == saved.env.name):
         task = _compared(task, saved, is_chosen=env is not None)
     with usual_modes():

@@ -17,10 +17,9 @@ from deep.checking.readout_sbx import SBXBoxQReadout, SBXReadout
 from deep.checking.vec_envs import as_the_policy_sees, is_sb3, scales_rewards, unwrap
 from deep.envs.env_signatures import signature
 from deep.envs.masking import KEY, Masking
-from deep.envs.tasks import EnvChoice, Task, require_spaces, resolve_task
+from deep.envs.tasks import EnvChoice, Task, as_listed, require_spaces, resolve_task
 from mdp_lab.checking.callables import required_arguments
 from mdp_lab.envs.gym_tables import NoTableError
-from mdp_lab.envs.simulation.action_menu import lists_actions
 from mdp_lab.model.mdp import DEFAULT_GAMMA
 from mdp_lab.validation import fraction, shown
 from mdp_lab.zoo import catalogue
@@ -85,7 +84,7 @@ def _given_task(agent: Agent, env: Any) -> Task:
     config = agent.config
     task = agent.with_statistics(resolve_task(env, config.time_limit, config.gamma))
     task = task.obeying_info(config.mask_actions)
-    require_spaces(task, agent.observations.space, _as_listed(agent.actions.space, task))
+    require_spaces(task, agent.observations.space, as_listed(agent.actions.space, task))
     if isinstance(env, str) and (own := agent.task) is not None:
         is_own_zoo_name = env in catalogue.names() and own.mdp is not None and own.name == task.name
         if task.env_id is not None or is_own_zoo_name:
@@ -124,7 +123,7 @@ def _sb3(model: Any, env: Any, norm_reward: bool | None) -> tuple[Readout, Task]
     task = _with_own_limit(given.task(float(model.gamma)))
     seen = as_the_policy_sees(task.observation_space, model.observation_space)
     actions = (
-        model.action_space if is_sb3(model.policy, "BaseJaxPolicy") else _as_listed(model.action_space, task)
+        model.action_space if is_sb3(model.policy, "BaseJaxPolicy") else as_listed(model.action_space, task)
     )
     require_spaces(replace(task, observation_space=seen), model.observation_space, actions)
     if task.env_id is not None:
@@ -138,11 +137,6 @@ def _sb3(model: Any, env: Any, norm_reward: bool | None) -> tuple[Readout, Task]
     readout = sb3_readout(model, normaliser, scales_rewards(model, normaliser, norm_reward, task))
     readout.probe()
     return readout, task
-
-
-def _as_listed(actions: gym.Space[Any], task: Task) -> gym.Space[Any]:
-    """A simulator's table has a number for each of its actions, whatever their space."""
-    return task.action_space if task.mdp is not None and lists_actions(task.mdp, actions) else actions
 
 
 def _with_own_limit(task: Task) -> Task:

@@ -23,6 +23,7 @@ from mdp_lab.envs.by_id import make_env
 from mdp_lab.envs.fidelity import NoTableError
 from mdp_lab.envs.gym_internals import time_limit_of
 from mdp_lab.envs.model_env import MDPEnv, to_gym  # Importing it registers the zoo's ids.
+from mdp_lab.envs.simulation.action_menu import lists_actions
 from mdp_lab.lqg import env as lqg_env  # Importing it registers LQG-v0.
 from mdp_lab.lqg.system import LQG
 from mdp_lab.model.mdp import MDP
@@ -150,6 +151,11 @@ def require_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[
             f"but {task.name} has {given} and {task.action_space}"
         )
     return replace(task, observation_space=observations)
+
+
+def as_listed(actions: gym.Space[Any], task: Task) -> gym.Space[Any]:
+    """A simulator's table has a number for each of its actions, whatever their space."""
+    return task.action_space if task.mdp is not None and lists_actions(task.mdp, actions) else actions
 
 
 def with_generators(env: Env) -> Env:

@@ -130,7 +130,7 @@ def evaluation_task(
         if own is None:
             raise ValueError("a run folder holds no code, so pass this agent's environment as env (or --env)")
         if not (options or time_limit):
-            return agent.with_statistics(own)
+            return require_spaces(agent.with_statistics(own), agent.observations.space, agent.actions.space)
         if options and own.env_id is None:
             raise ValueError(f"to make {own.name} with other options, pass it as env (or --env)")
         env = own.env_id or own.mdp or own.make

@@ -58,6 +58,18 @@ def test_j_is_the_sum_over_the_parts(space, kind):
     assert "gradient" in str(report)
 
 
+@pytest.mark.parametrize("kind", [Dials, StuckDials])
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_a_folder_loads_with_its_table_but_cannot_play_in_it(space, kind, tmp_path):
+    make = partial(kind, space)
+    agent, mdp = deep.train("a2c", make, 8, n_envs=2, rollout=2), ml.from_simulator(make)
+    agent.save(tmp_path)
+    loaded = deep.load(tmp_path, mdp)
+    assert deep.check(loaded).j == deep.check(agent, mdp).j
+    with pytest.raises(ValueError, match="was trained with"):
+        deep.evaluate(loaded)
+
+
 @pytest.mark.parametrize("space", [MultiDiscrete([3, 2]), Discrete(6)], ids=str)
 def test_a_table_of_as_many_other_actions_is_refused(space):
     agent = deep.train("a2c", partial(Dials, MultiDiscrete([2, 3])), 1, n_envs=1, rollout=1)
