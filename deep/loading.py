@@ -47,7 +47,7 @@ def load(
         task = resolve_task(env, config.time_limit, config.gamma, saved.env_options(env))
         task = require_spaces(task, spaces[0], as_listed(spaces[1], task))
     if task is not None and task.env_id is not None and (env is None or task.name == saved.env.name):
-        task = _compared(task, saved, is_chosen=env is not None)
+        task = _compared(task.obeying_info(config.mask_actions), saved, is_chosen=env is not None)
     with usual_modes():
         agent = Agent(config, *spaces, seed=saved.seed, task=task, network=network)
     with folder.fitting():

@@ -119,3 +119,9 @@ def test_a_frozen_policy_keeps_its_masks():
     policy = deep.train("a2c", Doors, steps=40, mask_actions=True, **small("a2c"))
     frozen = deep.train("a2c", Doors, steps=40, policy=policy, **small("a2c"))
     np.testing.assert_array_equal(frozen.probabilities(masks=MASKS), policy.probabilities(masks=MASKS))
+
+
+@pytest.mark.filterwarnings("error:.*another environment")
+def test_a_run_that_obeys_an_ids_mask_loads_with_its_environment(tmp_path):
+    deep.train("a2c", "Taxi", 8, n_envs=1, rollout=8, mask_actions=True).save(tmp_path)
+    assert deep.load(tmp_path).task.masking.reads_info
