@@ -7,7 +7,7 @@ import numpy as np
 
 from mdp_lab.arrays import Floats
 from mdp_lab.checking.faulty_critics import Fault
-from mdp_lab.checking.visits import rms
+from mdp_lab.checking.visits import mean, rms, spread
 from mdp_lab.exact.bellman import average, backup, length
 from mdp_lab.exact.chain import Chain
 from mdp_lab.exact.values import Values
@@ -15,6 +15,7 @@ from mdp_lab.exact.values import Values
 ROUNDING = 1e-5  # A relative error that float32 could cause.
 NEAR_TRUTH = 0.05  # Within this share of the values' size, only an exact match counts.
 CLOSE, TIGHT = 0.1, 0.025  # The distance to the fixed point, over the distance to the truth.
+DRIFT = 0.25  # The share by which the mean value may have moved since the critic last caught up.
 MOST_SWEEPS = 500
 
 
@@ -71,12 +72,21 @@ def _matches(critic: Floats, truth: Floats, weights: Floats, fault: Fault, innoc
         return False
     if distance <= min(ROUNDING * rms(critic, weights), TIGHT / 10 * room):
         return True
+    if _may_be_flat_by_chance(fault.values, truth, weights, distance):
+        return False
     if _unexplained(fault.values, innocent, weights) <= 10 * ROUNDING * rms(critic, weights):
         # With so few distinct values any critic has an innocent shape, and only its size is evidence.
         return not fault.fitted and distance <= TIGHT * room and error >= NEAR_TRUTH * rms(truth, weights)
     if distance > (0.25 if fault.fitted else 1.25) * _unexplained(critic, innocent, weights):
         return False
     return error >= NEAR_TRUTH * rms(truth, weights) or distance <= TIGHT / 10 * room
+
+
+def _may_be_flat_by_chance(faulty: Floats, truth: Floats, weights: Floats, noise: float) -> bool:
+    """A sound critic that knows only the mean of unequal values, a little late, is like a flat fault."""
+    level = mean(truth, weights)
+    is_only_flat = spread(faulty, weights) <= noise < spread(truth, weights)
+    return is_only_flat and rms(faulty - level, weights) <= DRIFT * abs(level)
 
 
 def _distance_to_young(

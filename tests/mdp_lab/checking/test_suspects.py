@@ -100,6 +100,16 @@ def test_taxi_planned_without_its_terminal_flags():
     assert ml.check(replace(taxi, time_limit=None), policy, endless).faults == ("termination-ignored",)
 
 
+@pytest.mark.parametrize(("blunders", "faults"), [(0.06, ()), (0.9, ("clipped-rewards",))])
+def test_a_flat_critic_on_taxi_is_accused_only_far_from_the_mean_value(blunders, faults):
+    """It drives about, and on one errand in twelve may drop off for -10. Clipped, every step pays -1."""
+    taxi, rng = ml.from_gym("Taxi"), np.random.default_rng(0)
+    policy = np.tile([0.25, 0.25, 0.25, 0.25, 0, 0], (500, 1))
+    careless = np.arange(500) % 20 == 1  # The passenger waits at one stop.
+    policy[careless] = (1 - blunders) * policy[careless] + [0, 0, 0, 0, 0, blunders]
+    assert ml.check(taxi, policy, -100 + 0.05 * rng.normal(size=500)).faults == faults
+
+
 def test_holes_that_training_never_corrects():
     lake = replace(ml.from_gym("FrozenLake-v1"), time_limit=None)
     policy = 0.8 * ml.optimal(lake).policy + 0.05
