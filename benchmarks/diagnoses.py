@@ -48,7 +48,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", metavar="ENV", default=["Taxi", "FrozenLake8x8-v1"])
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first", type=int, default=7000, help="the first seed")
+    parser.add_argument("--first", type=int, default=7100, help="the first seed")
     parser.add_argument("--check-at", type=int, default=STEPS, help="the steps of the run with defaults")
     parser.add_argument("--table", action="store_true", help="train on the table, which lacks Taxi's mask")
     given = parser.parse_args()
