@@ -1,8 +1,7 @@
 """Audit the installed libraries and our own code: `python -m benchmarks.audits [--verbose]`.
 
-It prints the table in docs/benchmarks.md. An adverse verdict must be confirmed by a direct call
-that does not go
-through the audit, or the run fails.
+It prints the table in docs/benchmarks.md. An adverse verdict must be confirmed by a direct call that does not
+go through the audit, or the run fails.
 """
 
 import sys

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks.peer_settings import speed_up, speed_up_jax
-from benchmarks.timing import OURS, Race, processor_seconds
+from benchmarks.timing import OURS, Race, seconds_per_call
 
 WIDTH, ROUNDS, LR, WARMUP = 64, 3, 3e-4, 64
 COPIES, ROLLOUT, EPOCHS, MINIBATCH = 8, 128, 4, 256
@@ -169,9 +169,7 @@ def timer(rival: str, case: Case) -> Callable[[], float]:
 
 def _seconds(call: Train) -> float:
     gc.collect()  # So that none pays for sweeping up after another.
-    before = processor_seconds()
-    call()
-    return processor_seconds() - before
+    return seconds_per_call(call)
 
 
 def limit(case: Case) -> float:

@@ -108,19 +108,18 @@ class Actor:
         for state in range(self.n_views):
             with torch.enable_grad():
                 log_policy = self.log_policy(np.array([state]))[0]
-            picks = torch.eye(self.n_actions)
-            block = torch.stack([flat_gradient(log_policy, self.parameters, pick) for pick in picks])
-            yield block.numpy(force=True)
+            yield flat_gradients(log_policy, self.parameters, torch.eye(self.n_actions)).numpy(force=True)
 
     @torch.enable_grad()
     def _backward(self, places: Ints, several: Tensor) -> Tensor:
         """[K, D], for [K, B, A] weights on the log policy at those places."""
-        log_policy = self.log_policy(places)
-        return torch.stack([flat_gradient(log_policy, self.parameters, weights) for weights in several])
+        return flat_gradients(self.log_policy(places), self.parameters, several)
 
 
-def flat_gradient(output: Tensor, parameters: Sequence[Tensor], weights: Tensor) -> Tensor:
-    parts = torch.autograd.grad(
-        output, parameters, weights.to(output), retain_graph=True, materialize_grads=True
+def flat_gradients(output: Tensor, parameters: Sequence[Tensor], several: Tensor) -> Tensor:
+    """[K, D]: the gradient of each of K weighted sums of `output`."""
+    each = (
+        torch.autograd.grad(output, parameters, weights.to(output), retain_graph=True, materialize_grads=True)
+        for weights in several
     )
-    return torch.cat([part.reshape(-1) for part in parts])
+    return torch.stack([torch.cat([part.reshape(-1) for part in parts]) for parts in each])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from deep.agent import Agent
-from deep.checking.actor_scores import Actor, flat_gradient
+from deep.checking.actor_scores import Actor, flat_gradients
 from deep.networks.interface import Inputs
 from deep.tape.company import has_company
 from deep.tape.taping import Taped
@@ -36,7 +36,7 @@ def taped_actor(agent: Agent, actor: Actor) -> Actor:
     def backward(x: Inputs, several: Tensor) -> Tensor:
         log_policy = agent.networks.head.log_probabilities(agent.networks.policy_outputs(x))
         assert log_policy is not None
-        return torch.stack([flat_gradient(log_policy, actor.parameters, weights) for weights in several])
+        return flat_gradients(log_policy, actor.parameters, several)
 
     replayed = agent.taped(backward, "a check's gradients")
     return TapedActor(actor.log_policy, actor.parameters, actor.views, agent, replayed)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import asdict
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -83,8 +83,7 @@ def _like(saved: Description, agent: str, env: EnvChoice, arguments: dict[str, A
     for name, was in {"init": saved.init, "eval_env": saved.eval_env}.items():
         if was and name not in given:
             raise ValueError(f"some seeds have not started, so give {name} again: the others had {was}")
-    stops = {field.name: getattr(saved, field.name) for field in fields(Stops)}
-    as_saved = saved.options_for(agent) | stops | {"steps": saved.planned_steps}
+    as_saved = saved.options_for(agent) | asdict(Stops().settled(saved)) | {"steps": saved.planned_steps}
     return as_saved | given | {"env_options": saved.env_options(env, given.get("env_options"))}
 
 

@@ -211,7 +211,7 @@ class _Case:
 
     def _is_past_lures(self) -> bool:
         prize = self.prize
-        return prize.has_lures and prize.chance(self.report.policy) > prize.chance(self.best.policy) / 2
+        return prize.has_lures and prize.own_chance > prize.best_chance / 2
 
     def _exploration_advice(self) -> tuple[str, Options]:
         if self._search:
@@ -262,7 +262,7 @@ class _Case:
         if not prize.rows.any():
             return None
         within = "" if prize.horizon == report.time_limit else f" within {prize.horizon:,} steps"
-        own, best, random = map(prize.chance, (report.policy, self.best.policy, uniform_policy(report.mdp)))
+        own, best, random = prize.own_chance, prize.best_chance, prize.random_chance
         if own >= RARE * best or own * report.batch_episodes >= 1:
             return None
         finding = "This agent almost never meets the reward that matters, so it has little to learn from."

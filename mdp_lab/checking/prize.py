@@ -22,15 +22,24 @@ class Prize:
     """`rows` are the outcomes that pay it, and `words` say what an agent does in taking one."""
 
     def __init__(self, report: ExactFigures, best: Values) -> None:
-        self.report, self.mdp = report, report.mdp
+        self.report, self.mdp, self._best = report, report.mdp, best
         self.rows, self.words = _find_prize(report.truth, best)
         self.horizon = report.time_limit
         if self.horizon is None and 0 < self.mdp.gamma < 1 and not self.mdp.has_clock:
             self.horizon = math.ceil(math.log(FADED, self.mdp.gamma))
 
-    def chance(self, policy: Floats) -> float:
-        """Of meeting it in an episode."""
-        return chance_of_meeting(self.mdp, policy, self.rows, self.horizon)
+    @cached_property
+    def own_chance(self) -> float:
+        """That the agent meets it in an episode."""
+        return self._chance(self.report.policy)
+
+    @cached_property
+    def best_chance(self) -> float:
+        return self._chance(self._best.policy)
+
+    @cached_property
+    def random_chance(self) -> float:
+        return self._chance(uniform_policy(self.mdp))
 
     @cached_property
     def first_finds(self) -> float:
@@ -39,8 +48,8 @@ class Prize:
             return math.inf
         random, steps = uniform_policy(self.mdp), self.report.learning.batch_steps
         if steps is None or self.horizon is None:
-            return self.chance(random) * self.report.batch_episodes
-        return self.chance(random) * steps / mean_episode(self.mdp, random, self.horizon).length
+            return self.random_chance * self.report.batch_episodes
+        return self.random_chance * steps / mean_episode(self.mdp, random, self.horizon).length
 
     @property
     def has_lures(self) -> bool:
@@ -51,6 +60,9 @@ class Prize:
     def has_decoys(self) -> bool:
         """Whether some of those are lesser rewards, and not penalties."""
         return self.has_lures and bool(self._others.max() > max(np.median(self._others), 0))
+
+    def _chance(self, policy: Floats) -> float:
+        return chance_of_meeting(self.mdp, policy, self.rows, self.horizon)
 
     @cached_property
     def _others(self) -> Floats:

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import textwrap
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -130,36 +131,49 @@ def test_an_edit_that_cannot_matter_is_not(project, tmp_path, edit):
     assert sweep(project(*edit), out=tmp_path / "out").reused == 1
 
 
-LATE = """
-import functools, importlib, json
+def reading_late(name, head, last_step):
+    """The source of an environment whose 150th step, `t`, runs `last_step` to find its `pay`."""
+    return f"""
 from pathlib import Path
 import gymnasium as gym, numpy as np
+{head}
 
-HERE = Path(__file__).parent
-cached = functools.cache(lambda name: float((HERE / name).read_text()))
-
-class Late(gym.Env):
+class {name}(gym.Env):
     observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
 
     def reset(self, seed=None, options=None):
         self.time = 0
-        return np.zeros(1), {}
+        return np.zeros(1), {{}}
 
     def step(self, action):
         self.time, pay = self.time + 1, 0
         if (t := self.time) == 150:
-            with open(HERE / f"log{t}", "a") as log:
-                log.write("again")
-            (HERE / f"log{t}").read_text()
-            pay = np.loadtxt(HERE / f"plain{t}") + cached(f"cached{t}")
-            pay += len(list((HERE / f"gems{t}").iterdir()))
-            pay += importlib.import_module(f"corridor{t}").PAY
-            try:
-                pay += json.loads((HERE / f"absent{t}").read_text())
-            except FileNotFoundError:
-                pass
-        return np.zeros(1), float(pay), t == 150, False, {}
+{textwrap.indent(last_step, 12 * " ")}
+        return np.zeros(1), float(pay), t == 150, False, {{}}
 """
+
+
+LATE = reading_late(
+    "Late",
+    """
+import functools, importlib, json
+
+HERE = Path(__file__).parent
+cached = functools.cache(lambda name: float((HERE / name).read_text()))
+""",
+    """
+with open(HERE / f"log{t}", "a") as log:
+    log.write("again")
+(HERE / f"log{t}").read_text()
+pay = np.loadtxt(HERE / f"plain{t}") + cached(f"cached{t}")
+pay += len(list((HERE / f"gems{t}").iterdir()))
+pay += importlib.import_module(f"corridor{t}").PAY
+try:
+    pay += json.loads((HERE / f"absent{t}").read_text())
+except FileNotFoundError:
+    pass
+""",
+)
 
 
 @pytest.fixture
@@ -212,34 +226,22 @@ def test_a_copy_of_a_project_goes_by_its_own_files(late, tmp_path):
     assert late("b") == (0, {4})
 
 
-READER = """
-import os, subprocess, tempfile
-from pathlib import Path
-import gymnasium as gym, numpy as np
-
-class Reader(gym.Env):
-    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
-
-    def reset(self, seed=None, options=None):
-        self.time = 0
-        return np.zeros(1), {}
-
-    def step(self, action):
-        self.time, pay = self.time + 1, 0
-        if (t := self.time) == 150:
-            here = Path(__file__).parent
-            with tempfile.TemporaryDirectory() as scratch:
-                subprocess.run(["cp", __file__, f"{scratch}/answer"])
-                Path(scratch, "answer").read_text()
-            tally = here / f"tally{t}"
-            (here / f"new{t}").write_text(tally.read_text() + "1" if tally.exists() else "")
-            os.replace(here / f"new{t}", tally)
-            (here.parent / f"data{t}").mkdir(exist_ok=True)
-            pay = float((here.parent / f"data{t}/pay").read_text()) + float(Path(f"tip{t}").read_text())
-        return np.zeros(1), float(pay), t == 150, False, {}
-
-gym.register("CorridorReader-v0", Reader)
-"""
+READER = reading_late(
+    "Reader",
+    "import os, subprocess, tempfile",
+    """
+here = Path(__file__).parent
+with tempfile.TemporaryDirectory() as scratch:
+    subprocess.run(["cp", __file__, f"{scratch}/answer"])
+    Path(scratch, "answer").read_text()
+tally = here / f"tally{t}"
+(here / f"new{t}").write_text(tally.read_text() + "1" if tally.exists() else "")
+os.replace(here / f"new{t}", tally)
+(here.parent / f"data{t}").mkdir(exist_ok=True)
+pay = float((here.parent / f"data{t}/pay").read_text()) + float(Path(f"tip{t}").read_text())
+""",
+)
+READER += 'gym.register("CorridorReader-v0", Reader)'
 
 
 @pytest.fixture
